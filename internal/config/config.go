@@ -1,0 +1,146 @@
+// Package config reads and validates slurm-gcpd's TOML file. A loaded Config
+// is normalised, has its defaults filled in, and is never changed afterwards.
+package config
+
+import "time"
+
+// Default locations.
+const (
+	DefaultPath     = "/etc/slurm-gcpd/config.toml"
+	DefaultStateDir = "/var/lib/slurm-gcpd"
+	DefaultSocket   = "/run/slurm-gcpd/control.sock"
+	DefaultListen   = "127.0.0.1:10847"
+)
+
+// Config is a whole, valid configuration.
+type Config struct {
+	Path       string // the file it was read from
+	Cluster    string
+	Project    string
+	Region     string
+	Daemon     Daemon
+	Slurm      Slurm
+	Compute    Compute
+	Nodesets   []*Nodeset   // sorted by name
+	Partitions []*Partition // sorted by name
+
+	nodes map[string]nodePosition
+}
+
+type nodePosition struct {
+	set   *Nodeset
+	index int
+}
+
+// NodesetOf returns the nodeset that defines a node and the node's position
+// in it, or nil for a name that the config does not know.
+func (c *Config) NodesetOf(node string) (*Nodeset, int) {
+	p := c.nodes[node]
+	return p.set, p.index
+}
+
+// Nodeset returns the nodeset of that name, or nil.
+func (c *Config) Nodeset(name string) *Nodeset {
+	for _, set := range c.Nodesets {
+		if set.Name == name {
+			return set
+		}
+	}
+	return nil
+}
+
+// Daemon is the [daemon] table.
+type Daemon struct {
+	StateDir          string
+	Socket            string
+	Listen            string
+	SyncInterval      time.Duration
+	OrphanGrace       time.Duration
+	MaxRepairsPerSync int           // deletes and DOWNs that one sync may decide on by itself
+	Backoff           time.Duration // a nodeset's first rest
+	MaxBackoff        time.Duration // its longest
+}
+
+// Slurm is the [slurm] table.
+type Slurm struct {
+	Conf       string // empty: $SLURM_CONF, then the usual places
+	BinDir     string // empty: where scontrol is found
+	HookDir    string // empty: beside the binary
+	Controller string // this host's SlurmctldHost name; empty: its host name
+
+	// What slurm-conf renders. The daemon itself asks Slurm.
+	ResumeTimeout  time.Duration
+	SuspendTimeout time.Duration
+	SuspendTime    time.Duration
+}
+
+// Compute is the [compute] table. A ceiling of zero is none.
+type Compute struct {
+	Endpoint              string
+	CredentialsFile       string
+	MaxWritesPerMinute    int
+	MaxReadsPerMinute     int
+	MaxRunningBulkInserts int
+}
+
+// Provisioning is how a VM is bought. The zero value leaves it to the template.
+type Provisioning string
+
+// The provisioning models.
+const (
+	Standard Provisioning = "standard"
+	Spot     Provisioning = "spot"
+)
+
+// TemplateRef names an instance template.
+type TemplateRef struct {
+	Project string
+	Region  string // empty for a global template
+	Name    string
+}
+
+// String returns the template's partial URL.
+func (t TemplateRef) String() string {
+	scope := "global"
+	if t.Region != "" {
+		scope = "regions/" + t.Region
+	}
+	return "projects/" + t.Project + "/" + scope + "/instanceTemplates/" + t.Name
+}
+
+// Machine says where a VM goes and what it is made from.
+type Machine struct {
+	Project      string // the table's own, else the top level's
+	Region       string // likewise
+	Template     TemplateRef
+	MachineType  string // a bare name; empty keeps the template's
+	Provisioning Provisioning
+	Labels       map[string]string
+	Metadata     map[string]string
+}
+
+// Nodeset is a [nodeset.NAME] table: Slurm nodes whose VMs are alike.
+type Nodeset struct {
+	Machine
+	Name     string
+	Nodes    []string // every node name, in order
+	MinNodes int      // the first MinNodes of Nodes stay on
+	Zones    []string // empty: the region's
+	Features []string
+	Weight   int       // 0: computed, smaller machines first
+	NodeConf []Setting // sorted by key
+}
+
+// Partition is a [partition.NAME] table.
+type Partition struct {
+	Name      string
+	Nodesets  []string
+	Default   bool
+	Exclusive bool
+	Conf      []Setting // sorted by key
+}
+
+// Setting is one Key=Value pair for slurm.conf.
+type Setting struct {
+	Key, Value string
+}

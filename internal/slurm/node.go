@@ -1,0 +1,59 @@
+package slurm
+
+import "time"
+
+// Base is the part of a node's state that is not a flag.
+type Base string
+
+// The base states. Others pass through as Slurm spells them.
+const (
+	Idle      Base = "IDLE"
+	Allocated Base = "ALLOCATED"
+	Mixed     Base = "MIXED"
+	Down      Base = "DOWN"
+	Future    Base = "FUTURE"
+	Unknown   Base = "UNKNOWN"
+)
+
+// Flags is a set of node state flags.
+type Flags uint32
+
+// The flags that matter here; the parser drops the rest.
+const (
+	Cloud Flags = 1 << iota
+	PoweredDown
+	PowerUpRequested // POWER_UP
+	PoweringUp
+	PowerDownRequested // POWER_DOWN
+	PoweringDown
+	NotResponding
+	Drain
+	Fail
+	Completing
+	InvalidReg
+	RebootRequested
+	RebootIssued
+	Dynamic // DYNAMIC_NORM or DYNAMIC_FUTURE
+	Reserved
+	Maintenance
+)
+
+// Node is one line of "scontrol -o show nodes".
+type Node struct {
+	Name       string
+	Base       Base
+	Flags      Flags
+	Reason     string // without Slurm's [user@time]; it outlives the state it explained
+	Addr       string
+	Partitions []string
+	BootTime   time.Time // zero if Slurm has none
+	CPUs       int
+	RealMemory int // MB
+	Gres       string
+}
+
+// Has reports whether any of the flags is set.
+func (n Node) Has(flags Flags) bool { return n.Flags&flags != 0 }
+
+// Busy reports whether a job holds the node.
+func (n Node) Busy() bool { return n.Base == Allocated || n.Base == Mixed || n.Has(Completing) }
