@@ -1,0 +1,172 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Infinite stands for Slurm's INFINITE. It is a century, so that it can be added to safely.
+const Infinite = 100 * 365 * 24 * time.Hour
+
+// Settings is the running controller's configuration, as far as power saving goes.
+type Settings struct {
+	Version     Version
+	ClusterName string
+	SlurmUser   string // the name alone
+
+	ResumeProgram, SuspendProgram, ResumeFailProgram string // empty if unset
+
+	ResumeRate, SuspendRate       int // nodes a minute; 0 is no limit
+	ResumeTimeout, SuspendTimeout time.Duration
+	SlurmdTimeout                 time.Duration
+	SuspendTime                   time.Duration // Infinite if nodes are not suspended by default
+
+	SuspendExcNodes     string // as written: hostlists, each perhaps with ":count"
+	SuspendExcParts     []string
+	SuspendExcStates    []string
+	SlurmctldParameters []string
+	PrivateData         []string
+	Partitions          []Partition
+}
+
+// Partition is a partition's own settings. A nil time means that the global one applies.
+type Partition struct {
+	Name                                       string
+	Nodes                                      string // a hostlist
+	Default                                    bool
+	ResumeTimeout, SuspendTimeout, SuspendTime *time.Duration
+	PowerDownOnIdle                            bool
+}
+
+// ResumeTimeoutFor returns how long Slurm waits for a node that is in these partitions: the
+// largest timeout that they set, or the global one if none sets any.
+func (s Settings) ResumeTimeoutFor(partitions []string) time.Duration {
+	largest, found := s.ResumeTimeout, false
+	for _, p := range s.Partitions {
+		if p.ResumeTimeout != nil && slices.Contains(partitions, p.Name) && (!found || *p.ResumeTimeout > largest) {
+			largest, found = *p.ResumeTimeout, true
+		}
+	}
+	return largest
+}
+
+// Settings asks the controller for its configuration.
+func (c *Client) Settings(ctx context.Context) (Settings, error) {
+	values := map[string]string{}
+	err := c.read(ctx, func(line []byte) {
+		key, value, ok := strings.Cut(string(line), "=")
+		key = strings.TrimSpace(key)
+		if _, seen := values[key]; ok && !seen { // plugins' sections follow the main one
+			values[key] = orEmpty(strings.TrimSpace(value))
+		}
+	}, "scontrol", "show", "config")
+	if err != nil {
+		return Settings{}, fmt.Errorf("reading Slurm's settings: %w", err)
+	}
+	settings, bad := parseConfig(values)
+	if bad != nil {
+		return Settings{}, fmt.Errorf("reading Slurm's settings: %w", bad)
+	}
+	err = c.read(ctx, func(line []byte) {
+		if text := string(line); strings.HasPrefix(text, "PartitionName=") && bad == nil {
+			var partition Partition
+			partition, bad = parsePartition(text)
+			settings.Partitions = append(settings.Partitions, partition)
+		}
+	}, "scontrol", "-a", "-o", "show", "partition")
+	if err = errors.Join(err, bad); err != nil {
+		return Settings{}, fmt.Errorf("reading Slurm's partitions: %w", err)
+	}
+	return settings, nil
+}
+
+func parseConfig(values map[string]string) (Settings, error) {
+	version, bad := ParseVersion(values["SLURM_VERSION"])
+	if bad != nil {
+		return Settings{}, bad
+	}
+	duration := func(key string) time.Duration {
+		d, err := parseSeconds(key, values[key])
+		bad = errors.Join(bad, err)
+		return d
+	}
+	rate := func(key string) int {
+		n, err := strconv.Atoi(strings.TrimSuffix(values[key], " nodes/min"))
+		if err != nil {
+			bad = errors.Join(bad, fmt.Errorf("%s is %q, which is no rate", key, values[key]))
+		}
+		return n
+	}
+	list := func(key string) []string {
+		if strings.EqualFold(values[key], "none") {
+			return nil
+		}
+		return splitList(values[key])
+	}
+	user, _, _ := strings.Cut(values["SlurmUser"], "(")
+	settings := Settings{
+		Version:             version,
+		ClusterName:         values["ClusterName"],
+		SlurmUser:           user,
+		ResumeProgram:       values["ResumeProgram"],
+		SuspendProgram:      values["SuspendProgram"],
+		ResumeFailProgram:   values["ResumeFailProgram"],
+		ResumeRate:          rate("ResumeRate"),
+		SuspendRate:         rate("SuspendRate"),
+		ResumeTimeout:       duration("ResumeTimeout"),
+		SuspendTimeout:      duration("SuspendTimeout"),
+		SlurmdTimeout:       duration("SlurmdTimeout"),
+		SuspendTime:         duration("SuspendTime"),
+		SuspendExcNodes:     values["SuspendExcNodes"],
+		SuspendExcParts:     list("SuspendExcParts"),
+		SuspendExcStates:    list("SuspendExcStates"),
+		SlurmctldParameters: list("SlurmctldParameters"),
+		PrivateData:         list("PrivateData"),
+	}
+	return settings, bad
+}
+
+func parsePartition(line string) (Partition, error) {
+	var bad error
+	override := func(key string) *time.Duration {
+		value := field(line, key)
+		if value == "" || value == "GLOBAL" {
+			return nil
+		}
+		d, err := parseSeconds(key, value)
+		bad = errors.Join(bad, err)
+		return &d
+	}
+	partition := Partition{
+		Name:            field(line, "PartitionName"),
+		Nodes:           field(line, "Nodes"),
+		Default:         field(line, "Default") == "YES",
+		ResumeTimeout:   override("ResumeTimeout"),
+		SuspendTimeout:  override("SuspendTimeout"),
+		SuspendTime:     override("SuspendTime"),
+		PowerDownOnIdle: field(line, "PowerDownOnIdle") == "YES",
+	}
+	return partition, bad
+}
+
+func parseSeconds(key, value string) (time.Duration, error) {
+	number := strings.TrimSuffix(value, " sec")
+	switch strings.ToUpper(number) {
+	case "INFINITE", "UNLIMITED", "NONE", "-1":
+		return Infinite, nil
+	}
+	seconds, err := strconv.ParseUint(number, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %q, which is no number of seconds", key, value)
+	}
+	// The timeouts have 16 bits, and INFINITE is all of them set.
+	if seconds == 0xffff && strings.HasSuffix(key, "Timeout") {
+		return Infinite, nil
+	}
+	return min(time.Duration(seconds)*time.Second, Infinite), nil
+}
