@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
+)
+
+const (
+	exitFailure   = 1
+	exitWrongCall = 2
+)
+
+// errReported fails a command that has already printed why.
+var errReported = errors.New("reported")
+
+// wrongCall marks a mistake in the command line that a command finds itself.
+type wrongCall struct{ error }
+
+// app holds what every command shares.
+type app struct {
+	configFlag string
+	started    bool // the command line was accepted
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "slurm-gcpd",
+		Short:         "Turn Slurm's power-saving calls into Compute Engine VMs",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := cmd.ValidateFlagGroups()
+			a.started = err == nil
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "config `FILE` (default $SLURM_GCPD_CONFIG, else "+config.DefaultPath+")")
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{}
+	root := newRootCommand(a)
+	root.SetArgs(args[1:])
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		root.PrintErrln("slurm-gcpd:", err)
+	}
+	if _, wrong := errors.AsType[wrongCall](err); wrong || !a.started {
+		root.PrintErrf("Try \"%s --help\".\n", cmd.CommandPath())
+		return exitWrongCall
+	}
+	return exitFailure
+}
+
+func (a *app) configPath() string { return config.Locate(a.configFlag) }
+
+func (a *app) loadConfig() (*config.Config, error) { return config.Load(a.configPath()) }
+
+// connectCloud returns a client for a one-off command. The caller closes it.
+func connectCloud(ctx context.Context, cfg *config.Config) (*gce.Client, error) {
+	return gce.New(ctx, cfg.Compute, gce.Options{UserAgent: userAgent()})
+}
+
+func connectSlurm(cfg *config.Config) *slurm.Client {
+	return slurm.New(slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf})
+}
+
+func userAgent() string { return "slurm-gcpd/" + version.String() }
+
+// jsonFlag adds --json to a command that reports.
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+func printJSON[T any](out io.Writer, report T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(report); err != nil {
+		return fmt.Errorf("print the result: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package gce
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+)
+
+// Blueprint is a template with a config's overrides: all that a VM is made
+// from, but for its name and labels.
+type Blueprint struct {
+	Template    *Template
+	MachineType string
+
+	// patch is what a request sends. An override that repeats the template is
+	// left out, so that writing out a default changes nothing.
+	patch *computepb.InstanceProperties
+	// edits is the patch without what it resends of the template.
+	edits *computepb.InstanceProperties
+}
+
+// With applies a config's overrides to the template.
+func (t *Template) With(m config.Machine) *Blueprint {
+	b := &Blueprint{Template: t, MachineType: cmp.Or(m.MachineType, t.MachineType), patch: &computepb.InstanceProperties{}}
+	if b.MachineType != t.MachineType {
+		b.patch.MachineType = &b.MachineType
+	}
+	b.patch.Scheduling = schedulingPatch(t.properties.GetScheduling(), m.Provisioning, b.MachineType)
+	b.edits = proto.CloneOf(b.patch)
+	b.patch.Metadata, b.edits.Metadata = metadataPatch(t.properties.GetMetadata(), m.Metadata), metadataPatch(nil, m.Metadata)
+	return b
+}
+
+// effective merges as Compute Engine does: objects field by field, lists whole.
+func (b *Blueprint) effective() *computepb.InstanceProperties {
+	merged := proto.CloneOf(b.Template.properties)
+	if b.patch.Metadata != nil {
+		merged.Metadata = nil
+	}
+	if b.patch.NetworkInterfaces != nil {
+		merged.NetworkInterfaces = nil
+	}
+	proto.Merge(merged, b.patch)
+	return merged
+}
+
+func isSpot(s *computepb.Scheduling) bool {
+	return s.GetProvisioningModel() == "SPOT" || s.GetPreemptible()
+}
+
+func schedulingPatch(template *computepb.Scheduling, want config.Provisioning, machineType string) *computepb.Scheduling {
+	switch {
+	case want == config.Spot && template.GetProvisioningModel() != "SPOT":
+		// A Spot VM can neither migrate nor restart. Google's default is to
+		// stop it, which leaves its disks on the bill.
+		return &computepb.Scheduling{
+			ProvisioningModel:         new("SPOT"),
+			AutomaticRestart:          new(false),
+			OnHostMaintenance:         new("TERMINATE"),
+			InstanceTerminationAction: new(cmp.Or(template.GetInstanceTerminationAction(), "DELETE")),
+		}
+	case want == config.Standard && (isSpot(template) || cmp.Or(template.GetProvisioningModel(), "STANDARD") != "STANDARD"):
+		patch := &computepb.Scheduling{ProvisioningModel: new("STANDARD"), Preemptible: new(false)}
+		if template.GetInstanceTerminationAction() != "" && template.GetMaxRunDuration() == nil && template.GetTerminationTime() == "" {
+			// Only a VM that can be ended may have the action, and the SDK cannot send null.
+			patch.InstanceTerminationAction = new("INSTANCE_TERMINATION_ACTION_UNSPECIFIED")
+		}
+		if strings.HasPrefix(machineType, "e2-") {
+			patch.OnHostMaintenance = new("MIGRATE") // E2 allows TERMINATE only with Spot
+		}
+		return patch
+	}
+	return nil
+}
+
+// metadataPatch resends the template's items with ours: the list is replaced
+// whole, so one added key would otherwise drop the startup script.
+func metadataPatch(template *computepb.Metadata, added map[string]string) *computepb.Metadata {
+	values := map[string]string{}
+	for _, item := range template.GetItems() {
+		values[item.GetKey()] = item.GetValue()
+	}
+	merged := maps.Clone(values)
+	maps.Copy(merged, added)
+	if maps.Equal(merged, values) {
+		return nil
+	}
+	patch := &computepb.Metadata{}
+	for _, key := range slices.Sorted(maps.Keys(merged)) {
+		patch.Items = append(patch.Items, &computepb.Items{Key: new(key), Value: new(merged[key])})
+	}
+	return patch
+}

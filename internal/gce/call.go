@@ -1,0 +1,136 @@
+package gce
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/googleapis/gax-go/v2"
+)
+
+const (
+	callTimeout  = 30 * time.Second
+	waitTimeout  = 150 * time.Second // operations.wait holds a request for two minutes
+	firstRetry   = 200 * time.Millisecond
+	longestRetry = 10 * time.Second
+	// Reads give up soon, since their callers can say "unknown" and ask again.
+	readTries = 3
+	// A rejected token is fetched anew, which is all that a retry can mend.
+	credentialTries = 4
+	pageSize        = 500
+)
+
+// call describes one API call.
+type call struct {
+	method string
+	lane   laneID
+	fields string // the field mask
+	// persist retries an unavailable service until the context ends.
+	persist  bool
+	retrying func(*Error)
+}
+
+// noRetry switches off the SDK's own retries, which would hide from the pacer.
+func noRetry() gax.CallOption { return gax.WithRetry(func() gax.Retryer { return nil }) }
+
+// invoke sends a call, again if need be. Its error is always an *Error.
+func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Context) (T, error)) (T, error) {
+	var (
+		none             T
+		last             = &Error{Class: RateLimit, Message: k.method + " is waiting for its turn under a rate limit"}
+		mayHaveApplied   bool
+		failed, rejected int
+		delay            = firstRetry
+	)
+	for c.pacer.enter(ctx, k.lane) == nil {
+		reply, e := exchange(ctx, c, k, send)
+		c.pacer.leave(k.lane, e != nil && e.Class == RateLimit)
+		if e == nil {
+			return reply, nil
+		}
+		last, mayHaveApplied = e, mayHaveApplied || e.MayHaveApplied
+		retry := e.Class == RateLimit
+		switch e.Class {
+		case Unavailable:
+			failed++
+			retry = k.persist || failed < readTries
+		case Credentials:
+			rejected++
+			retry = rejected < credentialTries
+		}
+		if !retry || ctx.Err() != nil {
+			break
+		}
+		if k.retrying != nil {
+			k.retrying(e)
+		}
+		if e.Class != RateLimit {
+			if gax.Sleep(ctx, jittered(delay, c.jitter)) != nil {
+				break
+			}
+			delay = min(2*delay, longestRetry)
+		}
+	}
+	result := *last
+	result.MayHaveApplied = mayHaveApplied && k.lane.writes()
+	return none, &result
+}
+
+func exchange[T any](ctx context.Context, c *Client, k call, send func(context.Context) (T, error)) (T, *Error) {
+	timeout := callTimeout
+	if k.lane == waitLane {
+		timeout = waitTimeout
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	bounded, done := c.transport.open(bounded, k.fields)
+	defer done()
+
+	start := time.Now()
+	reply, err := send(bounded)
+	seen := Exchange{Method: k.method, Status: http.StatusOK, Elapsed: time.Since(start)}
+	if err == nil {
+		c.observe(seen)
+		return reply, nil
+	}
+	e := replyError(err)
+	if ctx.Err() == nil {
+		seen.Status, seen.Class = e.status, e.Class
+		c.observe(seen)
+	}
+	return reply, e
+}
+
+// pageFetcher is the InternalFetch of an SDK iterator: one HTTP request, which
+// is the unit that must be bounded and retried.
+type pageFetcher[T any] func(size int, token string) ([]T, string, error)
+
+// eachItem visits a listing until visit returns false, and reports how
+// many pages it read. It follows the token after short and empty pages too.
+func eachItem[T any](ctx context.Context, c *Client, k call, open func(context.Context) pageFetcher[T], visit func(T) bool) (pages int, err error) {
+	k.lane, k.fields = readLane, "items("+k.fields+"),nextPageToken"
+	token := ""
+	for {
+		var next string
+		items, err := invoke(ctx, c, k, func(ctx context.Context) (items []T, err error) {
+			items, next, err = open(ctx)(pageSize, token)
+			return items, err
+		})
+		if err != nil {
+			return pages, err
+		}
+		pages++
+		for _, item := range items {
+			if !visit(item) {
+				return pages, nil
+			}
+		}
+		if next == "" {
+			return pages, nil
+		}
+		if next == token {
+			return pages, &Error{Class: Unavailable, Message: k.method + " repeats its page token"}
+		}
+		token = next
+	}
+}

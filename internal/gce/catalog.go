@@ -1,0 +1,89 @@
+package gce
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+)
+
+// Accelerator is a number of GPUs of one type, such as "nvidia-l4".
+type Accelerator struct {
+	Type  string
+	Count int
+}
+
+// MachineType is what a zone says about a machine type. It knows nothing of
+// sockets, cores or threads.
+type MachineType struct {
+	Name         string
+	CPUs         int
+	MemoryMB     int
+	Architecture string
+	Accelerators []Accelerator
+}
+
+// MachineType reads a machine type. One that the zone lacks is NotFound.
+func (c *Client) MachineType(ctx context.Context, project, zone, name string) (MachineType, error) {
+	reply, err := invoke(ctx, c, call{method: "machineTypes.get", lane: readLane}, func(ctx context.Context) (*computepb.MachineType, error) {
+		return c.machineTypes.Get(ctx, &computepb.GetMachineTypeRequest{Project: project, Zone: zone, MachineType: name}, noRetry())
+	})
+	if err != nil {
+		return MachineType{}, fmt.Errorf("read machine type %s in %s: %w", name, zone, err)
+	}
+	t := MachineType{Name: name, CPUs: int(reply.GetGuestCpus()), MemoryMB: int(reply.GetMemoryMb()), Architecture: reply.GetArchitecture()}
+	for _, a := range reply.GetAccelerators() {
+		t.Accelerators = append(t.Accelerators, Accelerator{a.GetGuestAcceleratorType(), int(a.GetGuestAcceleratorCount())})
+	}
+	return t, nil
+}
+
+// Zones returns a region's zones, sorted.
+func (c *Client) Zones(ctx context.Context, project, region string) ([]string, error) {
+	reply, err := invoke(ctx, c, call{method: "regions.get", lane: readLane, fields: "zones"}, func(ctx context.Context) (*computepb.Region, error) {
+		return c.regions.Get(ctx, &computepb.GetRegionRequest{Project: project, Region: region}, noRetry())
+	})
+	if err == nil && len(reply.GetZones()) == 0 {
+		err = &Error{Class: Unavailable, Message: "the answer names no zones"}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read region %s of project %s: %w", region, project, err)
+	}
+	zones := make([]string, len(reply.GetZones()))
+	for i, link := range reply.GetZones() {
+		zones[i] = lastSegment(link)
+	}
+	slices.Sort(zones)
+	return zones, nil
+}
+
+// SubnetRef names a subnetwork.
+type SubnetRef struct {
+	Project, Region, Name string
+}
+
+// String returns the subnetwork's partial URL.
+func (r SubnetRef) String() string {
+	return "projects/" + r.Project + "/regions/" + r.Region + "/subnetworks/" + r.Name
+}
+
+// Subnet is a subnetwork.
+type Subnet struct {
+	SubnetRef
+	Network string       // a partial URL
+	Range   netip.Prefix // the primary IPv4 range, if it has one
+}
+
+// Subnet reads a subnetwork.
+func (c *Client) Subnet(ctx context.Context, ref SubnetRef) (Subnet, error) {
+	reply, err := invoke(ctx, c, call{method: "subnetworks.get", lane: readLane}, func(ctx context.Context) (*computepb.Subnetwork, error) {
+		return c.subnetworks.Get(ctx, &computepb.GetSubnetworkRequest{Project: ref.Project, Region: ref.Region, Subnetwork: ref.Name}, noRetry())
+	})
+	if err != nil {
+		return Subnet{}, fmt.Errorf("read subnetwork %s: %w", ref, err)
+	}
+	primary, _ := netip.ParsePrefix(reply.GetIpCidrRange()) // an IPv6-only subnet has none
+	return Subnet{SubnetRef: ref, Network: partialLink(reply.GetNetwork()), Range: primary}, nil
+}

@@ -1,0 +1,151 @@
+package gce
+
+import (
+	"context"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/protobuf/proto"
+)
+
+// MaxBulk is the most VMs that one call can ask for.
+const MaxBulk = 5000
+
+// Order says which VMs one create call asks for, and where. It is all that is
+// needed to learn the call's outcome later.
+type Order struct {
+	RequestID string   `json:"request_id"`
+	Project   string   `json:"project"`
+	Region    string   `json:"region"`
+	Zones     []string `json:"zones"`
+	Names     []string `json:"names"`
+	// Together asks for all the VMs in one zone, or none. Otherwise the call
+	// takes what capacity there is.
+	Together bool `json:"together,omitempty"`
+}
+
+// RequestLabel holds the requestId of the call that made a VM. A bulk
+// operation names no VMs, and a VM of the right name may be an older one.
+const RequestLabel = "slurm_gcpd_request"
+
+// Creation is an order with what its VMs are made from.
+type Creation struct {
+	Order
+	Blueprint *Blueprint
+	Labels    map[string]string // all of them: an override replaces the template's
+
+	Accepted  func(Operation) // called once the cloud has taken the call
+	Retrying  func(*Error)    // called while it has not
+	Withdrawn context.Context // ends the resends, but not the wait for an accepted call
+}
+
+// Outcome is what became of one name. With neither field set, no VM was made
+// and no reason was given, as happens at the end of a partial result.
+type Outcome struct {
+	VM  *Instance // may be an older VM that holds the name: see RequestLabel
+	Err *Error
+}
+
+// Create sends an order and returns an outcome for each of its names.
+func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
+	sending, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(cr.Withdrawn, stop)()
+
+	if c.runningBulk != nil {
+		if !c.runningBulk.TryAcquire(1) {
+			held := &Error{Class: RateLimit, Message: "compute.max_running_bulk_inserts is reached"}
+			if cr.Retrying(held); c.runningBulk.Acquire(sending, 1) != nil {
+				return cr.failAll(held)
+			}
+		}
+		defer c.runningBulk.Release(1)
+	}
+	ref, op, err := c.bulkInsert(sending, cr)
+	if err != nil {
+		if e := AsError(err); e.Class != Exists {
+			return cr.failAll(e)
+		}
+		return c.readOutcomes(ctx, cr.Order, nil)
+	}
+	cr.Accepted(ref)
+	return c.follow(ctx, cr.Order, ref, op)
+}
+
+// Follow returns the outcomes of an order that was accepted earlier.
+func (c *Client) Follow(ctx context.Context, order Order, ref Operation) map[string]Outcome {
+	return c.follow(ctx, order, ref, nil)
+}
+
+func (c *Client) follow(ctx context.Context, order Order, ref Operation, op *computepb.Operation) map[string]Outcome {
+	op, err := c.await(ctx, ref, op)
+	if err != nil && ClassOf(err) != NotFound {
+		return order.failAll(unsettled(err))
+	}
+	return c.readOutcomes(ctx, order, op)
+}
+
+func (o Order) failAll(e *Error) map[string]Outcome {
+	outcomes := make(map[string]Outcome, len(o.Names))
+	for _, name := range o.Names {
+		outcomes[name] = Outcome{Err: e}
+	}
+	return outcomes
+}
+
+// unsettled is the outcome of an accepted call whose end could not be read.
+func unsettled(err error) *Error {
+	return &Error{Class: AsError(err).Class, Message: err.Error(), MayHaveApplied: true}
+}
+
+func (cr Creation) properties() *computepb.InstanceProperties {
+	properties := proto.CloneOf(cr.Blueprint.patch)
+	properties.Labels = map[string]string{RequestLabel: cr.RequestID}
+	for key, value := range cr.Labels {
+		if key != RequestLabel {
+			properties.Labels[key] = value
+		}
+	}
+	return properties
+}
+
+func (c *Client) bulkInsert(ctx context.Context, cr Creation) (Operation, *computepb.Operation, error) {
+	count := int64(len(cr.Names))
+	body := &computepb.BulkInsertInstanceResource{
+		Count:                  &count,
+		MinCount:               new(int64(1)),
+		SourceInstanceTemplate: new(cr.Blueprint.Template.Ref.String()),
+		InstanceProperties:     cr.properties(),
+		PerInstanceProperties:  make(map[string]*computepb.BulkInsertInstanceResourcePerInstanceProperties, count),
+	}
+	shape := "ANY"
+	if cr.Together {
+		body.MinCount, shape = &count, "ANY_SINGLE_ZONE"
+	}
+	nothing := &computepb.BulkInsertInstanceResourcePerInstanceProperties{}
+	for _, name := range cr.Names {
+		body.PerInstanceProperties[name] = nothing
+	}
+
+	k := call{method: "instances.bulkInsert", lane: bulkLane, persist: true, retrying: cr.Retrying}
+	ref := Operation{Project: cr.Project, Zone: cr.Zones[0]}
+	if len(cr.Zones) > 1 {
+		k.method, ref = "regionInstances.bulkInsert", Operation{Project: cr.Project, Region: cr.Region}
+		// "zones" is an allow-list; "locations" would allow every zone it leaves out.
+		body.LocationPolicy = &computepb.LocationPolicy{TargetShape: &shape}
+		for _, zone := range cr.Zones {
+			body.LocationPolicy.Zones = append(body.LocationPolicy.Zones, &computepb.LocationPolicyZoneConfiguration{Zone: new("zones/" + zone)})
+		}
+	}
+	op, err := c.start(ctx, k, func(ctx context.Context) (sdkOperation, error) {
+		if ref.Zone == "" {
+			return c.regionInstances.BulkInsert(ctx, &computepb.BulkInsertRegionInstanceRequest{
+				Project: cr.Project, Region: cr.Region, RequestId: &cr.RequestID, BulkInsertInstanceResourceResource: body,
+			})
+		}
+		return c.instances.BulkInsert(ctx, &computepb.BulkInsertInstanceRequest{
+			Project: cr.Project, Zone: ref.Zone, RequestId: &cr.RequestID, BulkInsertInstanceResourceResource: body,
+		})
+	})
+	ref.Name = op.GetName()
+	return ref, op, err
+}

@@ -1,0 +1,151 @@
+package gce
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/google/uuid"
+	"github.com/googleapis/gax-go/v2"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// Beyond this many deletes, waiting on each operation would use up the
+	// read quota, so the instance list is watched instead.
+	maxWaitedDeletes = 32
+	firstWatch       = time.Second
+	slowestWatch     = 10 * time.Second
+	// A guest gets two minutes to shut down. Later than this, the operation
+	// is asked what happened.
+	watchPatience = 3 * time.Minute
+)
+
+// Doomed is a VM to delete.
+type Doomed struct {
+	Ref
+	// Listed says that a list has shown the VM. Only then does its absence
+	// from one mean anything.
+	Listed bool
+}
+
+// Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
+// as soon as it is gone or has failed. A VM that was gone already is a success.
+func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done func(Ref, error)) {
+	d := &deletion{client: c, cluster: cluster, done: done, watched: map[Zone]map[uint64]*dying{}}
+	var senders errgroup.Group
+	senders.SetLimit(maxWritesInFlight)
+	for _, vm := range vms {
+		senders.Go(func() error {
+			d.send(ctx, vm.Ref, vm.Listed && len(vms) > maxWaitedDeletes)
+			return nil
+		})
+	}
+	_ = senders.Wait() // they report through done
+	d.followers.Wait()
+}
+
+type deletion struct {
+	client    *Client
+	cluster   Label
+	done      func(Ref, error)
+	followers sync.WaitGroup
+
+	mu      sync.Mutex
+	watched map[Zone]map[uint64]*dying // a zone is here while a goroutine watches it
+}
+
+type dying struct {
+	vm        Ref
+	operation string
+	sent      time.Time
+	misses    int
+}
+
+func (d *deletion) send(ctx context.Context, vm Ref, watch bool) {
+	request := &computepb.DeleteInstanceRequest{Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), RequestId: new(uuid.NewString())}
+	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane}, func(ctx context.Context) (sdkOperation, error) {
+		return d.client.instances.Delete(ctx, request)
+	})
+	if err != nil {
+		d.finish(vm, err)
+		return
+	}
+	entry := &dying{vm: vm, operation: op.GetName(), sent: time.Now()}
+	if !watch || op.GetStatus() == computepb.Operation_DONE {
+		d.followers.Go(func() { d.await(ctx, entry, op) })
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	zone := vm.Location()
+	if d.watched[zone] == nil {
+		d.watched[zone] = map[uint64]*dying{}
+		d.followers.Go(func() { d.watch(ctx, zone) })
+	}
+	d.watched[zone][vm.ID] = entry
+}
+
+func (d *deletion) finish(vm Ref, err error) {
+	if err != nil && ClassOf(err) != NotFound {
+		d.done(vm, fmt.Errorf("delete %s in %s: %w", vm.Name, vm.Zone, err))
+		return
+	}
+	d.done(vm, nil)
+}
+
+func (d *deletion) await(ctx context.Context, entry *dying, op *computepb.Operation) {
+	vm := entry.vm
+	op, err := d.client.await(ctx, Operation{Project: vm.Project, Zone: vm.Zone, Name: entry.operation}, op)
+	if ClassOf(err) == NotFound {
+		// It is the operation that has expired; the VM may still be there.
+		if _, err = d.client.get(ctx, vm.Location(), vm.id(), "id"); err == nil {
+			err = &Error{Class: Unavailable, Message: "the operation has expired and the VM is still there"}
+		}
+	} else if e := operationError(op); e != nil {
+		err = e
+	}
+	d.finish(vm, err)
+}
+
+func (d *deletion) watch(ctx context.Context, zone Zone) {
+	for pause, more := firstWatch, true; more; pause = min(pause*5/4, slowestWatch) {
+		_ = gax.Sleep(ctx, pause) // once ctx ends, the list below fails at once
+		began := time.Now()
+		listed := map[uint64]bool{}
+		pages, err := d.client.list(ctx, zone, d.cluster, "id", func(p *computepb.Instance) { listed[p.GetId()] = true })
+
+		var gone, overdue []*dying
+		d.mu.Lock()
+		for id, entry := range d.watched[zone] {
+			if listed[id] {
+				entry.misses = 0
+			} else if err == nil && entry.sent.Before(began) {
+				entry.misses++
+			}
+			switch {
+			// Pages are no snapshot: a VM can slip between two as others go.
+			case err == nil && entry.misses >= min(pages, 2):
+				gone = append(gone, entry)
+			case time.Since(entry.sent) > watchPatience || ctx.Err() != nil:
+				overdue = append(overdue, entry)
+			default:
+				continue
+			}
+			delete(d.watched[zone], id)
+		}
+		if more = len(d.watched[zone]) > 0; !more {
+			delete(d.watched, zone)
+		}
+		d.mu.Unlock()
+
+		for _, entry := range gone {
+			d.done(entry.vm, nil)
+		}
+		for _, entry := range overdue {
+			d.followers.Go(func() { d.await(ctx, entry, nil) })
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package gce
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/google/uuid"
+)
+
+// Zone is a zone of a project.
+type Zone struct {
+	Project, Name string
+}
+
+// Ref names one incarnation of a VM: a name can be used again, an ID cannot.
+type Ref struct {
+	Project string `json:"project"`
+	Zone    string `json:"zone"`
+	Name    string `json:"name"`
+	ID      uint64 `json:"id,string"`
+}
+
+// Location returns the VM's project and zone.
+func (r Ref) Location() Zone { return Zone{r.Project, r.Zone} }
+
+// id is what goes in a path. By name, a late call would hit the next VM of
+// that name.
+func (r Ref) id() string { return strconv.FormatUint(r.ID, 10) }
+
+// Status is a VM's place in its life cycle. Google adds values at times.
+type Status string
+
+// The statuses that callers tell apart.
+const (
+	Running   Status = "RUNNING"
+	Repairing Status = "REPAIRING"
+)
+
+// Halted reports whether the guest has stopped or is about to.
+func (s Status) Halted() bool {
+	switch s {
+	case "PENDING_STOP", "STOPPING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING":
+		return true
+	}
+	return false
+}
+
+// Instance is what we read of a VM.
+type Instance struct {
+	Ref
+	Status      Status
+	Created     time.Time
+	Labels      map[string]string
+	MachineType string
+	IP          string // of the first interface
+	Spot        bool
+	Protected   bool // against deletion
+}
+
+// instanceFields leaves out metadata, which is most of a record.
+const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
+	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)"
+
+func instanceOf(zone Zone, p *computepb.Instance) Instance {
+	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
+	vm := Instance{
+		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: p.GetName(), ID: p.GetId()},
+		Status:      Status(p.GetStatus()),
+		Created:     created.UTC(),
+		Labels:      p.GetLabels(),
+		MachineType: lastSegment(p.GetMachineType()),
+		Spot:        isSpot(p.GetScheduling()),
+		Protected:   p.GetDeletionProtection(),
+	}
+	if nics := p.GetNetworkInterfaces(); len(nics) > 0 {
+		vm.IP = nics[0].GetNetworkIP()
+	}
+	return vm
+}
+
+// Label selects VMs by one label.
+type Label struct {
+	Key, Value string
+}
+
+func (l Label) filter() *string { return new(equals("labels."+l.Key, l.Value)) }
+
+func equals(field, value string) string { return "(" + field + " = " + strconv.Quote(value) + ")" }
+
+// List visits a zone's VMs that have a label. Asking zone by zone makes an
+// outage an error; the aggregated list would succeed without that zone. A new
+// VM may be missing for a while, so an absence here proves nothing.
+func (c *Client) List(ctx context.Context, zone Zone, label Label, visit func(Instance)) error {
+	_, err := c.list(ctx, zone, label, instanceFields, func(p *computepb.Instance) { visit(instanceOf(zone, p)) })
+	return err
+}
+
+func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string, visit func(*computepb.Instance)) (pages int, err error) {
+	pages, err = eachItem(ctx, c, call{method: "instances.list", fields: fields},
+		func(ctx context.Context) pageFetcher[*computepb.Instance] {
+			return c.instances.List(ctx, &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: label.filter()}).InternalFetch
+		},
+		func(p *computepb.Instance) bool {
+			visit(p)
+			return true
+		})
+	if err != nil {
+		return pages, fmt.Errorf("list VMs in %s: %w", zone.Name, err)
+	}
+	return pages, nil
+}
+
+func (c *Client) get(ctx context.Context, zone Zone, nameOrID, fields string) (*computepb.Instance, error) {
+	reply, err := invoke(ctx, c, call{method: "instances.get", lane: readLane, fields: fields}, func(ctx context.Context) (*computepb.Instance, error) {
+		return c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: zone.Project, Zone: zone.Name, Instance: nameOrID}, noRetry())
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read VM %s in %s: %w", nameOrID, zone.Name, err)
+	}
+	return reply, nil
+}
+
+// Relabel sets some of a VM's labels and keeps the rest. An empty value removes
+// its label.
+func (c *Client) Relabel(ctx context.Context, vm Ref, changes map[string]string) error {
+	var err error
+	for range readTries {
+		if err = c.relabelOnce(ctx, vm, changes); ClassOf(err) != Outdated {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("label %s: %w", vm.Name, err)
+	}
+	return nil
+}
+
+func (c *Client) relabelOnce(ctx context.Context, vm Ref, changes map[string]string) error {
+	current, err := c.get(ctx, vm.Location(), vm.id(), "labels,labelFingerprint")
+	if err != nil {
+		return err
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, current.GetLabels())
+	for key, value := range changes {
+		if labels[key] = value; value == "" {
+			delete(labels, key)
+		}
+	}
+	if maps.Equal(labels, current.GetLabels()) {
+		return nil
+	}
+	request := &computepb.SetLabelsInstanceRequest{
+		Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), RequestId: new(uuid.NewString()),
+		InstancesSetLabelsRequestResource: &computepb.InstancesSetLabelsRequest{Labels: labels, LabelFingerprint: current.LabelFingerprint},
+	}
+	scope := Operation{Project: vm.Project, Zone: vm.Zone}
+	return c.mutate(ctx, call{method: "instances.setLabels", lane: updateLane}, scope, func(ctx context.Context) (sdkOperation, error) {
+		return c.instances.SetLabels(ctx, request)
+	})
+}
+
+// ConsoleTail returns the last bytes that a VM wrote to its serial console.
+func (c *Client) ConsoleTail(ctx context.Context, vm Ref, bytes int) (string, error) {
+	reply, err := invoke(ctx, c, call{method: "instances.getSerialPortOutput", lane: readLane}, func(ctx context.Context) (*computepb.SerialPortOutput, error) {
+		return c.instances.GetSerialPortOutput(ctx, &computepb.GetSerialPortOutputInstanceRequest{
+			Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), Start: new(-int64(bytes)),
+		}, noRetry())
+	})
+	if err != nil {
+		return "", fmt.Errorf("read the console of %s: %w", vm.Name, err)
+	}
+	text := reply.GetContents()
+	return text[max(0, len(text)-bytes):], nil
+}

@@ -1,0 +1,106 @@
+package gce
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/googleapis/gax-go/v2/callctx"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+)
+
+// callHeader ties an HTTP request to the call that made it, and never leaves
+// the process. The SDK's list methods drop the context, so that a stuck page
+// could not be interrupted, but they do pass headers on. It keeps their keys
+// in lower case.
+const callHeader = "x-slurm-gcpd-call"
+
+type openCall struct {
+	ctx    context.Context
+	fields string
+}
+
+// transport adds what the SDK lacks: a context on every request, field masks,
+// and credentials that are found late and found again.
+type transport struct {
+	base        http.RoundTripper
+	close       func()
+	credentials *credentialSource // nil for plain HTTP
+	userAgent   string
+
+	mu     sync.Mutex
+	nextID uint64
+	calls  map[string]openCall
+}
+
+func newTransport(cfg config.Compute, opts Options) *transport {
+	t := &transport{base: opts.Transport, close: func() {}, userAgent: opts.UserAgent, calls: map[string]openCall{}}
+	if t.base == nil {
+		network := networkTransport()
+		t.base, t.close = network, network.CloseIdleConnections
+	}
+	if !strings.HasPrefix(cfg.Endpoint, "http://") {
+		t.credentials = newCredentialSource(cfg.CredentialsFile, t.base)
+	}
+	return t
+}
+
+func networkTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: maxWritesInFlight,
+		IdleConnTimeout:     callTimeout,
+		TLSHandshakeTimeout: callTimeout,
+		// Without pings, every retry would ride the same dead HTTP/2 connection.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: callTimeout / 2, PingTimeout: callTimeout / 3},
+	}
+}
+
+// open registers a call. The context it returns is the one to give the SDK.
+func (t *transport) open(ctx context.Context, fields string) (_ context.Context, done func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.nextID++
+	id := strconv.FormatUint(t.nextID, 10)
+	t.calls[id] = openCall{ctx, fields}
+	return callctx.SetHeaders(ctx, callHeader, id), func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.calls, id)
+	}
+}
+
+// RoundTrip implements http.RoundTripper.
+func (t *transport) RoundTrip(sdkRequest *http.Request) (*http.Response, error) {
+	call := openCall{ctx: sdkRequest.Context()}
+	header := make(http.Header, len(sdkRequest.Header)+2)
+	for key, values := range sdkRequest.Header {
+		if !strings.EqualFold(key, callHeader) {
+			header[http.CanonicalHeaderKey(key)] = values
+			continue
+		}
+		t.mu.Lock()
+		call = t.calls[values[0]]
+		t.mu.Unlock()
+	}
+	request := sdkRequest.WithContext(call.ctx)
+	request.Header = header
+	if t.userAgent != "" {
+		header.Set("User-Agent", t.userAgent)
+	}
+	if call.fields != "" {
+		masked := *request.URL
+		query := masked.Query()
+		query.Set("fields", call.fields)
+		masked.RawQuery = query.Encode()
+		request.URL = &masked
+	}
+	if t.credentials == nil {
+		return t.base.RoundTrip(request)
+	}
+	return t.credentials.roundTrip(request, t.base)
+}

@@ -1,0 +1,66 @@
+// Package instance says what a node's VM should be, and reads from a VM's
+// labels whose it is.
+package instance
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+)
+
+// The labels that mark a VM. The first three are Cluster Toolkit's too.
+const (
+	ClusterLabel = "slurm_cluster_name"
+	RoleLabel    = "slurm_instance_role"
+	NodesetLabel = "slurm_nodeset"
+	SpecLabel    = "slurm_gcpd_spec"
+	HoldLabel    = "slurm_gcpd_hold"
+
+	computeRole = "compute"
+)
+
+// Cluster selects the VMs that carry a cluster's name.
+func Cluster(cfg *config.Config) gce.Label { return gce.Label{Key: ClusterLabel, Value: cfg.Cluster} }
+
+// VM is a VM with its marks read.
+type VM struct {
+	gce.Ref
+	Status      gce.Status
+	Created     time.Time
+	MachineType string
+	IP          string
+	Nodeset     string
+	Fingerprint Fingerprint
+	Ours        bool // a node's VM of this cluster; anything else is never changed
+	Spot        bool
+	Protected   bool
+	Held        bool
+	Listed      bool // a list has shown it
+}
+
+// Read interprets a VM's labels. The name alone proves nothing: the VM must
+// carry this cluster's name, and either our fingerprint or a configured node's
+// name. That leaves out dynamic nodes, which others create with the same labels.
+func Read(cfg *config.Config, vm gce.Instance) VM {
+	set, _ := cfg.NodesetOf(vm.Name)
+	fingerprint := Fingerprint(vm.Labels[SpecLabel])
+	role := vm.Labels[RoleLabel]
+	hold, held := vm.Labels[HoldLabel]
+	return VM{
+		Ref:         vm.Ref,
+		Status:      vm.Status,
+		Created:     vm.Created,
+		MachineType: vm.MachineType,
+		IP:          vm.IP,
+		Nodeset:     vm.Labels[NodesetLabel],
+		Fingerprint: fingerprint,
+		Ours:        vm.Labels[ClusterLabel] == cfg.Cluster && (role == computeRole || role == "") && (fingerprint != "" || set != nil),
+		Spot:        vm.Spot,
+		Protected:   vm.Protected,
+		Held:        held && hold != "false",
+	}
+}
+
+// Deletable reports whether the VM is ours and nobody has asked to keep it.
+func (vm VM) Deletable() bool { return vm.Ours && !vm.Held && !vm.Protected }
