@@ -72,6 +72,13 @@ type Slurm struct {
 	ResumeTimeout  time.Duration
 	SuspendTimeout time.Duration
 	SuspendTime    time.Duration
+	Explicit       Explicit
+}
+
+// Explicit says which times the file itself sets. Those win over the site's
+// slurm.conf; defaults do not.
+type Explicit struct {
+	ResumeTimeout, SuspendTimeout, SuspendTime bool
 }
 
 // Compute is the [compute] table. A ceiling of zero is none.
@@ -129,6 +136,7 @@ type Nodeset struct {
 	Features []string
 	Weight   int       // 0: computed, smaller machines first
 	NodeConf []Setting // sorted by key
+	GresConf []Setting // for the nodeset's line in the gres file; sorted by key
 }
 
 // Partition is a [partition.NAME] table.

@@ -1,0 +1,84 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Compute Engine's limits. Of a VM's 64 labels, four are our marks and one is
+// kept free for a hold.
+const (
+	maxLabels        = 64 - 5
+	maxMetadataKey   = 128
+	maxMetadataValue = 256 << 10
+	maxMetadataSize  = 512 << 10
+)
+
+func (c *Config) readMachine(t *table) Machine {
+	m := Machine{
+		Project:      parsed(t, "project", c.Project, parseProject),
+		Region:       parsed(t, "region", "", parseRegion),
+		MachineType:  parsed(t, "machine_type", "", parseMachineType),
+		Provisioning: choice(t, "provisioning", Standard, Spot),
+		Labels:       readLabels(t),
+		Metadata:     readMetadata(t),
+	}
+	if !t.faulty["region"] {
+		m.Region = cmp.Or(m.Region, c.Region)
+	}
+	m.Template = parsed(t, "instance_template", TemplateRef{}, func(text string) (TemplateRef, error) {
+		return parseTemplate(text, m.Project, m.Region)
+	})
+	return m
+}
+
+// texts returns a table of texts, or nil for an empty one.
+func (t *table) texts(check func(key, value string)) map[string]string {
+	if len(t.entries) == 0 {
+		return nil
+	}
+	texts := map[string]string{}
+	for _, key := range t.names() {
+		texts[key], _ = t.verbatim(key)
+		check(key, texts[key])
+	}
+	return texts
+}
+
+func readLabels(owner *table) map[string]string {
+	t := owner.table("labels")
+	marks := []string{"slurm_cluster_name", "slurm_instance_role", "slurm_nodeset"}
+	labels := t.texts(func(key, value string) {
+		switch {
+		case slices.Contains(marks, key) || strings.HasPrefix(key, "slurm_gcpd_"):
+			t.fail(key, "slurm-gcpd sets this label to know its own VMs; remove it")
+		case key == "" || !isLabelValue(key) || !madeOf(key[:1], lower):
+			t.fail(key, "a label's key has at most 63 lower-case letters, digits, _ and -, and starts with a letter")
+		case !isLabelValue(value):
+			t.fail(key, "%s cannot be a label's value, which has at most 63 lower-case letters, digits, _ and -", quote(value))
+		}
+	})
+	if len(labels) > maxLabels {
+		owner.fail("labels", "has %d labels; a VM has room for %d beside slurm-gcpd's own", len(labels), maxLabels)
+	}
+	return labels
+}
+
+// readMetadata never shows a value, which may be a secret.
+func readMetadata(owner *table) map[string]string {
+	t := owner.table("metadata")
+	size := 0
+	metadata := t.texts(func(key, value string) {
+		size += len(key) + len(value)
+		if key == "" || len(key) > maxMetadataKey || !madeOf(key, letters+digits+"_-") {
+			t.fail(key, "a metadata key has at most %d letters, digits, _ and -", maxMetadataKey)
+		} else if len(value) > maxMetadataValue {
+			t.fail(key, "has %d bytes, and Compute Engine allows a value 256 KiB; have the VM fetch it instead", len(value))
+		}
+	})
+	if size > maxMetadataSize {
+		owner.fail("metadata", "has %d bytes, and Compute Engine allows a VM 512 KiB", size)
+	}
+	return metadata
+}
