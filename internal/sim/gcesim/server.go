@@ -3,7 +3,6 @@ package gcesim
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -47,7 +46,7 @@ type transport struct{ cloud *Cloud }
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	out, err := t.cloud.serve(r)
 	if r.Body != nil {
-		err = errors.Join(err, r.Body.Close())
+		_ = r.Body.Close() // it was only read
 	}
 	if err != nil {
 		return nil, err
