@@ -1,0 +1,170 @@
+package slurmsim
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const null = "(null)"
+
+// show prints as "scontrol -o show" does, less most keys that say nothing here.
+func (s *Sim) show(words []string, r *reply) {
+	switch entity := strings.Join(words, " "); entity {
+	case "nodes":
+		s.showNodes(r)
+	case "config":
+		s.showConfig(r)
+	case "partition":
+		s.showPartitions(r)
+	case "reservation":
+		if len(s.reservations) == 0 {
+			r.printf("No reservations in the system\n")
+		}
+		for _, v := range s.reservations {
+			r.printf("ReservationName=%s StartTime=Unknown EndTime=%d Nodes=%s NodeCnt=%d Users=root State=ACTIVE\n",
+				v.Name, v.End.Unix(), hostlist.Sorted(v.Nodes), len(v.Nodes))
+		}
+	default:
+		r.complain("invalid entity:%s for keyword:show", entity)
+	}
+}
+
+func (s *Sim) showNodes(r *reply) {
+	out := slices.Grow(r.stdout, 200*len(s.nodes))
+	add := func(texts ...string) {
+		for _, text := range texts {
+			out = append(out, text...)
+		}
+	}
+	for _, n := range s.nodes {
+		if s.habits.oldest && s.cfg.OmitPrivateData && n.Has(slurm.Cloud) && n.Has(slurm.PoweredDown) {
+			continue
+		}
+		boot := "None"
+		if !n.BootTime.IsZero() {
+			boot = strconv.FormatInt(n.BootTime.Unix(), 10)
+		}
+		add("NodeName=", n.Name, " CPUTot=", strconv.Itoa(n.CPUs), " Gres=", cmp.Or(n.Gres, null), " NodeAddr=", n.Addr,
+			"  RealMemory=", strconv.Itoa(n.RealMemory), " State=", n.snapshot().State())
+		if len(n.Partitions) > 0 {
+			add(" Partitions=", strings.Join(n.Partitions, ","), " ")
+		}
+		add(" BootTime=", boot)
+		for i, line := range strings.FieldsFunc(n.Reason, func(c rune) bool { return c == '\n' }) {
+			if i == 0 {
+				add(" Reason=", line, " [slurm@", strconv.FormatInt(n.reasonAt.Unix(), 10), "]")
+			} else {
+				add("        ", line)
+			}
+		}
+		add("\n")
+	}
+	r.stdout = out
+}
+
+func seconds(d time.Duration, unit string) string {
+	if d >= slurm.Infinite {
+		return "INFINITE"
+	}
+	return strconv.Itoa(int(d/time.Second)) + unit
+}
+
+func (s *Sim) showConfig(r *reply) {
+	cfg := s.cfg
+	private, parameters := "cloud", "cloud_reg_addrs"
+	if cfg.OmitPrivateData {
+		private = "none"
+	}
+	if !s.habits.oldest {
+		parameters = ""
+	}
+	if cfg.IdleOnNodeSuspend {
+		parameters = strings.TrimPrefix(parameters+",idle_on_node_suspend", ",")
+	}
+	program := cfg.ProgramDir + "/slurm-gcpd-"
+	for _, setting := range [][2]string{
+		{"ClusterName", cfg.ClusterName},
+		{"PrivateData", private},
+		{"ResumeFailProgram", program + string(ResumeFail)},
+		{"ResumeProgram", program + string(Resume)},
+		{"ResumeRate", strconv.Itoa(cfg.ResumeRate) + " nodes/min"},
+		{"ResumeTimeout", seconds(cfg.ResumeTimeout, " sec")},
+		{"ReturnToService", strconv.Itoa(cfg.ReturnToService)},
+		{"SlurmUser", "slurm(64030)"},
+		{"SlurmctldParameters", parameters},
+		{"SlurmctldTimeout", seconds(cfg.SlurmctldTimeout, " sec")},
+		{"SlurmdTimeout", seconds(cfg.SlurmdTimeout, " sec")},
+		{"SLURM_VERSION", cfg.Version.String()},
+		{"SuspendExcNodes", s.sparedList},
+		{"SuspendProgram", program + string(Suspend)},
+		{"SuspendRate", strconv.Itoa(cfg.SuspendRate) + " nodes/min"},
+		{"SuspendTime", seconds(cfg.SuspendTime, " sec")},
+		{"SuspendTimeout", seconds(cfg.SuspendTimeout, " sec")},
+	} {
+		r.printf("%-23s = %s\n", setting[0], cmp.Or(setting[1], null))
+	}
+}
+
+func (s *Sim) showPartitions(r *reply) {
+	override := func(d *time.Duration) string {
+		if d == nil {
+			return "GLOBAL"
+		}
+		return seconds(*d, "")
+	}
+	yes := map[bool]string{true: "YES", false: "NO"}
+	for _, p := range s.partitions {
+		r.printf("PartitionName=%s Default=%s Nodes=%s ResumeTimeout=%s SuspendTimeout=%s SuspendTime=%s PowerDownOnIdle=%s\n",
+			p.Name, yes[p.Default], cmp.Or(listOf(p.nodes), null),
+			override(p.ResumeTimeout), override(p.SuspendTimeout), override(p.SuspendTime), yes[p.PowerDownOnIdle])
+	}
+}
+
+func (s *Sim) ping(r *reply) {
+	for i, c := range s.controllers {
+		role, state := "backup", "UP"
+		if i == 0 {
+			role = "primary"
+		}
+		if !c.up {
+			state = "DOWN"
+		}
+		r.printf("Slurmctld(%s) at %s is %s\n", role, c.host, state)
+	}
+	r.failed = r.failed || s.firstUp() < 0
+}
+
+// squeue knows the one format that the client asks for.
+func (s *Sim) squeue(command Command, r *reply) {
+	if format := command.Value("--format"); format != "%A|%T|%N" {
+		r.complain("squeue: error: the format %q is not simulated", format)
+		return
+	}
+	jobs := s.live
+	states := strings.Split(command.Value("--states"), ",")
+	all := states[0] == "all"
+	if all {
+		jobs = s.jobs
+	}
+	if list := command.Value("--jobs"); list != "" {
+		jobs = nil
+		for id := range strings.SplitSeq(list, ",") {
+			if j := s.knownJob(id); j != nil {
+				jobs = append(jobs, j)
+			} else if id == list {
+				r.complain("slurm_load_jobs error: Invalid job id specified")
+			}
+		}
+	}
+	for _, j := range jobs {
+		if s.remembered(j) && (all || slices.Contains(states, string(j.State))) {
+			r.printf("%d|%s|%s\n", j.ID, j.State, listOf(j.nodes))
+		}
+	}
+}

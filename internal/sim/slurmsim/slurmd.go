@@ -1,0 +1,143 @@
+package slurmsim
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// Slurmd describes the slurmd on a machine.
+type Slurmd struct {
+	Addr     string    // becomes the NodeAddr
+	BootTime time.Time // of the machine; default now
+	// Invalid, if set, is why the machine does not match its node, such as
+	// "gres/gpu count reported lower than configured (0 < 1)".
+	Invalid string
+}
+
+// StartSlurmd starts a node's slurmd, in place of any other. It registers at once, or as soon as
+// a controller is in charge.
+func (s *Sim) StartSlurmd(name string, slurmd Slurmd) error {
+	s.lock()
+	defer s.unlockChanged()
+	n := s.byName[name]
+	if n == nil {
+		return fmt.Errorf("slurmd: no node is named %q", name)
+	}
+	slurmd.BootTime = cmp.Or(slurmd.BootTime, s.now).Truncate(time.Second)
+	n.slurmd, n.registered = &slurmd, false
+	if s.active >= 0 {
+		s.register(n)
+	}
+	return nil
+}
+
+// StopSlurmd ends a node's slurmd, if there is one, without a word to the controller.
+func (s *Sim) StopSlurmd(name string) {
+	s.lock()
+	defer s.unlockChanged()
+	if n := s.byName[name]; n != nil && n.slurmd != nil {
+		n.slurmd, n.silentSince = nil, s.now
+	}
+}
+
+func (s *Sim) register(n *node) {
+	n.registered = true
+	if n.Has(slurm.PoweringDown) {
+		return
+	}
+	boot := n.slurmd.BootTime
+	rebooted := !n.BootTime.IsZero() && boot.After(n.BootTime)
+	n.BootTime = boot // shown even if the registration goes no further
+	awaited := n.Has(slurm.PoweringUp | slurm.RebootIssued)
+	if awaited && boot.Unix() < n.bootAsked.Unix() {
+		return
+	}
+	if n.Has(slurm.Cloud|slurm.Dynamic) && n.slurmd.Addr != "" {
+		n.Addr = n.slurmd.Addr
+	}
+	switch {
+	case n.Has(slurm.RebootIssued):
+		n.down = n.afterReboot == "down"
+		if n.afterReboot == "resume" {
+			n.clear(slurm.Drain)
+		}
+		s.tidyReason(n)
+	case n.down:
+		if s.cfg.ReturnToService == 2 || s.cfg.ReturnToService == 1 && n.Reason == string(CauseNotResponding) && !rebooted {
+			n.down = false
+			s.tidyReason(n)
+		}
+	case rebooted && !n.Has(off):
+		s.rebootedUnasked(n)
+	}
+	if n.Has(off | slurm.RebootIssued) {
+		n.idleSince = s.now
+	}
+	n.clear(off | slurm.PowerUpRequested | slurm.NotResponding | slurm.RebootIssued | slurm.InvalidReg)
+	n.withheld = n.withheld && n.Has(slurm.PowerDownRequested)
+	if why := n.slurmd.Invalid; why != "" {
+		if !n.down && !n.Has(slurm.Drain) {
+			s.setReason(n, why)
+			n.set(slurm.Drain)
+		}
+		n.set(slurm.InvalidReg)
+		s.failBootingJobs(n, CauseInvalid)
+	}
+}
+
+func (s *Sim) rebootedUnasked(n *node) {
+	if s.cfg.ReturnToService == 2 || !s.habits.oldest && n.Has(slurm.Drain) {
+		s.failJobs(n, CauseRebooted)
+		return
+	}
+	if n.Reason == "" {
+		s.setReason(n, string(CauseRebooted))
+	}
+	s.setDown(n, CauseRebooted)
+}
+
+// watch is the controller's pinging, and its handling of reboots.
+func (s *Sim) watch(n *node) {
+	if !n.resumeAfter.IsZero() && s.reached(n.resumeAfter) {
+		n.resumeAfter = time.Time{}
+		s.resume(n)
+	}
+	if n.slurmd != nil && !n.registered {
+		s.register(n)
+	}
+	switch {
+	case n.Has(off):
+	case n.Has(slurm.RebootIssued):
+		if s.reached(n.bootAsked.Add(n.resumeTimeout)) {
+			n.clear(slurm.RebootIssued)
+			s.appendReason(n, "reboot timed out")
+			n.silentSince, n.idleSince = s.now, s.now
+		}
+	case n.Has(slurm.RebootRequested) && n.idle():
+		n.clear(slurm.RebootRequested)
+		n.set(slurm.RebootIssued)
+		n.down, n.bootAsked = true, s.now
+		s.appendReason(n, "reboot issued")
+		s.passBy(s.now)
+		if name := n.Name; s.cfg.OnReboot != nil {
+			s.call(func() { s.cfg.OnReboot(name) })
+		}
+	case n.slurmd != nil:
+		if n.Has(slurm.NotResponding) {
+			s.register(n)
+		}
+		s.confirmEnds(n)
+	case n.down:
+	case s.reached(n.silentSince.Add(s.cfg.SlurmdTimeout)):
+		n.set(slurm.NotResponding)
+		if !s.habits.oldest || n.Reason == "" {
+			s.appendReason(n, string(CauseNotResponding))
+		}
+		s.setDown(n, CauseNotResponding)
+	case s.reached(n.silentSince.Add(s.cfg.SlurmdTimeout / 3)): // the first missed ping
+		n.set(slurm.NotResponding)
+	}
+}
