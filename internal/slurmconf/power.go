@@ -1,0 +1,89 @@
+package slurmconf
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+)
+
+func (r *renderer) powerSaving() error {
+	if err := r.hooks(); err != nil {
+		return err
+	}
+	// A limit would split one job's nodes over several calls.
+	r.scalar("ResumeRate", "0", false)
+	r.scalar("SuspendRate", "0", false)
+	s := r.Config.Slurm
+	seconds := func(d time.Duration) string { return strconv.Itoa(int(d / time.Second)) }
+	r.scalar("ResumeTimeout", seconds(s.ResumeTimeout), s.Explicit.ResumeTimeout)
+	r.scalar("SuspendTimeout", seconds(s.SuspendTimeout), s.Explicit.SuspendTimeout)
+	r.scalar("SuspendTime", seconds(s.SuspendTime), s.Explicit.SuspendTime)
+
+	var spared []string
+	if program, own := r.Site.Value("SuspendProgram"); own == nil || s.HookDir != "" || strings.HasPrefix(filepath.Base(program), hookPrefix) {
+		// SuspendTime covers every node, and our hooks could never wake the site's own.
+		spared = r.permanent
+	}
+	for _, set := range r.Config.Nodesets {
+		spared = append(spared, set.Nodes[:set.MinNodes]...)
+	}
+	if len(spared) > 0 {
+		r.extend("SuspendExcNodes", hostlist.Compress(spared))
+	}
+	if !r.Version.AtLeast(23, 2) {
+		r.extend("PrivateData", "cloud") // else powered-down nodes are hidden, even from us
+	}
+	if parameters, _ := r.Site.Value("SlurmctldParameters"); !r.Version.AtLeast(23, 11) && !listHas(parameters, "cloud_dns") {
+		r.extend("SlurmctldParameters", "cloud_reg_addrs") // later releases always do this
+	}
+	r.extend("GresTypes", r.gresTypes...)
+	return nil
+}
+
+// scalar writes a key, unless the site sets it and our config does not. It
+// reports whether it did.
+func (r *renderer) scalar(key, value string, explicit bool) bool {
+	theirs, own := r.Site.Value(key)
+	if own != nil && !explicit {
+		r.conf.WriteString("# " + key + " is set in slurm.conf.\n")
+		return false
+	}
+	if own != nil && own.Late && theirs != value {
+		r.noteLate(own, key)
+	}
+	r.conf.WriteString(line(key, value).String())
+	return true
+}
+
+// extend adds items to a list. The last line for a key wins whole, so ours
+// repeats the site's items. They come first, as SuspendExcNodes requires of
+// those with a count.
+func (r *renderer) extend(key string, items ...string) {
+	theirs, own := r.Site.Value(key)
+	value := strings.Trim(theirs, ",")
+	added := false
+	for _, item := range items {
+		if !listHas(value, item) {
+			value, added = strings.TrimPrefix(value+","+item, ","), true
+		}
+	}
+	if !added {
+		return
+	}
+	if own != nil && own.Late {
+		r.noteLate(own, key)
+	}
+	r.conf.WriteString(line(key, value).String())
+}
+
+func (r *renderer) noteLate(own *Line, key string) {
+	r.note("%s: this %s comes after %s and replaces the one there; move the Include below it", own.Place, key, CloudConf)
+}
+
+func listHas(list, item string) bool {
+	return slices.ContainsFunc(strings.Split(list, ","), func(have string) bool { return strings.EqualFold(have, item) })
+}
