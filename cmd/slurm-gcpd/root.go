@@ -47,6 +47,8 @@ func newRootCommand(a *app) *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "config `FILE` (default $SLURM_GCPD_CONFIG, else "+config.DefaultPath+")")
 	root.AddCommand(
+		newCheckCommand(a),
+		newSlurmConfCommand(a),
 		newVersionCommand(),
 	)
 	return root

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Compute Engine's limits. Of a VM's 64 labels, four are our marks and one is
-// kept free for a hold.
+// Compute Engine's limits. Of a VM's 64 labels, four are our marks, one names
+// the request that made it, and one is kept free for a hold.
 const (
-	maxLabels        = 64 - 5
+	maxLabels        = 64 - 6
 	maxMetadataKey   = 128
 	maxMetadataValue = 256 << 10
 	maxMetadataSize  = 512 << 10

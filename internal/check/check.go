@@ -1,0 +1,125 @@
+// Package check compares a config with Compute Engine and Slurm, and says how
+// to mend what does not fit. It changes nothing.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+)
+
+// patience is how long the cloud and Slurm each get. Slurm's commands take ten
+// seconds to give up on an absent controller.
+const patience = 20 * time.Second
+
+// Severity says whether a finding keeps the cluster from working.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Finding is one thing that is wrong.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Subject  string   `json:"subject"`
+	Problem  string   `json:"problem"`
+	Fix      string   `json:"fix,omitempty"` // empty if Problem says it
+}
+
+// Report is the outcome of a check.
+type Report struct {
+	Checked  []string  `json:"checked"`
+	Errors   int       `json:"errors"`
+	Warnings int       `json:"warnings"`
+	Findings []Finding `json:"findings"`
+}
+
+type findings []Finding
+
+func (f *findings) fail(subject, problem, fix string) {
+	*f = append(*f, Finding{Error, subject, problem, fix})
+}
+
+func (f *findings) warn(subject, problem, fix string) {
+	*f = append(*f, Finding{Warning, subject, problem, fix})
+}
+
+func (f findings) report(checked ...string) Report {
+	r := Report{Checked: checked, Findings: append([]Finding{}, f...)}
+	for _, finding := range f {
+		if finding.Severity == Error {
+			r.Errors++
+		} else {
+			r.Warnings++
+		}
+	}
+	return r
+}
+
+// String lists the findings, and then sums them up.
+func (r Report) String() string {
+	var text strings.Builder
+	for _, f := range r.Findings {
+		fmt.Fprintf(&text, "%s: %s: %s\n", f.Severity, f.Subject, f.Problem)
+		if f.Fix != "" {
+			fmt.Fprintf(&text, "  fix: %s\n", f.Fix)
+		}
+	}
+	fmt.Fprintf(&text, "Checked %s: %s, %s.\n", strings.Join(r.Checked, ", "), count(r.Errors, "error"), count(r.Warnings, "warning"))
+	return text.String()
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Unloadable reports the error that config.Load gave.
+func Unloadable(path string, err error) Report {
+	var f findings
+	invalid, ok := errors.AsType[*config.Error](err)
+	if !ok {
+		f.fail(path, err.Error(), "")
+		return f.report(path)
+	}
+	for _, problem := range invalid.Problems {
+		f.fail(problem.Place(), problem.Text(), "")
+	}
+	if invalid.Omitted > 0 {
+		f.fail(path, fmt.Sprintf("has %s more", count(invalid.Omitted, "mistake")), "mend these and check again")
+	}
+	return f.report(path)
+}
+
+// Offline reports what is valid in a config and yet unlikely to be meant.
+func Offline(cfg *config.Config) Report { return checkConfig(cfg).report(cfg.Path) }
+
+func checkConfig(cfg *config.Config) (f findings) {
+	if len(cfg.Nodesets) == 0 {
+		f.warn(cfg.Path, "defines no nodeset, so no VM will be made", "add a [nodeset.NAME] table with instance_template and max_nodes")
+	}
+	return f
+}
+
+// All checks the cloud and Slurm too. One that does not answer is one finding.
+func All(ctx context.Context, cfg *config.Config, cloud Cloud, controller Slurm) Report {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var view slurmView
+	var reading sync.WaitGroup
+	reading.Go(func() { view = readSlurm(ctx, controller) })
+	inCloud, machines := checkCloud(ctx, cfg, cloud)
+	reading.Wait()
+	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkIncludes(cfg)).report(cfg.Path, "Compute Engine", "Slurm")
+}
