@@ -128,6 +128,8 @@ func TestOtherSpellingsGiveTheSameResult(t *testing.T) {
 		{full, "\ufeff" + full},
 		{full, utf16},
 		{"\n", "\r\n"},
+		{"\n", "\r"},
+		{`"hpc"`, `"HPC"`},
 		{`"spot"`, `" Spot "`},
 		{`"my-project"`, `"` + link + `"`},
 		{`"us-central1"`, `"` + link + `/regions/us-central1"`},

@@ -68,12 +68,12 @@ func Parse(path string, data []byte) (*Config, error) {
 	return cfg, nil
 }
 
-// decodeText undoes what Windows editors do, inside multi-line strings too.
+// decodeText undoes byte order marks and other line ends, inside multi-line strings too.
 func decodeText(data []byte) string {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
 	}
-	return strings.ReplaceAll(string(data), "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 }
 
 // syntaxErrors finds further errors by dropping each bad "key = value" line,

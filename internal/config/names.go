@@ -41,10 +41,11 @@ func bareName(text, collection string) string {
 }
 
 func parseCluster(text string) (string, error) {
-	if !isName(text) {
+	name := strings.ToLower(text) // as Slurm does with ClusterName
+	if !isName(name) {
 		return "", fmt.Errorf("%s cannot begin a VM's name; use %s", quote(text), nameRule)
 	}
-	return text, nil
+	return name, nil
 }
 
 func parseProject(text string) (string, error) {

@@ -66,7 +66,7 @@ func (t *table) text(key string) string {
 	}
 	text, ok := t.verbatim(key)
 	if text = strings.TrimSpace(text); ok && text == "" {
-		t.fail(key, "is empty; give it a value or remove the line")
+		t.fail(key, "is empty; give it a value, or remove the line if it is optional")
 	}
 	return text
 }

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/check"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+)
+
+// exampleSite is the fuller example on a simulated cloud, with no Slurm yet.
+type exampleSite struct {
+	t     *testing.T
+	dir   string
+	cloud *gcesim.Cloud
+}
+
+func newExampleSite(t *testing.T, extra string) exampleSite {
+	s := exampleSite{t, t.TempDir(), gcesim.New(gcesim.Options{})}
+	server := httptest.NewServer(s.cloud)
+	t.Cleanup(server.Close)
+	t.Cleanup(s.cloud.Close)
+	s.cloud.AddRegion("my-project", "us-central1")
+	s.cloud.AddTemplate(gcesim.Template{Project: "my-project", Name: "hpc-compute", ThreadsPerCore: 1})
+	s.cloud.AddTemplate(gcesim.Template{Project: "my-project", Name: "hpc-gpu"})
+	example, err := os.ReadFile("../../examples/cpu-and-gpu.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := strings.Replace(string(example), "[slurm]", "[compute]\nendpoint = '"+server.URL+"'\n[slurm]\nconf = 'slurm.conf'\nbin_dir = '.'", 1)
+	if err := os.WriteFile(filepath.Join(s.dir, "config.toml"), []byte(text+extra), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func (s exampleSite) run(wantStatus int, args ...string) (stdout, stderr string) {
+	s.t.Helper()
+	var out, errs bytes.Buffer
+	args = append([]string{"slurm-gcpd", "--config", filepath.Join(s.dir, "config.toml")}, args...)
+	if status := run(s.t.Context(), args, nil, &out, &errs); status != wantStatus {
+		s.t.Fatalf("%q: status %d, want %d\n%s%s", args, status, wantStatus, &out, &errs)
+	}
+	return out.String(), errs.String()
+}
+
+func TestCheckCommand(t *testing.T) {
+	site := newExampleSite(t, "")
+	if out, _ := site.run(0, "check", "--offline"); !strings.Contains(out, "0 errors") || len(site.cloud.Counts()) > 0 {
+		t.Errorf("offline: %s after the requests %v", out, site.cloud.Counts())
+	}
+	out, _ := site.run(exitFailure, "check", "--json")
+	var report check.Report
+	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Findings) != 1 || report.Findings[0].Subject != "Slurm" {
+		t.Errorf("without Slurm: %s (%v)", out, err)
+	}
+	if out, _ := newExampleSite(t, "exclusiv = true").run(exitFailure, "check"); !strings.Contains(out, `did you mean "exclusive"?`) {
+		t.Errorf("with a slip: %s", out)
+	}
+}

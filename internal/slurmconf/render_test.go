@@ -1,0 +1,147 @@
+package slurmconf
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// input has one nodeset of four nodes, whose table the extra text continues.
+func input(t *testing.T, version, extra, sitePath string) Input {
+	t.Helper()
+	cfg, err := config.Parse(config.DefaultPath, []byte("cluster='c'\nproject='p'\nregion='r1'\n[nodeset.a]\ninstance_template='t'\nmax_nodes=4\n"+extra))
+	must(t, err)
+	site, err := Read(sitePath)
+	must(t, err)
+	release, err := slurm.ParseVersion(version)
+	must(t, err)
+	return Input{
+		Config: cfg, Site: site, Version: release,
+		Hardware: map[string]Hardware{"a": {CPUs: 8, Sockets: 2, CoresPerSocket: 2, ThreadsPerCore: 2, RealMemory: 8192, GPUs: 2}},
+		Hooks:    Hooks{Binary: "/usr/bin/slurm-gcpd", Config: config.DefaultPath, Linked: true},
+	}
+}
+
+func render(t *testing.T, version, extra, sitePath string) Output {
+	t.Helper()
+	out, err := Render(input(t, version, extra, sitePath))
+	must(t, err)
+	return out
+}
+
+func TestRendersAWholeFile(t *testing.T) {
+	site := writeSite(t, map[string]string{"slurm.conf": "Include cloud.conf"})
+	got := render(t, "22.05", "min_nodes=2\nfeatures=['x','y']\n[partition.p]\nnodesets='a'\ndefault=true\nexclusive=true", site)
+	want := Output{Notes: []string{}, Files: []File{{CloudConf, header + `
+ResumeProgram=/usr/bin/slurm-gcpd-resume
+SuspendProgram=/usr/bin/slurm-gcpd-suspend
+ResumeFailProgram=/usr/bin/slurm-gcpd-resume-fail
+ResumeRate=0
+SuspendRate=0
+ResumeTimeout=300
+SuspendTimeout=300
+SuspendTime=300
+SuspendExcNodes=c-a-[0-1]
+PrivateData=cloud
+SlurmctldParameters=cloud_reg_addrs
+GresTypes=gpu
+
+NodeName=c-a-[0-3] State=CLOUD CPUs=8 Boards=1 SocketsPerBoard=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=8192 Weight=20016 Features=x,y Gres=gpu:2
+NodeSet=a Nodes=c-a-[0-3]
+
+PartitionName=p Nodes=c-a-[0-3] Default=YES DefMemPerCPU=1024 OverSubscribe=EXCLUSIVE
+`, 0o644}, {GresConf, header + "NodeName=c-a-[0-3] Name=gpu File=/dev/nvidia[0-1]\n", 0o644}}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestFitsTheSiteAndTheConfig(t *testing.T) {
+	const partition = "[partition.p]\nnodesets='a'\nexclusive=true\n"
+	for _, c := range []struct{ version, site, config, want, unwanted string }{
+		{"23.02", "", partition, "PowerDownOnIdle=YES", "PrivateData"},
+		{"23.11", "SlurmctldParameters=enable_configless", "", "", "SlurmctldParameters"},
+		{"22.05", "SlurmctldParameters=cloud_dns", "", "", "cloud_reg_addrs"},
+		{"22.05", "SlurmctldParameters=old\nSlurmctldParameters=a=1,b", "", "SlurmctldParameters=a=1,b,cloud_reg_addrs\n", "old"},
+		{"22.05", "PrivateData=jobs\nGresTypes=GPU", "", "PrivateData=jobs,cloud\n", "GresTypes"},
+		{"22.05", "Include cloud.conf\nPrivateData=jobs", "", "move the Include below it", ""},
+		{"24.11", "SuspendExcNodes=x[1-9]:2", "min_nodes=1", "SuspendExcNodes=x[1-9]:2,c-a-0\n", ""},
+		{"24.11", "NodeName=own[1-2]\nNodeName=DEFAULT State=CLOUD\nNodeName=far1", "", "SuspendExcNodes=own[1-2]\n", "far1"},
+		{"24.11", "SuspendTime=9", "", "", "SuspendTime="},
+		{"24.11", "SuspendTime=9", "[slurm]\nsuspend_time='5m'", "SuspendTime=300", ""},
+		{"24.11", "ResumeProgram=/theirs", "", "this ResumeProgram stands", "ResumeProgram="},
+		{"24.11", "ResumeProgram=/theirs", "[slurm]\nhook_dir='/h'", "ResumeProgram=/h/slurm-gcpd-resume\n", "stands"},
+		{"24.11", "NodeName=c-a-[0-1]\nNodeSet=a Nodes=c-a-0", "", "NodeName=c-a-[2-3] State", "NodeSet="},
+		{"24.11", "PartitionName=p Nodes=ALL", partition, "is left out", "PartitionName="},
+		{"24.11", "DefMemPerNode=100", partition, "", "DefMemPerCPU"},
+		{"24.11", "NodeName=DEFAULT Gres=gpu:1", "", "inherit Gres", ""},
+		{"24.11", "", partition + "partition_conf={Oversubscribe='NO'}", "OverSubscribe=NO", "EXCLUSIVE"},
+		{"24.11", "", "node_conf={Port='[17001-17004]',Reason='a State=DOWN'}", `Port=[17001-17004] Reason="a State=DOWN"`, ""},
+		{"24.11", "", "node_conf={cpus=1}", "CPUs=1 Boards=1 SocketsPerBoard=1 CoresPerSocket=1 ThreadsPerCore=1", ""},
+		{"24.11", "", "node_conf={CPUs=4}", "CPUs=4 Boards=1 SocketsPerBoard=2 CoresPerSocket=2 ThreadsPerCore=2", ""},
+		{"24.11", "", "node_conf={Sockets=1}", "CPUs=8 Boards=1 SocketsPerBoard=1 CoresPerSocket=4", "Sockets="},
+		{"24.11", "", "node_conf={CoresPerSocket=1}", "CPUs=4 ", ""},
+		{"24.11", "", "node_conf={Gres='gpu:l4:1,nic:2'}", "Name=gpu Type=l4 File=/dev/nvidia0\n", "gpu:2"},
+		{"24.11", "", "gres_conf={Type='l4',File='/x/gpu[0-3]'}", "Gres=gpu:l4:4\n", "nvidia"},
+	} {
+		out := render(t, c.version, c.config, writeSite(t, map[string]string{"slurm.conf": c.site}))
+		text := strings.Join(out.Notes, "\n")
+		for _, file := range out.Files {
+			text += file.Content
+		}
+		if !strings.Contains(text, c.want) || c.unwanted != "" && strings.Contains(text, c.unwanted) {
+			t.Errorf("%+v:\n%s", c, text)
+		}
+	}
+}
+
+func TestRenderingAgainKeepsNothingStale(t *testing.T) {
+	site := writeSite(t, map[string]string{"slurm.conf": "SuspendExcNodes=own\nInclude cloud.conf", "cloud.conf": "NodeName=c-a-0"})
+	dir := filepath.Dir(site)
+	fresh := render(t, "24.11", "min_nodes=1", site)
+	old := render(t, "22.05", "min_nodes=3\n[slurm]\nsuspend_time='1h'", site)
+	must(t, old.Write(dir))
+	if diff := cmp.Diff(fresh, render(t, "24.11", "min_nodes=1", site)); diff != "" {
+		t.Error(diff)
+	}
+	withoutGPUs := render(t, "24.11", "node_conf={Gres='gpu:0'}", site)
+	must(t, withoutGPUs.Write(dir))
+	for name, want := range map[string]string{"cloud.conf.orig": "NodeName=c-a-0", "gres.conf": "Include cloud_gres.conf\n", GresConf: header} {
+		if got, err := os.ReadFile(filepath.Join(dir, name)); string(got) != want {
+			t.Errorf("%s holds %q (%v), want %q", name, got, err, want)
+		}
+	}
+}
+
+func TestWrappersPassTheirArgumentsAsText(t *testing.T) {
+	site := writeSite(t, map[string]string{"slurm.conf": ""})
+	in := input(t, "24.11", "", site)
+	const odd = "/it's $(a) config"
+	var err error
+	in.Hooks, err = FindHooks("/bin/echo", odd, filepath.Dir(site))
+	must(t, err)
+	out, err := Render(in)
+	must(t, err)
+	must(t, out.Write(in.Hooks.OutDir))
+	wrapper := filepath.Join(in.Hooks.OutDir, "slurm-gcpd-resume-fail")
+	got, err := exec.CommandContext(t.Context(), wrapper, "n[1-2]").Output()
+	if string(got) != "--config "+odd+" resume-fail -- n[1-2]\n" || !strings.Contains(out.Files[0].Content, "ResumeFailProgram="+wrapper) {
+		t.Errorf("the wrapper printed %q (%v), and cloud.conf is\n%s", got, err, out.Files[0].Content)
+	}
+
+	in.Hooks.OutDir = ""
+	if out, err = Render(in); err != nil || !strings.Contains(strings.Join(out.Notes, ""), "use --out DIR") {
+		t.Errorf("without a directory: %q, %v", out.Notes, err)
+	}
+	in.Hooks.OutDir = "/a\nSlurmUser=root"
+	if _, err = Render(in); err == nil {
+		t.Error("a line break in the directory was accepted")
+	}
+}
