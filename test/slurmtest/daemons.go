@@ -1,0 +1,131 @@
+package slurmtest
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// process is a daemon that runs, or is about to.
+type process struct {
+	signals chan os.Signal
+	done    chan struct{}
+}
+
+// spawn starts cmd after a delay and a preparation, unless it is ended first. Its output is added to log.
+func (c *Cluster) spawn(cmd *exec.Cmd, log string, delay time.Duration, prepare func() error) *process {
+	p := &process{signals: make(chan os.Signal), done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		select {
+		case <-p.signals:
+			return
+		case <-time.After(delay):
+		}
+		file, err := os.OpenFile(c.Path(log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+		if err == nil {
+			cmd.Stdout, cmd.Stderr = file, file
+			err = errors.Join(prepare(), cmd.Start(), file.Close())
+		}
+		if err != nil {
+			c.t.Errorf("starting %s: %v", cmd, err)
+			return
+		}
+		exited := make(chan error, 1)
+		go func() { exited <- cmd.Wait() }()
+		select {
+		case signal := <-p.signals:
+			_ = cmd.Process.Signal(signal) // it may have just exited
+			<-exited
+		case <-exited:
+		}
+	}()
+	return p
+}
+
+// end signals the process, if there is one, and waits for it.
+func (p *process) end(signal os.Signal) {
+	if p == nil {
+		return
+	}
+	select {
+	case p.signals <- signal:
+		<-p.done
+	case <-p.done:
+	}
+}
+
+// Start starts the controllers and waits until they answer.
+func (c *Cluster) Start() {
+	c.t.Helper()
+	c.StartController(Primary)
+	if c.opts.Backup {
+		c.StartController(Backup)
+	}
+}
+
+// StartController starts slurmctld on Primary or Backup, from the saved state, and waits until it answers.
+func (c *Cluster) StartController(host string) {
+	c.t.Helper()
+	c.KillController(host)
+	p := c.spawn(c.CommandOn(host, "slurmctld", "-D", "-i"), "slurmctld-"+host+".log", 0, func() error {
+		// The controllers share slurm.conf, and a new one would kill the holder of its pid file.
+		return os.RemoveAll(c.Path("slurmctld.pid"))
+	})
+	c.mu.Lock()
+	c.controllers[host] = p
+	c.mu.Unlock()
+	c.WaitFor("slurmctld on "+host, func() bool {
+		select {
+		case <-p.done:
+			c.t.Fatalf("slurmctld on %s exited", host)
+		default:
+		}
+		controllers, err := c.Client.Controllers(c.t.Context())
+		return err == nil && slices.Contains(controllers, slurm.Controller{Host: host, Up: true})
+	})
+}
+
+// StopController lets a slurmctld save its state and exit.
+func (c *Cluster) StopController(host string) { c.controller(host).end(syscall.SIGTERM) }
+
+// KillController ends a slurmctld as a crash would. The last few seconds of state may be lost.
+func (c *Cluster) KillController(host string) { c.controller(host).end(os.Kill) }
+
+func (c *Cluster) controller(host string) *process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.controllers[host]
+}
+
+// StartSlurmd boots a machine for a node, in place of any other. It returns at once, and may be
+// called from any goroutine.
+func (c *Cluster) StartSlurmd(node string) { c.replaceSlurmd(node, "-b", "-N", node) }
+
+// StartStaleSlurmd is StartSlurmd for a machine that has been up for long, which Slurm does not
+// accept as the answer to a resume.
+func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, "-N", node) }
+
+// KillSlurmd ends a node's machine, if it has one, with the jobs on it. It may be called from any goroutine.
+func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node) }
+
+func (c *Cluster) replaceSlurmd(node string, args ...string) {
+	// Started in the second of the resume call, slurmd may report a boot one second before it.
+	const bootTime = 1100 * time.Millisecond
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.slurmds[node].end(os.Kill)
+	if c.closed || len(args) == 0 {
+		return
+	}
+	cmd := c.inCluster(isolated(nil, append([]string{"slurmd", "-D"}, args...)...))
+	c.slurmds[node] = c.spawn(cmd, "slurmd-"+node+".txt", bootTime, func() error {
+		spool := c.Path("spool/" + node)
+		return errors.Join(os.RemoveAll(spool), os.MkdirAll(spool, 0o755))
+	})
+}
