@@ -14,11 +14,12 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// world is a sound cluster for a test to break. It is its own controller, as
-// the simulated one cannot be given every wrong setting.
+// world is a sound cluster for a test to break. By default it is its own
+// controller, as the simulated one cannot be given every wrong setting.
 type world struct {
 	t        *testing.T
 	dir      string
@@ -30,6 +31,8 @@ type world struct {
 	node     slurm.Node // what each of the nodes is like
 	nodes    []string
 	hang     bool
+
+	controller Slurm
 }
 
 func (w *world) Settings(ctx context.Context) (slurm.Settings, error) {
@@ -67,6 +70,7 @@ func newWorld(t *testing.T) *world {
 		node:     slurm.Node{Flags: slurm.Cloud, CPUs: 2, RealMemory: 7552, Partitions: []string{"p"}},
 		nodes:    []string{"c-a-0", "c-a-1", "c-a-2"},
 	}
+	w.controller = w
 	t.Cleanup(w.cloud.Close)
 	w.cloud.AddRegion("p", "us-central1")
 	hook := w.write("hook", "#!/bin/sh\nexec slurm-gcpd\n")
@@ -95,7 +99,21 @@ min_nodes = 1
 	client, err := gce.New(w.t.Context(), cfg.Compute, gce.Options{Transport: w.cloud.Transport()})
 	w.must(err)
 	defer client.Close()
-	return All(w.t.Context(), cfg, client, w)
+	return All(w.t.Context(), cfg, client, w.controller)
+}
+
+func TestReadsASimulatedController(t *testing.T) {
+	w := newWorld(t)
+	sim, err := slurmsim.New(slurmsim.Config{ProgramDir: w.dir, Nodes: []slurmsim.NodeSpec{{Names: "c-a-[0-1]", CPUs: 4}}})
+	w.must(err)
+	defer sim.Close()
+	w.controller = slurm.New(sim)
+	report := w.check().String()
+	for _, want := range []string{"c-a-2: not defined", "c-a-[0-1]: Slurm expects 4 CPUs", "c-a-0: in min_nodes", "ResumeTimeout is 1m0s"} {
+		if !strings.Contains(report, want) {
+			t.Errorf("no %q in\n%s", want, report)
+		}
+	}
 }
 
 func TestEachFaultIsOneFinding(t *testing.T) {

@@ -224,6 +224,9 @@ func TestEachMistakeIsOneProblem(t *testing.T) {
 		{"[slurm]\nhook_dir = \"/a b\"", `holds a blank`},
 		{"[compute]\nendpoint = \"http://127.0.0.1.example.com\"", `loopback only`},
 		{"[compute]\nendpoint = \"https://u:p@example.com\"", `no user`},
+		{"a = " + strings.Repeat("{a=", 20000), `:7: nests more than 32 deep`},
+		{strings.Repeat("a.", 20000) + "a = 1", `nests more than 32 deep`},
+		{"x = '''\n" + strings.Repeat("[.", 40) + "''' # " + strings.Repeat("{", 40), `unknown key`},
 		{"#" + strings.Repeat("x", MaxFileSize), `larger than 1 MiB`},
 	} {
 		if report := problems(t, minimal+c[0]); len(report.Problems) != 1 || !strings.Contains(report.Error(), c[1]) {

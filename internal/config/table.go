@@ -31,6 +31,9 @@ type table struct {
 }
 
 func parseDocument(path, text string) (*table, error) {
+	if err := checkDepth(text); err != nil {
+		return nil, err
+	}
 	doc := &document{path: path}
 	root := doc.newTable(nil, nil)
 	var err error
