@@ -11,7 +11,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// connectTimeout is how long a command keeps trying when no controller is up.
+// connectTimeout is how long a command keeps trying each controller when none is up.
 const connectTimeout = 9 * time.Second
 
 // Command is one scontrol or squeue command.
@@ -173,7 +173,7 @@ func (s *Sim) awaitController(ctx context.Context) error {
 		s.lock()
 		inCharge, standingBy := s.active >= 0, s.firstUp() >= 0
 		s.unlock()
-		if inCharge || !standingBy && waited >= connectTimeout {
+		if inCharge || !standingBy && waited >= connectTimeout*time.Duration(len(s.cfg.Controllers)) {
 			return nil
 		}
 		if err := s.sleep(ctx, time.Second); err != nil {

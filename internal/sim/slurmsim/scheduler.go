@@ -36,6 +36,7 @@ func (s *Sim) schedule() {
 		}
 		for _, n := range j.nodes {
 			n.jobs, n.usedCPUs = append(n.jobs, j), n.usedCPUs+j.cpusOn(n)
+			n.Reason = ""
 		}
 		j.State, j.startAt = slurm.Configuring, time.Time{}
 		s.report(JobAllocated, j)

@@ -57,6 +57,9 @@ func (s *Sim) updateNodes(command Command, r *reply) {
 		if state != "" {
 			n.resumeAfter = resumeAfter
 			valid = s.transition(n, state) && valid
+			if state == slurm.SetPowerUp {
+				s.tidyReason(n)
+			}
 		}
 	}
 	switch {
