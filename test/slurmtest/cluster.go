@@ -227,7 +227,7 @@ func (c *Cluster) close() {
 	}
 	logs, _ := filepath.Glob(c.Path("*.log")) // the pattern is sound
 	for _, path := range logs {
-		keep := 80
+		keep := 250
 		if strings.HasPrefix(filepath.Base(path), "slurmd-") {
 			keep = 8
 		}

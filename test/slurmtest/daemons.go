@@ -115,8 +115,9 @@ func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, "-N", no
 func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node) }
 
 func (c *Cluster) replaceSlurmd(node string, args ...string) {
-	// Started in the second of the resume call, slurmd may report a boot one second before it.
-	const bootTime = 1100 * time.Millisecond
+	// Slurm works out boot times in whole seconds, and may be one off either way: too early for the
+	// resume call, or so late that it looks like another boot. So start at the top of a later second.
+	bootTime := time.Until(time.Now().Add(1300 * time.Millisecond).Truncate(time.Second))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.slurmds[node].end(os.Kill)
