@@ -230,6 +230,7 @@ func unexpectedReboot(w *world) {
 func requestedReboot(w *world) {
 	w.boot(w.a)
 	w.boot(w.b)
+	w.settle() // a boot in the second of the request would pass for the reboot
 	w.must(w.admin("reboot", w.a+","+w.b))
 	w.becomes(w.a, "DOWN+REBOOT_ISSUED")
 	w.becomes(w.b, "DOWN+REBOOT_ISSUED")
@@ -238,10 +239,7 @@ func requestedReboot(w *world) {
 	w.must(w.startSlurmd(w.a, true))
 	w.becomes(w.a, "IDLE")
 	w.becomes(w.b, "DOWN")
-	// 26.05 sometimes loses the earlier words.
-	if reason := w.node(w.b).Reason; reason != "reboot timed out" || !w.version.AtLeast(26, 5) {
-		w.equal("the reason", reason, "reboot requested : reboot issued : reboot timed out")
-	}
+	w.reasonIs(w.b, "reboot requested : reboot issued : reboot timed out")
 	w.called(slurmsim.Resume, w.b, 1)
 	w.called(slurmsim.ResumeFail, w.b, 0)
 }
