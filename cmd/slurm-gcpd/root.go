@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
 )
@@ -49,6 +51,16 @@ func newRootCommand(a *app) *cobra.Command {
 	root.AddCommand(
 		newCheckCommand(a),
 		newSlurmConfCommand(a),
+		newServeCommand(a),
+		newHookCommand(a, inbox.Resume, "ResumeProgram"),
+		newHookCommand(a, inbox.Suspend, "SuspendProgram"),
+		newHookCommand(a, inbox.ResumeFail, "ResumeFailProgram"),
+		newStatusCommand(a),
+		newExplainCommand(a),
+		newReloadCommand(a),
+		newHoldCommand(a),
+		newReleaseCommand(a),
+		newResetCommand(a),
 		newVersionCommand(),
 	)
 	return root
@@ -57,7 +69,7 @@ func newRootCommand(a *app) *cobra.Command {
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{}
 	root := newRootCommand(a)
-	root.SetArgs(args[1:])
+	root.SetArgs(argsForName(args))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -82,14 +94,24 @@ func (a *app) loadConfig() (*config.Config, error) { return config.Load(a.config
 
 // connectCloud returns a client for a one-off command. The caller closes it.
 func connectCloud(ctx context.Context, cfg *config.Config) (*gce.Client, error) {
-	return gce.New(ctx, cfg.Compute, gce.Options{UserAgent: userAgent()})
+	return gce.New(ctx, cfg.Compute, gce.Options{UserAgent: version.UserAgent()})
 }
 
 func connectSlurm(cfg *config.Config) *slurm.Client {
 	return slurm.New(slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf})
 }
 
-func userAgent() string { return "slurm-gcpd/" + version.String() }
+// daemon finds the socket as a hook does, so that a broken config does not hide
+// the daemon that still runs on the old one.
+func (a *app) daemon() control.Client {
+	_, socket, _ := config.HookPaths(a.configPath())
+	return control.Client{Socket: socket}
+}
+
+func say(cmd *cobra.Command, result string) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), result)
+	return err
+}
 
 // jsonFlag adds --json to a command that reports.
 func jsonFlag(cmd *cobra.Command) *bool {

@@ -16,3 +16,6 @@ func String() string {
 	}
 	return "devel"
 }
+
+// UserAgent is how the program names itself to Google.
+func UserAgent() string { return "slurm-gcpd/" + String() }

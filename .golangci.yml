@@ -1,0 +1,55 @@
+version: "2"
+
+run:
+  timeout: 15m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - gochecknoinits
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+  settings:
+    depguard:
+      rules:
+        # The import rules of docs/architecture.md.
+        sdk:
+          files: ["!**/internal/gce/**", "!**/internal/sim/gcesim/**"]
+          deny:
+            - pkg: cloud.google.com/go
+              desc: only internal/gce and its simulator import Google's SDK
+            - pkg: google.golang.org/api
+              desc: only internal/gce and its simulator import Google's SDK
+        plain-values:
+          files: ["**/internal/config/**", "**/internal/hostlist/**"]
+          list-mode: lax
+          allow:
+            - github.com/slurm-gcpd/slurm-gcpd/internal/config
+            - github.com/slurm-gcpd/slurm-gcpd/internal/hostlist
+          deny:
+            - pkg: github.com/slurm-gcpd/slurm-gcpd
+              desc: config and hostlist import nothing of ours but each other
+        pure-planner:
+          files: ["**/internal/reconcile/**", "**/internal/placement/**"]
+          deny:
+            - pkg: context
+              desc: deciding does no I/O
+            - pkg: os
+              desc: deciding does no I/O
+            - pkg: net/http
+              desc: deciding does no I/O
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

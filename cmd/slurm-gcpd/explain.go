@@ -1,0 +1,26 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/report"
+)
+
+func newExplainCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "explain NODE-OR-JOB", Short: "Show what has happened to a node or a job", Args: cobra.ExactArgs(1)}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		explanation, err := a.daemon().Explain(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), explanation)
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Explanation(explanation))
+		return err
+	}
+	return cmd
+}

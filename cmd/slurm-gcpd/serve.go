@@ -1,0 +1,40 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/logging"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/service"
+)
+
+func newServeCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon",
+		Long:  "Run the daemon. SIGHUP reloads the config. Stopping it leaves VMs alone.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reloads := make(chan os.Signal, 1)
+			signal.Notify(reloads, syscall.SIGHUP)
+			defer signal.Stop(reloads)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+
+			cfg, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			return service.Run(ctx, service.Options{
+				Config:  cfg,
+				Slurm:   connectSlurm(cfg),
+				Log:     logging.New(cmd.ErrOrStderr(), zapcore.InfoLevel),
+				Reloads: reloads,
+			})
+		},
+	}
+}

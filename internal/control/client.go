@@ -1,0 +1,108 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+)
+
+const (
+	answerTimeout = 30 * time.Second
+	holdTimeout   = 10 * time.Minute // it waits for the cloud
+)
+
+// Client talks to the daemon at a socket.
+type Client struct {
+	Socket string
+}
+
+func dial(ctx context.Context, path string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", path)
+}
+
+// Wake tells the daemon to look in its inbox. It waits for no answer, so a
+// hung daemon cannot hold it up.
+func (c Client) Wake(ctx context.Context) error {
+	conn, err := dial(ctx, c.Socket)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(conn, "POST "+wakePath+" HTTP/1.0\r\nContent-Length: 0\r\n\r\n")
+	return errors.Join(err, conn.Close())
+}
+
+// Submit hands over a request that could not be put in the inbox.
+func (c Client) Submit(ctx context.Context, r inbox.Request) error {
+	body, err := r.Encode()
+	if err != nil {
+		return err
+	}
+	_, err = exchange[struct{}](ctx, c, http.MethodPost, requestPath, body)
+	return err
+}
+
+// Status returns what the daemon is doing.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	return exchange[Status](ctx, c, http.MethodGet, statusPath, nil)
+}
+
+// Explain returns the story of a node or job.
+func (c Client) Explain(ctx context.Context, subject string) (Explanation, error) {
+	return exchange[Explanation](ctx, c, http.MethodGet, explainPath+"?subject="+url.QueryEscape(subject), nil)
+}
+
+// Reload makes the daemon read its config again, and returns the outcome.
+func (c Client) Reload(ctx context.Context) error { return post(ctx, c, reloadPath, struct{}{}) }
+
+// Hold keeps VMs, or lets them go.
+func (c Client) Hold(ctx context.Context, h Hold) error { return post(ctx, c, holdPath, h) }
+
+// Reset ends a rest or a halt.
+func (c Client) Reset(ctx context.Context, r Reset) error { return post(ctx, c, resetPath, r) }
+
+func post[T any](ctx context.Context, c Client, path string, message T) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	_, err = exchange[struct{}](ctx, c, http.MethodPost, path, body)
+	return err
+}
+
+func exchange[T any](ctx context.Context, c Client, method, path string, body []byte) (result T, err error) {
+	client := http.Client{Timeout: answerTimeout, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, c.Socket) },
+	}}
+	if path == holdPath {
+		client.Timeout = holdTimeout
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://slurm-gcpd"+path, bytes.NewReader(body))
+	if err != nil {
+		return result, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return result, fmt.Errorf(`no daemon answers at %s (%w); try "systemctl status slurm-gcpd"`, c.Socket, errors.Unwrap(err))
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	decoder := json.NewDecoder(response.Body)
+	if response.StatusCode == http.StatusOK {
+		return result, decoder.Decode(&result)
+	}
+	var refusal failure
+	if decoder.Decode(&refusal) != nil || refusal.Error == "" {
+		return result, fmt.Errorf("the daemon answered %s; if it is an older release, restart it", response.Status)
+	}
+	return result, errors.New(refusal.Error)
+}

@@ -1,0 +1,122 @@
+// Package control is the daemon's Unix socket: versioned HTTP with JSON bodies.
+// Anyone may read; only root and the daemon's own user may change anything.
+package control
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Role says whether a daemon acts.
+type Role string
+
+// The roles. A daemon stands by while another host's slurmctld is in charge.
+const (
+	Starting Role = "starting"
+	Active   Role = "active"
+	Standby  Role = "standby"
+)
+
+// Status is what a daemon is doing.
+type Status struct {
+	Version  string          `json:"version"`
+	Cluster  string          `json:"cluster"`
+	Role     Role            `json:"role"`
+	Started  time.Time       `json:"started"`
+	Synced   bool            `json:"synced"`             // Slurm and the cloud have been read since it took charge
+	LastSync time.Time       `json:"last_sync,omitzero"` // the last that read both sides whole
+	Problems []Problem       `json:"problems"`
+	Nodesets []NodesetStatus `json:"nodesets"`
+	Failures []store.Event   `json:"recent_failures"`
+}
+
+// Problem is something that needs attention, under a stable name.
+type Problem struct {
+	Name   string    `json:"name"`
+	Nodes  string    `json:"nodes,omitempty"` // a hostlist
+	Detail string    `json:"detail"`
+	Advice string    `json:"advice,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// Blocking is set when it keeps the daemon from serving requests.
+	Blocking bool `json:"blocking"`
+}
+
+// State is where a node is in its cycle.
+type State string
+
+// The states.
+const (
+	Off      State = "off"
+	Creating State = "creating"
+	Booting  State = "booting"
+	Up       State = "up"
+	Deleting State = "deleting"
+	Down     State = "down"
+)
+
+// States returns the states in the order of a node's cycle.
+func States() []State { return []State{Off, Creating, Booting, Up, Deleting, Down} }
+
+// NodesetStatus counts a nodeset's nodes by state.
+type NodesetStatus struct {
+	Name    string        `json:"name"`
+	Nodes   map[State]int `json:"nodes"`
+	Resting bool          `json:"resting"`
+	Breaker bool          `json:"breaker_open"`
+}
+
+// Explanation is why a node or job is as it is.
+type Explanation struct {
+	Subject string        `json:"subject"`
+	Node    *NodeDetail   `json:"node,omitempty"`
+	Events  []store.Event `json:"events"` // oldest first
+}
+
+// NodeDetail is what the daemon knows of a node.
+type NodeDetail struct {
+	Nodeset     string     `json:"nodeset,omitempty"`
+	State       State      `json:"state"`
+	SlurmState  string     `json:"slurm_state,omitempty"` // as last read
+	SlurmReason string     `json:"slurm_reason,omitempty"`
+	Waiting     string     `json:"waiting_on,omitempty"`
+	VMs         []VMDetail `json:"vms"`
+}
+
+// VMDetail is a VM that has a node's name.
+type VMDetail struct {
+	Zone        string `json:"zone"`
+	ID          uint64 `json:"id,string"`
+	Status      string `json:"status"`
+	MachineType string `json:"machine_type"`
+	IP          string `json:"ip"`
+	Ours        bool   `json:"ours"`
+	Held        bool   `json:"held"`
+	Protected   bool   `json:"protected"`
+}
+
+// Hold asks for VMs to be kept, or let go.
+type Hold struct {
+	Nodes string `json:"nodes"` // a hostlist
+	Keep  bool   `json:"keep"`
+}
+
+// Reset ends a nodeset's rest, or a halted sync.
+type Reset struct {
+	Nodeset string `json:"nodeset,omitempty"`
+	Sync    bool   `json:"sync,omitempty"`
+}
+
+const (
+	statusPath  = "/v1/status"
+	explainPath = "/v1/explain"
+	wakePath    = "/v1/wake"
+	requestPath = "/v1/request"
+	reloadPath  = "/v1/reload"
+	holdPath    = "/v1/hold"
+	resetPath   = "/v1/reset"
+)
+
+type failure struct {
+	Error string `json:"error"`
+}

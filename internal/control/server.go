@@ -1,0 +1,163 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+)
+
+const maxBody = inbox.MaxResumeFile + 2*inbox.MaxNodeList
+
+// Daemon is what the socket gives access to.
+type Daemon interface {
+	Status(context.Context) (Status, error)
+	Explain(ctx context.Context, subject string) (Explanation, error)
+	Wake()
+	Submit(context.Context, inbox.Request) error
+	Reload(context.Context) error
+	Hold(context.Context, Hold) error
+	Reset(context.Context, Reset) error
+}
+
+// Listen opens the socket, replacing one that no daemon listens on.
+func Listen(ctx context.Context, path string) (net.Listener, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, fmt.Errorf("create the socket's directory: %w", err)
+	}
+	if info, err := os.Lstat(path); err == nil {
+		if info.Mode().Type() != os.ModeSocket {
+			return nil, fmt.Errorf("%s exists and is not a socket; move it, or change daemon.socket", path)
+		}
+		if conn, err := dial(ctx, path); err == nil {
+			return nil, errors.Join(fmt.Errorf("another daemon listens on %s; stop it, or change daemon.socket", path), conn.Close())
+		}
+		if err := os.Remove(path); err != nil {
+			return nil, fmt.Errorf("remove the old socket: %w", err)
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
+	if err != nil {
+		return nil, err
+	}
+	// Anyone may connect; the peer's credentials decide what they may do.
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+type privilegeKey struct{}
+
+// NewServer returns the server for a listener from Listen.
+func NewServer(d Daemon) *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, r *http.Request) {
+		status, err := d.Status(r.Context())
+		reply(w, status, err)
+	})
+	mux.HandleFunc("GET "+explainPath, func(w http.ResponseWriter, r *http.Request) {
+		explanation, err := d.Explain(r.Context(), r.URL.Query().Get("subject"))
+		if !privileged(r) {
+			// A console shows whatever a startup script printed.
+			for i := range explanation.Events {
+				explanation.Events[i].Console = ""
+			}
+		}
+		reply(w, explanation, err)
+	})
+	mux.Handle("POST "+wakePath, change(func(context.Context, []byte) error {
+		d.Wake()
+		return nil
+	}))
+	mux.Handle("POST "+requestPath, change(func(ctx context.Context, body []byte) error {
+		request, err := inbox.Decode(body)
+		if err != nil {
+			return err
+		}
+		return d.Submit(ctx, request)
+	}))
+	mux.Handle("POST "+reloadPath, change(func(ctx context.Context, _ []byte) error { return d.Reload(ctx) }))
+	mux.Handle("POST "+holdPath, change(decoded(d.Hold)))
+	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
+
+	return &http.Server{
+		Handler:           mux,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		IdleTimeout:       5 * time.Second,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			uid, known := peerUID(conn)
+			return context.WithValue(ctx, privilegeKey{}, known && (uid == 0 || uid == os.Geteuid()))
+		},
+	}
+}
+
+func peerUID(conn net.Conn) (uid int, known bool) {
+	unix, ok := conn.(*net.UnixConn)
+	if !ok {
+		return 0, false
+	}
+	raw, err := unix.SyscallConn()
+	if err != nil {
+		return 0, false
+	}
+	err = raw.Control(func(fd uintptr) {
+		if cred, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+			uid, known = int(cred.Uid), true
+		}
+	})
+	return uid, known && err == nil
+}
+
+func privileged(r *http.Request) bool {
+	yes, _ := r.Context().Value(privilegeKey{}).(bool)
+	return yes
+}
+
+func change(apply func(ctx context.Context, body []byte) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !privileged(r) {
+			send(w, http.StatusForbidden, failure{"only root and the daemon's own user may change anything; try sudo"})
+			return
+		}
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+		if err == nil {
+			err = apply(r.Context(), body)
+		}
+		reply(w, struct{}{}, err)
+	}
+}
+
+func decoded[T any](apply func(context.Context, T) error) func(context.Context, []byte) error {
+	return func(ctx context.Context, body []byte) error {
+		var message T
+		if err := json.Unmarshal(body, &message); err != nil {
+			return fmt.Errorf("read the request: %w", err)
+		}
+		return apply(ctx, message)
+	}
+}
+
+func reply[T any](w http.ResponseWriter, result T, err error) {
+	if err != nil {
+		send(w, http.StatusUnprocessableEntity, failure{err.Error()})
+		return
+	}
+	send(w, http.StatusOK, result)
+}
+
+func send[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the caller has gone
+}

@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+)
+
+const (
+	// A batch of VMs that fail alike needs only a few witnesses.
+	maxConsoles    = 3
+	consoleBytes   = 4 << 10
+	consoleTimeout = 5 * time.Second
+)
+
+func (d *Daemon) delete(tasks []task) {
+	if len(tasks) == 0 {
+		return
+	}
+	var doomed, witnesses []gce.Doomed
+	owners := map[gce.Ref]task{}
+	for _, t := range tasks {
+		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
+		d.note(note{reason: t.action.Reason, message: "deleting VMs"}, t.node)
+		for _, vm := range t.action.VMs {
+			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
+			owners[vm.Ref] = t
+			if target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed}); t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles {
+				witnesses = append(witnesses, target)
+			} else {
+				doomed = append(doomed, target)
+			}
+		}
+	}
+	cluster, began := instance.Cluster(d.cfg), time.Now()
+	d.spawn(func(ctx context.Context) func() {
+		done := func(vm gce.Ref, err error) { d.post(ctx, func() { d.deleted(owners[vm], vm, began, err) }) }
+		var each sync.WaitGroup
+		for _, vm := range witnesses {
+			each.Go(func() {
+				d.keepConsole(ctx, owners[vm.Ref].node, vm.Ref)
+				d.opts.Cloud.Delete(ctx, cluster, []gce.Doomed{vm}, done)
+			})
+		}
+		d.opts.Cloud.Delete(ctx, cluster, doomed, done)
+		each.Wait()
+		return nil
+	})
+}
+
+// keepConsole saves the only evidence of why a VM did not register. It stays out
+// of the log, since a startup script can print secrets.
+func (d *Daemon) keepConsole(ctx context.Context, n *node, vm gce.Ref) {
+	bounded, cancel := context.WithTimeout(ctx, consoleTimeout)
+	defer cancel()
+	tail, err := d.opts.Cloud.ConsoleTail(bounded, vm, consoleBytes)
+	what := note{reason: reconcile.Unregistered, message: `kept the end of the serial console for "slurm-gcpd explain"`, console: tail}
+	if err != nil {
+		what.message, what.detail = "could not read the serial console", err.Error()
+	}
+	d.post(ctx, func() { d.note(what, n) })
+}
+
+func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
+	n, reason := t.node, t.action.Reason
+	asked := reason == reconcile.Suspend || reason == reconcile.ResumeFail
+	n.deleting--
+	n.CloudBusy = n.deleting > 0
+	d.touch(n)
+
+	switch class := gce.ClassOf(err); class {
+	case "":
+		d.note(note{reason: reason, message: "VMs deleted"}, n)
+		d.metrics.deletes.WithLabelValues(n.nodeset(), string(reason)).Inc()
+		n.VMs = slices.DeleteFunc(n.VMs, func(known reconcile.VM) bool { return known.Ref == vm })
+		if asked && len(n.Ours()) == 0 {
+			d.metrics.suspended(n.nodeset(), resultOK)
+			d.metrics.deleteDuration.WithLabelValues(n.nodeset()).Observe(time.Since(began).Seconds())
+			n.Swept = n.Suspending()
+		}
+		if n.Boot != nil && n.Boot.VM == vm {
+			n.Boot = nil
+			d.save(n)
+		}
+		n.Setbacks = 0
+		if n.Resuming() {
+			n.Request.Tries++
+		} else if reason == reconcile.FreshBoot {
+			d.askSlurm(n) // it still waits for a VM
+		}
+	case gce.Protected:
+		n.change(vm, func(vm *reconcile.VM) { vm.Protected = true })
+	default:
+		e := gce.AsError(err)
+		if n.Setbacks == 0 {
+			d.note(note{reason: reconcile.Reason(class), message: "delete failed, and will be tried again", detail: e.Error(), failure: true}, n)
+			if asked {
+				d.metrics.suspended(n.nodeset(), reconcile.Reason(class))
+			}
+		}
+		n.setBack(e)
+	}
+}

@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// looks are reads of Slurm for nodes that cannot go on without one. One runs at
+// a time, and serves all who asked before it began.
+type looks struct {
+	asked   map[string]*node
+	running bool
+	retryAt time.Time
+	// updatePause grows while Slurm refuses updates.
+	updatePause time.Duration
+}
+
+// slurmAnswer is one read of Slurm.
+type slurmAnswer struct {
+	table    slurm.NodeTable
+	jobs     map[string][]slurm.Job // by node
+	jobsRead bool
+}
+
+func (d *Daemon) askSlurm(n *node) { d.looks.asked[n.Name] = n }
+
+func (d *Daemon) startLook() {
+	if d.looks.running || len(d.looks.asked) == 0 || time.Now().Before(d.looks.retryAt) {
+		return
+	}
+	asked, epoch, withJobs := d.looks.asked, d.beginRead(), false
+	for _, n := range asked {
+		withJobs = withJobs || n.Failure != nil || n.Approved || n.Resuming() && len(n.Request.Jobs) == 0
+	}
+	d.looks.asked, d.looks.running = map[string]*node{}, true
+	d.spawn(func(ctx context.Context) func() {
+		answer, err := readSlurm(ctx, d.opts.Slurm, withJobs)
+		return func() {
+			d.looks.running = false
+			if !d.slurmAnswered(err) {
+				d.looks.retryAt = time.Now().Add(tick)
+				return
+			}
+			for name, n := range asked {
+				if d.nodes[name] == n {
+					d.observe(n, answer, epoch)
+				}
+			}
+		}
+	})
+}
+
+func readSlurm(ctx context.Context, client *slurm.Client, withJobs bool) (slurmAnswer, error) {
+	answer := slurmAnswer{jobsRead: withJobs, jobs: map[string][]slurm.Job{}}
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		answer.table, err = client.Nodes(ctx)
+		return err
+	})
+	if withJobs {
+		reads.Go(func() error {
+			jobs, err := client.Jobs(ctx)
+			for _, job := range jobs {
+				for _, name := range job.Nodes {
+					answer.jobs[name] = append(answer.jobs[name], job)
+				}
+			}
+			return err
+		})
+	}
+	err := reads.Wait()
+	return answer, err
+}
+
+func (d *Daemon) slurmAnswered(err error) bool {
+	if err != nil {
+		d.raise(problemSlurm, err.Error())
+		return false
+	}
+	d.resolve(problemSlurm)
+	return true
+}
+
+// observe gives a node Slurm's answer for this turn, unless the node has changed
+// since the read began.
+func (d *Daemon) observe(n *node, answer slurmAnswer, epoch uint64) {
+	state, known := answer.table.Nodes[n.Name]
+	if !known && len(answer.table.Unreadable) > 0 {
+		return // it may be the one whose line was unreadable
+	}
+	d.review(n)
+	if !n.current(epoch) || n.SlurmBusy {
+		return
+	}
+	n.lastSeen = slurmState{known, state.Base, state.Flags, state.Reason}
+	if d.syncs.settings != nil {
+		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(state.Partitions)
+	}
+	view := &reconcile.View{Node: state, Known: known, JobsRead: answer.jobsRead, Jobs: answer.jobs[n.Name]}
+	if n.Observe(view, time.Now()) {
+		d.save(n)
+	}
+	if n.Resuming() && len(n.Request.Jobs) == 0 && n.Request.Tries == 0 {
+		for _, job := range view.Jobs {
+			n.Request.Jobs = append(n.Request.Jobs, job.ID)
+			d.save(n)
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package daemon
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+const (
+	firstRetry   = 500 * time.Millisecond
+	longestRetry = 20 * time.Second
+)
+
+// node is the planner's node with the loop's own notes.
+type node struct {
+	reconcile.Node
+
+	heard    time.Time // when its latest hook started
+	touched  uint64    // the epoch of its last change
+	ready    bool      // only its job's other nodes keep it from being created
+	deleting int       // VMs whose delete is running
+	keep     bool      // a hold was ordered that no read has shown yet
+
+	lastSeen slurmState
+	report   reconcile.Action // what the last sync found that needs a person
+}
+
+type slurmState struct {
+	known  bool
+	base   slurm.Base
+	flags  slurm.Flags
+	reason string
+}
+
+func (s slurmState) view() *reconcile.View {
+	return &reconcile.View{Known: s.known, Node: slurm.Node{Base: s.base, Flags: s.flags, Reason: s.reason}}
+}
+
+// node returns the named node, which need not be in the config.
+func (d *Daemon) node(name string) *node {
+	n := d.nodes[name]
+	if n == nil {
+		n = &node{Node: reconcile.Node{Name: name}}
+		d.nodes[name] = n
+	}
+	return n
+}
+
+// bindConfig ties the nodes to the current config.
+func (d *Daemon) bindConfig() {
+	for _, n := range d.nodes {
+		n.Set, n.Static = nil, false
+	}
+	for _, set := range d.cfg.Nodesets {
+		for i, name := range set.Nodes {
+			n := d.node(name)
+			n.Set, n.Static = set, i < set.MinNodes
+		}
+	}
+}
+
+// review has the planner look at a node in this turn.
+func (d *Daemon) review(n *node) { d.toReview[n.Name] = n }
+
+// touch notes a change that reads in progress know nothing of.
+func (d *Daemon) touch(n *node) {
+	n.touched, n.Slurm = d.epoch, nil
+	d.review(n)
+}
+
+// beginRead returns the epoch of a read that is about to start.
+func (d *Daemon) beginRead() uint64 {
+	d.epoch++
+	return d.epoch
+}
+
+// current reports whether a read that began at an epoch still speaks for the node.
+func (n *node) current(epoch uint64) bool { return n.touched < epoch }
+
+func (n *node) nodeset() string {
+	switch {
+	case n.Set != nil:
+		return n.Set.Name
+	case n.Boot != nil:
+		return n.Boot.Nodeset
+	}
+	return ""
+}
+
+// jobs returns the jobs that wait for the node.
+func (n *node) jobs() []slurm.JobID {
+	switch {
+	case n.Resuming():
+		return n.Request.Jobs
+	case n.Boot != nil && !n.Boot.Registered:
+		return n.Boot.Jobs
+	}
+	return nil
+}
+
+// remember adds a VM that was read, or updates it.
+func (n *node) remember(read instance.VM) {
+	if read.Held {
+		n.keep = false
+	}
+	read.Held = read.Held || n.keep && read.Ours
+	i := slices.IndexFunc(n.VMs, func(vm reconcile.VM) bool { return vm.Ref == read.Ref })
+	if i < 0 {
+		n.VMs = append(n.VMs, reconcile.VM{VM: read})
+		return
+	}
+	read.Listed = read.Listed || n.VMs[i].Listed
+	n.VMs[i] = reconcile.VM{VM: read, Spent: n.VMs[i].Spent}
+}
+
+func (n *node) change(ref gce.Ref, edit func(*reconcile.VM)) {
+	for i := range n.VMs {
+		if n.VMs[i].Ref == ref {
+			edit(&n.VMs[i])
+		}
+	}
+}
+
+// setBack delays the node's next cloud call.
+func (n *node) setBack(e *gce.Error) {
+	n.LastError = e
+	n.NotBefore = time.Now().Add(min(firstRetry<<min(n.Setbacks, 8), longestRetry))
+	n.Setbacks++
+}
+
+// blank reports whether there is nothing to know about a node.
+func (n *node) blank() bool {
+	return n.Set == nil && n.Node.Node == store.Node{} && len(n.VMs) == 0 && !n.Pending() && !n.CloudBusy && !n.SlurmBusy
+}
+
+func (n *node) state() control.State {
+	seen := n.lastSeen.view()
+	switch {
+	case n.Resuming() && n.Failure == nil:
+		return control.Creating
+	case n.deleting > 0, n.Suspending() && len(n.Ours()) > 0:
+		return control.Deleting
+	case n.Failure != nil, seen.Base == slurm.Down, seen.Has(slurm.Drain | slurm.Fail):
+		return control.Down
+	case n.Boot != nil && !n.Boot.Registered:
+		return control.Booting
+	case n.Boot != nil, seen.Up():
+		return control.Up
+	}
+	return control.Off
+}
+
+func names(nodes []*node) []string {
+	list := make([]string, len(nodes))
+	for i, n := range nodes {
+		list[i] = n.Name
+	}
+	return list
+}
+
+// inOrder makes the daemon's behaviour independent of map order.
+func inOrder(nodes map[string]*node) []*node {
+	list := make([]*node, 0, len(nodes))
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		list = append(list, nodes[name])
+	}
+	return list
+}
+
+// groupBy splits items by key, keeping their order.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		i, seen := index[k]
+		if !seen {
+			i, index[k] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}
+
+func union(a, b []slurm.JobID) []slurm.JobID {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
+}

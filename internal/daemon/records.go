@@ -1,0 +1,157 @@
+package daemon
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// The hook of a node that a sync has just found POWERING_UP may be on its way.
+const hookHeadStart = time.Second
+
+// keepRecords carries out the verbs that change only our records, and reports
+// whether verb is one.
+func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) bool {
+	switch verb {
+	case reconcile.Fail:
+		d.fail(n, a.Reason, a.Detail)
+	case reconcile.Settle:
+		d.settle(n)
+	case reconcile.Spare:
+		n.Failure = nil
+	case reconcile.Expect:
+		d.expect(n)
+	case reconcile.Adopt:
+		d.note(note{reason: a.Reason, message: "found the VM already created", detail: a.VMs[0].Zone}, n)
+		d.served(n, a.VMs[0])
+	case reconcile.Register:
+		d.registered(n, a.VMs[0])
+	case reconcile.Finish:
+		d.finish(n, a)
+	case reconcile.Forget:
+		n.Boot = nil
+		d.save(n)
+	case reconcile.Restored:
+		if n.Admin != nil {
+			n.Admin.Restore = false
+			d.save(n)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// fail reaches a verdict on a node. A resume stays on record until Slurm has
+// heard it, so a crash in between tries again and loses nothing.
+func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
+	booting := n.Boot != nil && !n.Boot.Registered && (n.Slurm == nil || !n.Slurm.Up() || reason == reconcile.InvalidReg)
+	n.Failure = &reconcile.Failure{Reason: reason, Detail: detail, Jobs: n.jobs(), Unborn: n.Resuming() || booting}
+	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
+	switch {
+	case n.Resuming():
+		d.metrics.resumed(n.nodeset(), reason)
+		d.unlink(n)
+	case reason == reconcile.InvalidReg, booting && (reason == reconcile.Unregistered || reason == reconcile.Stopped):
+		d.strike(n)
+	}
+}
+
+// settle drops a verdict that Slurm has heard, or no longer needs to.
+func (d *Daemon) settle(n *node) {
+	f := n.Failure
+	n.Failure = nil
+	if f == nil || f.TellOnly {
+		return
+	}
+	if f.Reason == reconcile.Rollback && n.Resuming() {
+		d.metrics.resumed(n.nodeset(), f.Reason)
+	}
+	d.endRequest(n)
+	n.Boot, d.rests.outdated = nil, true
+	if f.Reason == reconcile.Rollback && n.Slurm != nil && n.Slurm.Off() {
+		// Slurm has the node off already, so no suspend hook will come for its VM.
+		n.Request, n.Checked = &store.Request{Kind: inbox.Suspend, At: time.Now(), Missed: true}, time.Now()
+	}
+}
+
+// rollBack gives up the other new VMs of jobs that have lost a node before they
+// could start. Slurm would leave them idle, at the user's cost, until SuspendTime.
+func (d *Daemon) rollBack(lost []slurm.JobID) {
+	isLost := func(job slurm.JobID) bool {
+		_, found := slices.BinarySearch(lost, job)
+		return found
+	}
+	for _, n := range d.nodes {
+		var jobs *[]slurm.JobID
+		switch {
+		case n.Resuming():
+			jobs = &n.Request.Jobs
+		case n.Request == nil && n.Boot != nil:
+			jobs = &n.Boot.Jobs
+		}
+		if jobs == nil || n.Failure != nil || !slices.ContainsFunc(*jobs, isLost) {
+			continue
+		}
+		told := slices.DeleteFunc(slices.Clone(*jobs), func(job slurm.JobID) bool { return !isLost(job) })
+		*jobs = slices.DeleteFunc(slices.Clone(*jobs), isLost)
+		n.Failure = &reconcile.Failure{Reason: reconcile.Rollback, Detail: "another node of the job could not be started", Jobs: n.jobs(), Told: told}
+		d.save(n)
+		d.touch(n)
+	}
+}
+
+// expect stands in for a resume hook that never came.
+func (d *Daemon) expect(n *node) {
+	if !n.Resuming() {
+		n.Request = &store.Request{Kind: inbox.Resume}
+		n.Unsure, n.NotBefore = true, time.Now().Add(hookHeadStart)
+	}
+	n.Request.At, n.Request.Missed = time.Now(), true
+	n.Checked, n.Slurm = time.Time{}, nil
+	d.save(n)
+	d.note(note{reason: reconcile.MissedResume, message: "Slurm waits for a node that no hook has asked for"}, n)
+}
+
+// served ends a resume with a VM.
+func (d *Daemon) served(n *node, vm reconcile.VM) {
+	d.metrics.resumed(n.nodeset(), resultOK)
+	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Since: time.Now(), Jobs: n.Request.Jobs}
+	d.endRequest(n)
+}
+
+func (d *Daemon) registered(n *node, vm reconcile.VM) {
+	if n.Boot != nil && n.Boot.VM == vm.Ref {
+		d.note(note{reason: reconcile.Registered, message: "slurmd has registered"}, n)
+		d.metrics.phase(n.nodeset(), phaseBoot, time.Since(n.Boot.Since))
+		d.setHealth(n.nodeset(), reconcile.AfterRegistration(d.health[n.nodeset()]))
+	} else {
+		d.note(note{reason: reconcile.Adopted, message: "took over a running VM"}, n)
+		n.Boot = &store.Boot{VM: vm.Ref, Nodeset: cmp.Or(n.nodeset(), vm.Nodeset), Spot: vm.Spot, Since: vm.Created}
+	}
+	n.Boot.Registered = true
+	d.save(n)
+}
+
+// finish ends a request that needs no more work.
+func (d *Daemon) finish(n *node, a reconcile.Action) {
+	switch _, obstacle := n.Obstacle(); {
+	case n.Request == nil:
+		return
+	case a.Reason == reconcile.Withdrawn:
+		d.note(note{reason: a.Reason, message: "dropped a request", detail: a.Detail}, n)
+		if n.Resuming() {
+			d.metrics.resumed(n.nodeset(), a.Reason)
+		} else if !n.Swept {
+			d.metrics.suspended(n.nodeset(), a.Reason)
+		}
+	case obstacle == reconcile.Held, obstacle == reconcile.Protected:
+		d.metrics.suspended(n.nodeset(), obstacle)
+	}
+	d.endRequest(n)
+}

@@ -1,0 +1,120 @@
+package daemon
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+)
+
+// A node's record-keeping settles within a few steps; this only bounds a bug.
+const maxSteps = 8
+
+// task is an action with its node.
+type task struct {
+	*node
+	action reconcile.Action
+}
+
+func nodesOf(tasks []task) []*node {
+	nodes := make([]*node, len(tasks))
+	for i, t := range tasks {
+		nodes[i] = t.node
+	}
+	return nodes
+}
+
+// agenda is the work that one turn has decided on.
+type agenda map[reconcile.Verb][]task
+
+func (d *Daemon) world() *reconcile.World {
+	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: make(map[string]reconcile.Nodeset, len(d.cfg.Nodesets))}
+	for _, set := range d.cfg.Nodesets {
+		known := d.catalog.describe(set)
+		known.Resting = reconcile.Resting(d.health[set.Name], w.Now)
+		w.Nodesets[set.Name] = known
+	}
+	return w
+}
+
+// turn decides on the nodes that have news, records, and acts.
+func (d *Daemon) turn() {
+	if d.term == nil {
+		return
+	}
+	if len(d.toReview) > 0 {
+		d.decideAndAct()
+	}
+	d.startLook()
+	d.steerRests()
+	d.commit()
+}
+
+func (d *Daemon) decideAndAct() {
+	w, work := d.world(), agenda{}
+	isSync := d.syncs.fresh
+	d.syncs.fresh = false
+	nodes := inOrder(d.toReview)
+	var repairs []reconcile.Repair
+	for _, n := range nodes {
+		action := d.decide(w, n)
+		if n.Slurm != nil && (isSync || n.Approved) {
+			d.noteFinding(w, n, action)
+		}
+		n.ready = action.Verb == reconcile.Create
+		switch {
+		case action.Verb == reconcile.Verify && action.Repair:
+			repairs = append(repairs, reconcile.Repair{Node: &n.Node, Action: action})
+		case action.Verb != reconcile.Nothing:
+			work[action.Verb] = append(work[action.Verb], task{n, action})
+		}
+		if n.Slurm != nil {
+			n.Approved = false
+		}
+	}
+	if isSync {
+		work[reconcile.Verify] = append(work[reconcile.Verify], d.approve(w, repairs)...)
+		work[reconcile.Update] = append(work[reconcile.Update], d.trials(w)...)
+	}
+
+	for _, t := range work[reconcile.AskSlurm] {
+		// A node that waits for Slurm to move asks again at the next tick.
+		if v := t.Slurm; v == nil || t.Failure != nil && !v.JobsRead {
+			d.askSlurm(t.node)
+		}
+	}
+	if len(work[reconcile.ReadSpec]) > 0 {
+		d.readCatalog()
+	}
+	d.verify(work[reconcile.Verify])
+	d.delete(work[reconcile.Delete])
+	d.tell(work[reconcile.Tell])
+	d.update(work[reconcile.Update])
+
+	for _, n := range nodes {
+		n.Slurm = nil
+		if n.Pending() {
+			d.pending[n.Name] = n
+		} else {
+			delete(d.pending, n.Name)
+		}
+		if n.blank() {
+			delete(d.nodes, n.Name)
+		}
+	}
+	clear(d.toReview)
+	if len(work[reconcile.Create]) > 0 {
+		d.createReady(w)
+	}
+}
+
+// decide returns the node's next action on the outside, having done the
+// record-keeping that comes before it.
+func (d *Daemon) decide(w *reconcile.World, n *node) reconcile.Action {
+	for range maxSteps {
+		action := reconcile.Decide(w, &n.Node)
+		if !d.keepRecords(n, action.Verb, action) {
+			return action
+		}
+	}
+	return reconcile.Action{}
+}

@@ -1,0 +1,55 @@
+package reconcile
+
+import "github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+
+// Verb is a kind of action.
+type Verb int
+
+// The verbs.
+const (
+	Nothing Verb = iota
+	Report       // only a person can help
+	Suspect      // a rule matches, and must go on matching for a while
+
+	// These gather evidence.
+	AskSlurm
+	Verify   // read the node's VMs directly
+	ReadSpec // read the nodeset's template
+
+	// These change only our records.
+	Fail     // reach a verdict
+	Settle   // drop a verdict that is delivered or moot
+	Spare    // drop a rollback
+	Expect   // infer a resume
+	Adopt    // let VMs[0] serve the resume
+	Register // note that VMs[0] is up in Slurm
+	Finish   // end the request
+	Forget   // drop the record of a VM that is gone
+	Restored // note that the administrator's state stands
+
+	// These change the world.
+	Create
+	Delete
+	Tell   // give Jobs the verdict
+	Update // send Steps to Slurm
+)
+
+// Action is what to do next about one node.
+type Action struct {
+	Verb   Verb
+	Reason Reason
+	Detail string
+
+	VMs   []VM
+	Jobs  []slurm.JobID
+	Steps []slurm.Transition
+	Text  string // the Reason to give Slurm with DOWN or DRAIN
+	// Then is the record-keeping that follows a successful Update.
+	Then Verb
+
+	// Repair is set when Slurm did not ask for this. It needs a sync's approval.
+	Repair bool
+	// Alarming repairs count towards halting the sync: many at once suggest
+	// that our picture is wrong, not the cluster.
+	Alarming bool
+}

@@ -1,0 +1,120 @@
+package reconcile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+const resumeTimeoutReason = "ResumeTimeout reached"
+
+// Observe takes in Slurm's answer, and reports whether the stored part of the
+// node has changed.
+func (n *Node) Observe(v *View, now time.Time) (changed bool) {
+	n.Slurm = v
+	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
+		n.Checked = now
+	}
+	if v.Off() || v.Up() {
+		for i := range n.VMs {
+			n.VMs[i].Spent = n.VMs[i].Spent || n.VMs[i].Status == gce.Running
+		}
+	}
+	if !v.Known {
+		return false
+	}
+	before := n.Admin
+	n.Admin = n.adminState(v)
+	if n.Admin == nil || before == nil {
+		return n.Admin != before
+	}
+	return *n.Admin != *before
+}
+
+// adminState returns the DOWN, DRAIN or FAIL that is somebody else's.
+func (n *Node) adminState(v *View) *store.Admin {
+	before := n.Admin
+	restoring := before != nil && before.Restore
+	n.AdminLifted = false
+	state := stateOf(v)
+	switch {
+	case state == "":
+		// A reason outlives its state, and Slurm appends its own to it.
+		n.StaleReason = v.Reason
+		if restoring {
+			return before
+		}
+		return nil
+	case v.Has(slurm.RebootRequested | slurm.RebootIssued):
+		return before // "scontrol reboot" drains and downs the node itself
+	case strings.HasPrefix(v.Reason, reasonPrefix):
+		if restoring {
+			return before
+		}
+		return nil
+	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason):
+		// Slurm has overwritten it, and we would return the node to the pool.
+		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
+	case v.Has(slurm.InvalidReg):
+		return before
+	case v.Reason == "" && before != nil:
+		return before // 22.05 clears the reason when it powers a node up
+	case state == slurm.SetDown && n.setBySlurm(v.Reason):
+		if restoring {
+			return before
+		}
+		return nil
+	case before != nil && before.Reason == v.Reason && (restoring || before.OverDown):
+		n.AdminLifted = !restoring && state == slurm.SetDown
+		return before
+	case !restoring && state != slurm.SetDown && v.Has(slurm.PowerDownRequested):
+		return nil // they asked for the power-down that will drop it
+	}
+	return &store.Admin{State: state, Reason: cmp.Or(v.Reason, "set by an administrator"), Restore: restoring}
+}
+
+func stateOf(v *View) slurm.Transition {
+	switch {
+	case v.Has(slurm.Drain):
+		return slurm.SetDrain
+	case v.Has(slurm.Fail):
+		return slurm.SetFail
+	case v.Base == slurm.Down:
+		return slurm.SetDown
+	}
+	return ""
+}
+
+// setBySlurm recognises a DOWN that only says that the VM has failed.
+func (n *Node) setBySlurm(reason string) bool {
+	if n.StaleReason != "" {
+		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
+	}
+	if strings.HasSuffix(reason, "reboot timed out") {
+		return true
+	}
+	known := []string{resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted"}
+	for part := range strings.SplitSeq(reason, " : ") {
+		if !slices.ContainsFunc(known, func(k string) bool { return strings.HasPrefix(part, k) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// adminHolds reports whether somebody else keeps the node out of use.
+func (n *Node) adminHolds() bool { return n.Admin != nil && !n.AdminLifted }
+
+// sidelined reports whether the node is DOWN or drained, and we may undo that.
+func (n *Node) sidelined() bool {
+	return stateOf(n.Slurm) != "" && !n.adminHolds() && !n.Slurm.Has(slurm.RebootRequested|slurm.RebootIssued|slurm.PowerDownRequested)
+}
+
+func (n *Node) downByUs() bool {
+	return n.Slurm.Base == slurm.Down && strings.HasPrefix(n.Slurm.Reason, reasonPrefix)
+}

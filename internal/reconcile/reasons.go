@@ -1,0 +1,56 @@
+package reconcile
+
+import (
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Reason names why something is done. A gce.Class is one too.
+type Reason = store.Reason
+
+// The reasons, which docs/reliability.md explains.
+const (
+	Resume     Reason = "resume"
+	Suspend    Reason = "suspend"
+	ResumeFail Reason = "resume_fail"
+
+	AdminState   Reason = "admin_state"
+	Withdrawn    Reason = "withdrawn"
+	Timeout      Reason = "timeout"
+	UnknownNode  Reason = "unknown_node"
+	NameTaken    Reason = "name_taken"
+	Held         Reason = "held"
+	Protected    Reason = "protected"
+	Adopted      Reason = "adopted"
+	FreshBoot    Reason = "fresh_boot"
+	Rollback     Reason = "rollback"
+	Unregistered Reason = "unregistered"
+
+	Unlisted          Reason = "unlisted"
+	Unclaimed         Reason = "unclaimed"
+	NotInSlurm        Reason = "not_in_slurm"
+	NotInConfig       Reason = "not_in_config"
+	NodeRemoved       Reason = "node_removed"
+	Duplicate         Reason = "duplicate"
+	Orphan            Reason = "orphan"
+	ReturnToPool      Reason = "return_to_pool"
+	MinNodes          Reason = "min_nodes"
+	UnfinishedFailure Reason = "unfinished_failure"
+	MissedResume      Reason = "missed_resume"
+	Preempted         Reason = "preempted"
+	Vanished          Reason = "vanished"
+	Stopped           Reason = "stopped"
+	HostError         Reason = "host_error"
+	InvalidReg        Reason = "invalid_registration"
+	SlurmdDead        Reason = "slurmd_dead"
+	Registered        Reason = "registered"
+	Trial             Reason = "trial"
+)
+
+// reasonPrefix marks a DOWN or DRAIN as ours.
+const reasonPrefix = "slurm-gcpd: "
+
+// SlurmReason is the text that we leave in Slurm.
+func SlurmReason(reason Reason, detail string) string {
+	return slurm.CleanText(reasonPrefix + string(reason) + ": " + detail)
+}

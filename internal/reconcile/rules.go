@@ -1,0 +1,130 @@
+package reconcile
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+)
+
+// A rule returns its action and whether it matches.
+type rule func(w *World, n *Node) (Action, bool)
+
+func pass() (Action, bool)       { return Action{}, false }
+func wait() (Action, bool)       { return Action{}, true }
+func do(a Action) (Action, bool) { return a, true }
+
+func askSlurm() (Action, bool) { return do(Action{Verb: AskSlurm}) }
+
+func first(w *World, n *Node, rules ...rule) (Action, bool) {
+	for _, r := range rules {
+		if action, matches := r(w, n); matches {
+			return action, true
+		}
+	}
+	return pass()
+}
+
+// Decide returns the next action for a node.
+func Decide(w *World, n *Node) Action {
+	action, _ := first(w, n,
+		slurmBusy,
+		deliverFailure,
+		restoreAdminState,
+		serveResume,
+		serveSuspend,
+		keepInSync,
+	)
+	return action
+}
+
+func serveResume(w *World, n *Node) (Action, bool) {
+	if !n.Resuming() {
+		return pass()
+	}
+	return first(w, n,
+		resumeDeadline,
+		cloudBusy,
+		resumeWithdrawn,
+		unknownNode,
+		nodesetUnread,
+		searchFirst,
+		adoptNewVM,
+		nameBlocked,
+		freshBoot,
+		create,
+	)
+}
+
+func serveSuspend(w *World, n *Node) (Action, bool) {
+	if !n.Suspending() {
+		return pass()
+	}
+	return first(w, n,
+		cloudBusy,
+		suspendWithdrawn,
+		deleteVMs,
+		searchBeforeRelease,
+		release,
+	)
+}
+
+func keepInSync(w *World, n *Node) (Action, bool) {
+	return first(w, n,
+		notOurs,
+		cloudBusy,
+		needsSlurm,
+		unlisted,
+		unknownToSlurm,
+		orphan,
+		forget,
+		returnToPool,
+		minNodes,
+		duplicate,
+		unfinishedFailure,
+		missedResume,
+		lostVM,
+		turnedAway,
+		invalidRegistration,
+		slurmdDead,
+		registered,
+		needsAPerson,
+	)
+}
+
+func slurmBusy(_ *World, n *Node) (Action, bool) { return Action{}, n.SlurmBusy }
+
+// cloudBusy orders a node's work: a resume during a delete waits for the
+// delete, and a suspend during a create for the create.
+func cloudBusy(w *World, n *Node) (Action, bool) {
+	return Action{}, n.CloudBusy || w.Now.Before(n.NotBefore)
+}
+
+// ReasonFor names a hook's request.
+func ReasonFor(kind inbox.Kind) Reason {
+	switch kind {
+	case inbox.Resume:
+		return Resume
+	case inbox.ResumeFail:
+		return ResumeFail
+	}
+	return Suspend
+}
+
+// patiently holds an action back until its rule has matched for a while.
+func patiently(w *World, n *Node, patience time.Duration, a Action) (Action, bool) {
+	if patience > 0 && (n.Suspicion.Reason != a.Reason || w.Now.Sub(n.Suspicion.Since) < patience) {
+		return do(Action{Verb: Suspect, Reason: a.Reason, Detail: a.Detail})
+	}
+	return do(a)
+}
+
+// repair holds back a destructive action that Slurm did not ask for, until the
+// sync's guards have approved it, the VMs have been read directly, and a later
+// read of Slurm still calls for it.
+func repair(w *World, n *Node, a Action) Action {
+	a.Repair = true
+	if !n.Approved || !n.confirmed(w.Now) {
+		a.Verb = Verify
+	}
+	return a
+}

@@ -1,0 +1,219 @@
+package reconcile
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// hookPatience is how long a hook may trail the state that caused it.
+const hookPatience = 2 * time.Second
+
+// notOurs leaves alone the site's own nodes, dynamic ones included.
+func notOurs(_ *World, n *Node) (Action, bool) {
+	return Action{}, n.Set == nil && n.Boot == nil && len(n.Ours()) == 0
+}
+
+func needsSlurm(_ *World, n *Node) (Action, bool) {
+	switch {
+	case n.Slurm != nil:
+		return pass()
+	case n.Approved:
+		return askSlurm()
+	}
+	return wait()
+}
+
+func unlisted(_ *World, n *Node) (Action, bool) {
+	vms := n.vms(func(vm VM) bool { return vm.Unlisted })
+	// Lists lag behind new VMs, and Spot VMs do go in crowds.
+	alarming := slices.ContainsFunc(vms, func(vm VM) bool { return vm.Ours && vm.Listed && !vm.Spot })
+	return Action{Verb: Verify, Reason: Unlisted, Repair: true, Alarming: alarming}, len(vms) > 0
+}
+
+func deleteUnasked(w *World, n *Node, reason Reason, vms []VM) Action {
+	return repair(w, n, Action{Verb: Delete, Reason: reason, VMs: vms, Alarming: true})
+}
+
+func failUnasked(w *World, n *Node, reason Reason, detail string) (Action, bool) {
+	return do(repair(w, n, Action{Verb: Fail, Reason: reason, Detail: detail, Alarming: reason != Preempted}))
+}
+
+func unknownToSlurm(w *World, n *Node) (Action, bool) {
+	deletable := n.vms(func(vm VM) bool { return vm.Deletable() })
+	switch {
+	case n.Slurm.Known:
+		return pass()
+	case n.Set != nil:
+		// Slurm 22.05 hides nodes, and a slurm.conf can lag behind the config.
+		return do(Action{Verb: Report, Reason: NotInSlurm})
+	case n.Boot == nil:
+		return do(Action{Verb: Report, Reason: Unclaimed}) // it may be a namesake cluster's
+	case len(deletable) > 0:
+		return patiently(w, n, w.Config.Daemon.OrphanGrace, deleteUnasked(w, n, NodeRemoved, deletable))
+	}
+	return first(w, n, forget, needsAPerson)
+}
+
+func orphan(w *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	vms := n.vms(func(vm VM) bool { return vm.Deletable() })
+	if !v.Off() && v.Base != slurm.Future || len(vms) == 0 {
+		return pass()
+	}
+	if v.Busy() || v.Has(slurm.PowerUpRequested) {
+		return wait() // a resume is on its way
+	}
+	return patiently(w, n, w.Config.Daemon.OrphanGrace, deleteUnasked(w, n, Orphan, vms))
+}
+
+func forget(_ *World, n *Node) (Action, bool) {
+	return Action{Verb: Forget}, n.Boot != nil && !n.Slurm.active() && len(n.Ours()) == 0
+}
+
+// returnToPool does what a lost hook or a restart has kept release from doing.
+func returnToPool(w *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	if n.Set == nil || !v.Off() || len(n.VMs) > 0 || n.adminHolds() || !n.sidelined() && !v.Has(slurm.PoweringDown) {
+		return pass()
+	}
+	return patiently(w, n, hookPatience, Action{Verb: Update, Reason: ReturnToPool, Steps: []slurm.Transition{slurm.SetResume}})
+}
+
+// Available reports whether the node is off and could be powered up.
+func (n *Node) Available() bool {
+	v := n.Slurm
+	return v != nil && n.Set != nil && !n.Pending() && !n.CloudBusy && !n.SlurmBusy && len(n.VMs) == 0 &&
+		v.Base == slurm.Idle && v.Has(slurm.PoweredDown) &&
+		!v.Has(slurm.PoweringUp|slurm.PoweringDown|slurm.PowerUpRequested|slurm.PowerDownRequested|slurm.Drain|slurm.Fail)
+}
+
+// minNodes powers up what SuspendExcNodes only keeps from being powered down.
+func minNodes(w *World, n *Node) (Action, bool) {
+	if !n.Static || !n.Available() || w.Nodesets[n.Set.Name].Resting {
+		return pass()
+	}
+	return do(Action{Verb: Update, Reason: MinNodes, Steps: []slurm.Transition{slurm.SetPowerUp}})
+}
+
+// duplicate keeps the VM that has registered, which Slurm knows by its address.
+func duplicate(w *World, n *Node) (Action, bool) {
+	ours, v := n.Ours(), n.Slurm
+	if len(ours) < 2 || !v.active() {
+		return pass()
+	}
+	keep, _ := n.Primary()
+	alive := n.vms(VM.alive)
+	switch i := slices.IndexFunc(alive, func(vm VM) bool { return v.Up() && vm.IP != "" && vm.IP == v.Addr }); {
+	case i >= 0:
+		keep = alive[i]
+	case len(alive) == 1:
+		keep = alive[0]
+	case v.Booting() && len(alive) > 1:
+		return do(Action{Verb: Report, Reason: Duplicate}) // either may be registering right now
+	case v.Busy() && len(alive) > 1 && !(n.serves(keep) && n.Boot.Registered):
+		return do(Action{Verb: Report, Reason: Duplicate}) // either may be running the job
+	}
+	extra := n.vms(func(vm VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
+	if len(extra) == 0 {
+		return pass()
+	}
+	return do(deleteUnasked(w, n, Duplicate, extra))
+}
+
+// unfinishedFailure completes a failure that was cut off after its DOWN.
+func unfinishedFailure(_ *World, n *Node) (Action, bool) {
+	_, obstacle := n.Obstacle()
+	v := n.Slurm
+	matches := v.active() && n.downByUs() && !v.Has(slurm.PowerDownRequested) && (obstacle == "" || v.Booting())
+	return Action{Verb: Update, Reason: UnfinishedFailure, Steps: []slurm.Transition{slurm.SetPowerDownForce}}, matches
+}
+
+func missedResume(_ *World, n *Node) (Action, bool) {
+	if n.Set == nil || !n.Slurm.Booting() || n.Slurm.leaving() {
+		return pass()
+	}
+	// A record can be out of date: another controller's daemon may have been in charge.
+	superseded := n.Boot != nil && (n.Boot.Registered || !n.has(n.serves) && n.has(VM.alive))
+	return Action{Verb: Expect, Reason: MissedResume}, n.Boot == nil || superseded
+}
+
+// lostVM fails a node at once; Slurm would take SlurmdTimeout to notice.
+func lostVM(w *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	if !v.active() || v.leaving() || n.adminHolds() && !v.Busy() || n.has(VM.alive) {
+		return pass()
+	}
+	vm, exists := n.Primary()
+	switch {
+	case exists && vm.Held && !v.Busy():
+		return pass()
+	case exists && vm.Status == gce.Repairing:
+		return failUnasked(w, n, HostError, "Compute Engine is repairing the VM after a host error")
+	case exists && vm.Spot, !exists && len(n.VMs) == 0 && n.Boot != nil && n.Boot.Spot:
+		return failUnasked(w, n, Preempted, "Compute Engine took back the Spot VM")
+	case exists:
+		return failUnasked(w, n, Stopped, fmt.Sprintf("the VM is %s", vm.Status))
+	case len(n.VMs) == 0 && (n.Boot != nil || v.Has(slurm.NotResponding)):
+		// With no record of a VM, a node that answers Slurm runs somewhere
+		// that we are not looking.
+		return failUnasked(w, n, Vanished, "the VM no longer exists")
+	}
+	return pass()
+}
+
+// turnedAway replaces a VM whose slurmd has reported a boot that Slurm finds too
+// early, as after a repeated resume. It would sit there until ResumeTimeout.
+func turnedAway(w *World, n *Node) (Action, bool) {
+	vm, exists := n.Primary()
+	v := n.Slurm
+	if !exists || n.Set == nil || !v.Booting() || v.leaving() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created) {
+		return pass()
+	}
+	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: FreshBoot, VMs: []VM{vm}}))
+}
+
+func (n *Node) recyclable() bool {
+	vm, exists := n.Primary()
+	return n.Slurm.Up() && n.sidelined() && !n.Slurm.Busy() && (exists && vm.Deletable() || len(n.VMs) == 0)
+}
+
+func invalidRegistration(w *World, n *Node) (Action, bool) {
+	if !n.Slurm.Has(slurm.InvalidReg) || !n.recyclable() {
+		return pass()
+	}
+	return failUnasked(w, n, InvalidReg, n.Slurm.Reason)
+}
+
+// slurmdDead recycles a node that Slurm has set DOWN. Slurm would keep its VM
+// until SuspendTime, and for ever if it is one of min_nodes.
+func slurmdDead(w *World, n *Node) (Action, bool) {
+	if n.Slurm.Base != slurm.Down || !n.recyclable() {
+		return pass()
+	}
+	return failUnasked(w, n, SlurmdDead, n.Slurm.Reason)
+}
+
+func registered(_ *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	alive := n.vms(VM.alive)
+	// Our own failure clears POWERING_UP too, so the node must look well.
+	if !v.Up() || v.Base == slurm.Down || v.Has(slurm.PowerDownRequested|slurm.NotResponding|slurm.InvalidReg) || len(alive) != 1 {
+		return pass()
+	}
+	return Action{Verb: Register, Reason: Registered, VMs: alive}, !n.serves(alive[0]) || !n.Boot.Registered
+}
+
+func needsAPerson(_ *World, n *Node) (Action, bool) {
+	vm, reason := n.Obstacle()
+	switch {
+	case reason == Held, reason != "" && (!n.Slurm.Up() || len(n.VMs) > 1):
+		return do(Action{Verb: Report, Reason: reason, Detail: obstacleDetail(vm, reason)})
+	case n.Set == nil && len(n.VMs) > 0:
+		return do(Action{Verb: Report, Reason: NotInConfig})
+	}
+	return wait()
+}

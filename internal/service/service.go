@@ -1,0 +1,117 @@
+// Package service connects a daemon to its surroundings: the state directory,
+// the control socket, the HTTP port and systemd.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/daemon"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
+)
+
+// Options say what to serve.
+type Options struct {
+	Config *config.Config
+	Slurm  *slurm.Client
+	Log    *zap.Logger
+	// Reloads asks for the config to be read again, as SIGHUP does.
+	Reloads <-chan os.Signal
+	// Ready, if set, is called with the HTTP port's address once requests are served.
+	Ready func(listen net.Addr)
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, opts Options) (err error) {
+	cfg := opts.Config
+	// The lock comes first, so that a second daemon disturbs nothing.
+	state, err := store.Open(cfg.Daemon.StateDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, state.Close()) }()
+
+	registry := prometheus.NewRegistry()
+	metrics := daemon.NewMetrics(registry)
+	cloud, err := gce.New(ctx, cfg.Compute, gce.Options{Observe: metrics.ObserveExchange, UserAgent: version.UserAgent()})
+	if err != nil {
+		return err
+	}
+	defer cloud.Close()
+	hostname, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("read the host name: %w", err)
+	}
+	d := daemon.New(daemon.Options{
+		Config:     cfg,
+		LoadConfig: func() (*config.Config, error) { return config.Load(cfg.Path) },
+		Cloud:      cloud,
+		Slurm:      opts.Slurm,
+		Store:      state,
+		Inbox:      inbox.NewReader(cfg.Daemon.StateDir),
+		Metrics:    metrics,
+		Log:        opts.Log,
+		Hostname:   hostname,
+	})
+	registry.MustRegister(d.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	socket, err := control.Listen(ctx, cfg.Daemon.Socket)
+	if err != nil {
+		return err
+	}
+	port, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Daemon.Listen)
+	if err != nil {
+		return errors.Join(fmt.Errorf("%w; stop what uses the port, or change daemon.listen", err), socket.Close())
+	}
+
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error {
+		d.Run(ctx)
+		return nil
+	})
+	serve(ctx, parts, control.NewServer(d), socket)
+	serve(ctx, parts, &http.Server{Handler: newRoutes(d, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}, port)
+	parts.Go(func() error {
+		if d.Ping(ctx) == nil {
+			opts.Log.Info("serving", zap.String("version", version.String()), zap.String("config", cfg.Path),
+				zap.String("socket", cfg.Daemon.Socket), zap.Stringer("listen", port.Addr()))
+			if opts.Ready != nil {
+				opts.Ready(port.Addr())
+			}
+			supervise(ctx, d, opts.Reloads, opts.Log)
+		}
+		return nil
+	})
+	err = parts.Wait()
+	opts.Log.Info("stopped; VMs are left as they are")
+	return err
+}
+
+func serve(ctx context.Context, parts *errgroup.Group, server *http.Server, listener net.Listener) {
+	parts.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return fmt.Errorf("serve %s: %w", listener.Addr(), err)
+		}
+		return nil
+	})
+	parts.Go(func() error {
+		<-ctx.Done()
+		return server.Close()
+	})
+}

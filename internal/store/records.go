@@ -1,0 +1,94 @@
+package store
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// Reason is the one word that names why something is done. The same word goes
+// in the log, the metric label, Slurm's Reason and the docs.
+type Reason string
+
+// Node is what must outlive a restart about one node.
+type Node struct {
+	Request *Request `json:"request,omitempty"`
+	Boot    *Boot    `json:"boot,omitempty"`
+	Admin   *Admin   `json:"admin,omitempty"`
+}
+
+// Request is Slurm's latest word on a node, until it has been carried out.
+type Request struct {
+	Kind    inbox.Kind    `json:"kind"`
+	At      time.Time     `json:"at"`
+	Jobs    []slurm.JobID `json:"jobs,omitempty"`
+	Missed  bool          `json:"missed,omitempty"`  // inferred from Slurm's state; no hook came
+	Attempt string        `json:"attempt,omitempty"` // the requestId of the create that serves it
+	Tries   int           `json:"tries,omitempty"`   // calls that have ended without serving it
+}
+
+// Boot is the VM that serves a node.
+type Boot struct {
+	VM         gce.Ref       `json:"vm"`
+	Nodeset    string        `json:"nodeset"`
+	Spot       bool          `json:"spot,omitempty"`
+	Since      time.Time     `json:"since"`
+	Jobs       []slurm.JobID `json:"jobs,omitempty"` // those it was resumed for
+	Registered bool          `json:"registered,omitempty"`
+}
+
+// Admin is a DOWN, DRAIN or FAIL that somebody else has set.
+type Admin struct {
+	State  slurm.Transition `json:"state"`
+	Reason string           `json:"reason"`
+	// Restore is set before we power the node down, which makes Slurm drop it.
+	Restore bool `json:"restore,omitempty"`
+	// OverDown says that it lies on top of a DOWN that is not theirs.
+	OverDown bool `json:"over_down,omitempty"`
+}
+
+// Attempt is a create call, from before it is sent until its outcome is known.
+type Attempt struct {
+	gce.Order
+	Nodeset   string         `json:"nodeset"`
+	Job       slurm.JobID    `json:"job,omitempty"` // set for an all-or-nothing call
+	Started   time.Time      `json:"started"`
+	Operation *gce.Operation `json:"operation,omitempty"`
+}
+
+// Health is a nodeset's run of failures, and the rest that it has earned.
+type Health struct {
+	Failures   int           `json:"failures,omitempty"`    // creates, in a row
+	FailedJobs []slurm.JobID `json:"failed_jobs,omitempty"` // the jobs among them
+	Strikes    int           `json:"strikes,omitempty"`     // VMs in a row that did not register
+	Rests      int           `json:"rests,omitempty"`       // in a row; each doubles the next
+	Breaker    bool          `json:"breaker,omitempty"`     // the rest ends only when a VM registers
+	Until      time.Time     `json:"until,omitzero"`        // the rest's end, or a breaker's next trial
+	Cause      Reason        `json:"cause,omitempty"`
+	Detail     string        `json:"detail,omitempty"`
+}
+
+// Event is one line of history.
+type Event struct {
+	At      time.Time     `json:"at"`
+	Nodes   string        `json:"nodes,omitempty"` // a hostlist
+	Jobs    []slurm.JobID `json:"jobs,omitempty"`
+	Reason  Reason        `json:"reason"`
+	Message string        `json:"message"`
+	Console string        `json:"console,omitempty"`
+}
+
+// State is all the records, or those of them that have changed. In a change, a
+// nil value deletes its record.
+type State struct {
+	Nodes    map[string]*Node
+	Attempts map[string]*Attempt // by requestId
+	Health   map[string]*Health  // by nodeset
+}
+
+// NewState returns an empty State.
+func NewState() State {
+	return State{Nodes: map[string]*Node{}, Attempts: map[string]*Attempt{}, Health: map[string]*Health{}}
+}

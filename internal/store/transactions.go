@@ -1,0 +1,158 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// History is bounded in number and, since an event can name many nodes, in size.
+const (
+	MaxEvents     = 10000
+	maxEventBytes = 16 << 10
+)
+
+// Load returns all records.
+func (s *Store) Load() (State, error) {
+	state := NewState()
+	err := s.view(func(tx *bolt.Tx) (err error) {
+		state, err = load(tx)
+		return err
+	})
+	return state, err
+}
+
+// Events visits the history, newest first, until visit returns false.
+func (s *Store) Events(visit func(Event) bool) error {
+	return s.view(func(tx *bolt.Tx) error { return eachEvent(tx, visit) })
+}
+
+func (s *Store) view(read func(*bolt.Tx) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.db == nil {
+		return nil
+	}
+	return guarded(func() error { return s.db.View(read) })
+}
+
+// Commit writes changes and events in one synced transaction. After a
+// *LostError nothing was written, and the caller must commit all it knows.
+func (s *Store) Commit(changes State, events []Event) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.ensureOpen(); err != nil {
+		return err
+	}
+	if len(changes.Nodes)+len(changes.Attempts)+len(changes.Health)+len(events) == 0 {
+		return nil
+	}
+	err := guarded(func() error {
+		return s.db.Update(func(tx *bolt.Tx) error {
+			return errors.Join(
+				putAll(tx, nodesBucket, changes.Nodes),
+				putAll(tx, attemptsBucket, changes.Attempts),
+				putAll(tx, healthBucket, changes.Health),
+				appendEvents(tx, events),
+			)
+		})
+	})
+	if errors.Is(err, errDamaged) {
+		if err := s.setAside(err); err != nil {
+			return err
+		}
+		return s.ensureOpen()
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", s.path(), err)
+	}
+	return nil
+}
+
+func load(tx *bolt.Tx) (State, error) {
+	state := NewState()
+	return state, errors.Join(
+		getAll(tx, nodesBucket, state.Nodes),
+		getAll(tx, attemptsBucket, state.Attempts),
+		getAll(tx, healthBucket, state.Health),
+	)
+}
+
+func getAll[T any](tx *bolt.Tx, bucket string, into map[string]*T) error {
+	return tx.Bucket([]byte(bucket)).ForEach(func(key, value []byte) error {
+		record := new(T)
+		if err := json.Unmarshal(value, record); err != nil {
+			return fmt.Errorf("a record in %s is unreadable: %w", bucket, err)
+		}
+		into[string(key)] = record
+		return nil
+	})
+}
+
+func putAll[T any](tx *bolt.Tx, bucket string, records map[string]*T) error {
+	b := tx.Bucket([]byte(bucket))
+	// bbolt splits pages only at commit, so unsorted inserts are quadratic.
+	for _, key := range slices.Sorted(maps.Keys(records)) {
+		var err error
+		if record := records[key]; record == nil {
+			err = b.Delete([]byte(key))
+		} else {
+			err = putJSON(b, []byte(key), record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func putJSON[T any](b *bolt.Bucket, key []byte, record *T) error {
+	value, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return b.Put(key, value)
+}
+
+func appendEvents(tx *bolt.Tx, events []Event) error {
+	b := tx.Bucket([]byte(eventsBucket))
+	key := func(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+	for _, event := range events {
+		n, err := b.NextSequence()
+		if err != nil {
+			return err
+		}
+		if len(event.Nodes) > maxEventBytes {
+			event.Nodes = ""
+		}
+		event.Jobs = event.Jobs[:min(len(event.Jobs), maxEventBytes/8)]
+		if err := putJSON(b, key(n), &event); err != nil {
+			return err
+		}
+		if n > MaxEvents {
+			if err := b.Delete(key(n - MaxEvents)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func eachEvent(tx *bolt.Tx, visit func(Event) bool) error {
+	cursor := tx.Bucket([]byte(eventsBucket)).Cursor()
+	for key, value := cursor.Last(); key != nil; key, value = cursor.Prev() {
+		var event Event
+		if err := json.Unmarshal(value, &event); err != nil {
+			return fmt.Errorf("an event is unreadable: %w", err)
+		}
+		if !visit(event) {
+			break
+		}
+	}
+	return nil
+}
