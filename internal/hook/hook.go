@@ -5,6 +5,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func readResumeFile(path string) ([]byte, error) {
 func slurmUser(configured string) (inbox.Owner, bool) {
 	name := "slurm"
 	if conf, err := slurm.FindConf(configured); err == nil {
-		name = slurmconf.SlurmUser(conf)
+		name = cmp.Or(slurmconf.SlurmUser(conf), name)
 	}
 	account, err := user.Lookup(name)
 	if err != nil {
