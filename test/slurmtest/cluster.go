@@ -31,7 +31,7 @@ type Options struct {
 	// Backup adds a second controller, which takes over some ten seconds after the first stops.
 	Backup bool
 	// FastStart adds a PrologSlurmctld that waits for a job's nodes, which spares the job Slurm's
-	// 30-second tick. A requeued job then stays pending until the prolog gives up, after about 15 seconds.
+	// 30-second tick. It ends too when the job loses them, since a requeued job stays pending until then.
 	FastStart bool
 }
 
@@ -134,8 +134,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 	}
 	if c.opts.FastStart {
 		base += "PrologSlurmctld=" + c.WriteScript("prolog", `for i in $(seq 60); do
-	scontrol show node "$SLURM_JOB_NODELIST" | grep -qE 'POWERED_DOWN|POWERING_UP' || break
-	sleep 0.25
+	scontrol show node "$SLURM_JOB_NODELIST" | grep -qE 'State=(ALLOCATED|MIXED).*(POWERED_DOWN|POWERING_UP)' || break
+	sleep 0.5
 done`) + "\n"
 	}
 	c.WriteFile("slurm.conf", base+strings.Join(lines, "\n")+"\n")

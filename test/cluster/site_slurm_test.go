@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const completed slurm.JobState = "COMPLETED"
+
+const (
+	inTransit = slurm.PowerUpRequested | slurm.PoweringUp | slurm.PowerDownRequested | slurm.PoweringDown
+	sidelined = slurm.Drain | slurm.Fail
+)
+
+func isOff(n slurm.Node) bool { return n.Has(slurm.PoweredDown) && !n.Has(inTransit) }
+
+func isInPool(n slurm.Node) bool { return isOff(n) && n.Base == slurm.Idle && !n.Has(sidelined) }
+
+func isBooting(n slurm.Node) bool { return n.Has(slurm.PoweringUp) }
+
+func isUp(n slurm.Node) bool {
+	return n.Base != slurm.Down && !n.Has(inTransit|sidelined|slurm.PoweredDown|slurm.NotResponding)
+}
+
+// update is "scontrol update nodename=LIST".
+func (s *site) update(list string, settings ...string) {
+	s.t.Helper()
+	s.Must("scontrol", append([]string{"update", "nodename=" + list}, settings...)...)
+}
+
+// powerUp brings nodes up without a job.
+func (s *site) powerUp(nodes ...string) {
+	s.t.Helper()
+	s.update(strings.Join(nodes, ","), "state=power_up")
+	s.waitUp(nodes...)
+}
+
+func (s *site) waitUp(nodes ...string) {
+	s.t.Helper()
+	for _, node := range nodes {
+		s.WaitNode(node, "up", isUp)
+	}
+}
+
+// waitInPool waits until nodes are off and ready for jobs, and have no VM.
+func (s *site) waitInPool(nodes ...string) {
+	s.t.Helper()
+	for _, node := range nodes {
+		s.WaitNode(node, "back in the pool, with no VM", func(n slurm.Node) bool {
+			_, hasVM := s.cloud.FindVM(node)
+			return isInPool(n) && !hasVM
+		})
+	}
+}
+
+// jobField returns one of squeue's --Format fields.
+func (s *site) jobField(id slurm.JobID, name string) string {
+	s.t.Helper()
+	return s.Must("squeue", "--noheader", "--states=all", "--jobs="+id.String(), "--Format="+name+":1000")
+}
+
+// longJob is a batch job that runs until told to finish.
+type longJob struct {
+	site *site
+	id   slurm.JobID
+}
+
+// submitLongJob takes sbatch's options.
+func (s *site) submitLongJob(options ...string) longJob {
+	s.t.Helper()
+	const script = `echo run >>runs-$SLURM_JOB_ID; until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.5; done`
+	return longJob{s, s.Sbatch(append(options, "--wrap="+script)...)}
+}
+
+func (j longJob) runs() int { return strings.Count(j.site.readFile("runs-"+j.id.String()), "\n") }
+
+// waitRun waits until the job's script has started for the nth time.
+func (j longJob) waitRun(n int) {
+	j.site.t.Helper()
+	j.site.WaitFor("job "+j.id.String()+" to start", func() bool { return j.runs() >= n })
+}
+
+// finish lets the job complete, and checks how often it was started.
+func (j longJob) finish(wantRuns int) {
+	j.site.t.Helper()
+	j.site.WriteFile("finish-"+j.id.String(), "")
+	j.site.WaitJob(j.id, completed)
+	if got := j.runs(); got != wantRuns {
+		j.site.t.Errorf("job %s ran %d times, want %d", j.id, got, wantRuns)
+	}
+}

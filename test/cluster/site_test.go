@@ -1,0 +1,187 @@
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
+)
+
+// baseConfig is what every site's config starts from. Timeouts far beyond slurmtest.Patience make
+// a test fail if it is Slurm that ends a wait, and not the daemon.
+const baseConfig = `
+cluster = "hpc"
+project = "` + project + `"
+region  = "` + region + `"
+
+[daemon]
+sync_interval = "1s"
+orphan_grace  = "3s"
+backoff       = "5s"
+max_backoff   = "5s"
+
+[slurm]
+resume_timeout  = "10m"
+suspend_timeout = "10m"
+suspend_time    = "3s"
+`
+
+// cpuNodes is the usual config: hpc-cpu-0 to hpc-cpu-2 in one partition. Keys that follow it are the nodeset's.
+const cpuNodes = `
+[partition.main]
+nodesets = ["cpu"]
+default  = true
+
+[nodeset.cpu]
+instance_template = "compute"
+max_nodes = 3
+`
+
+// keepIdleNodes goes in front of a config whose nodes must not be powered down unasked.
+const keepIdleNodes = "slurm.suspend_time = '1h'\n"
+
+const (
+	node0 = "hpc-cpu-0"
+	node1 = "hpc-cpu-1"
+	node2 = "hpc-cpu-2"
+)
+
+// setup describes a site.
+type setup struct {
+	// config is TOML, laid over baseConfig key by key. $DIR is the cluster's directory.
+	config string
+	// slurmConf is added to slurm.conf, ahead of the generated file.
+	slurmConf string
+	// cloud's OnBoot, OnDeath and OnMutation are the site's own.
+	cloud gcesim.Options
+	// prepare runs before anything is rendered or started, to add templates or subnets, say.
+	prepare func(*site)
+	// backup adds a second controller with a daemon of its own.
+	backup bool
+	// fullRequeueHold keeps the two minutes for which Slurm holds a requeued job.
+	fullRequeueHold bool
+}
+
+// site is a real Slurm, a simulated cloud, and the program between them.
+type site struct {
+	*slurmtest.Cluster
+	t      *testing.T
+	cloud  *cloud
+	daemon *daemon
+	backup *daemon // nil unless asked for
+
+	setup setup
+}
+
+// runSite runs a test, in parallel with others, on a site whose daemon is in charge and has synced.
+func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
+	t.Helper()
+	slurmtest.Run(t, func(t *testing.T) {
+		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{FastStart: true, Backup: with.backup}), t: t, setup: with}
+		s.cloud = newCloud(t, s.Cluster, with.cloud)
+		s.daemon = newDaemon(s, slurmtest.Primary, "127.0.0.1:10847")
+		if with.backup {
+			s.backup = newDaemon(s, slurmtest.Backup, "127.0.0.2:10847")
+			// Real controllers each have a config at the same path. These two share a file system.
+			for _, hook := range []string{"resume", "suspend", "resume-fail"} {
+				s.WriteScript("slurm-gcpd-"+hook, fmt.Sprintf(`exec '%s' --config "%s/$(uname -n).toml" %s "$@"`, os.Getenv(binaryVar), s.Dir, hook))
+			}
+		}
+		if with.prepare != nil {
+			with.prepare(s)
+		}
+		s.writeConfig(with.config)
+		s.renderSlurmConf()
+		s.Start()
+		for _, d := range s.daemons() {
+			d.start()
+		}
+		s.daemon.waitInCharge()
+		body(t, s)
+	})
+}
+
+func (s *site) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *site) daemons() []*daemon {
+	if s.backup == nil {
+		return []*daemon{s.daemon}
+	}
+	return []*daemon{s.daemon, s.backup}
+}
+
+// writeConfig writes each daemon's config file afresh, as setup.config does. It reloads nothing.
+func (s *site) writeConfig(fragment string) {
+	s.t.Helper()
+	for _, d := range s.daemons() {
+		local := fmt.Sprintf("compute.endpoint = %q\ndaemon = { state_dir = %q, socket = %q, listen = %q }\nslurm.conf = %q\n",
+			s.cloud.url, s.Path(d.host+".state"), s.Path(d.host+".sock"), d.listen, s.Conf)
+		if s.backup != nil {
+			local += fmt.Sprintf("slurm.controller = %q\nslurm.hook_dir = %q\n", d.host, s.Dir)
+		}
+		merged := table{}
+		for _, text := range []string{baseConfig, local, strings.ReplaceAll(fragment, "$DIR", s.Dir)} {
+			var layer table
+			s.check(toml.Unmarshal([]byte(text), &layer))
+			overlay(merged, layer)
+		}
+		text, err := toml.Marshal(merged)
+		s.check(err)
+		s.check(os.WriteFile(d.config, text, 0o644))
+	}
+}
+
+type table = map[string]any
+
+func overlay(base, layer table) {
+	for key, value := range layer {
+		below, both := base[key].(table)
+		if above, ok := value.(table); ok && both {
+			overlay(below, above)
+		} else {
+			base[key] = value
+		}
+	}
+}
+
+// renderSlurmConf connects the config to Slurm as the manual says, then gives the nodes local ports.
+func (s *site) renderSlurmConf() {
+	s.t.Helper()
+	lines := []string{s.setup.slurmConf, "SlurmctldParameters=power_save_interval=1"}
+	if !s.setup.fullRequeueHold {
+		lines = append(lines, "AuthInfo=socket="+s.Path("munge.sock")+",cred_expire=10")
+	}
+	s.Configure(lines...)
+	s.daemon.must("slurm-conf", "--out", s.Dir)
+	s.WriteFile("cloud.conf", slurmtest.LocalNodes(s.readFile("cloud.conf")))
+	s.Configure(append(lines, "Include cloud.conf")...)
+}
+
+// readFile returns a file in the cluster's directory, or "" if there is none yet.
+func (s *site) readFile(name string) string {
+	s.t.Helper()
+	text, err := os.ReadFile(s.Path(name))
+	if !os.IsNotExist(err) {
+		s.check(err)
+	}
+	return string(text)
+}
+
+func (s *site) wantText(what, got string, parts ...string) {
+	s.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			s.t.Errorf("%s lacks %q:\n%s", what, part, got)
+		}
+	}
+}
