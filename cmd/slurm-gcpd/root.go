@@ -61,6 +61,8 @@ func newRootCommand(a *app) *cobra.Command {
 		newHoldCommand(a),
 		newReleaseCommand(a),
 		newResetCommand(a),
+		newDemoCommand(),
+		newSimulateCommand(a),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,59 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// showMetrics prints the throughput series from the daemon's HTTP port.
+func (c *cluster) showMetrics(ctx context.Context) error {
+	url := "http://" + c.port.String() + "/metrics"
+	page, err := fetch(ctx, url)
+	if err != nil {
+		return fmt.Errorf("scrape %s: %w", url, err)
+	}
+	c.voice.text("    From " + url + ", as Prometheus would scrape it:")
+	for _, group := range []struct {
+		meaning, having string
+		names           []string
+	}{
+		{"Nodes started, by outcome", "", []string{"node_resumes_total"}},
+		{"VMs deleted, by reason", "", []string{"vm_deletes_total"}},
+		{"Create calls, and the VMs that they asked for", "", []string{"create_call_size_count", "create_call_size_sum"}},
+		{"The burst's seconds from hook to API call, summed over its nodes", `nodeset="batch",phase="queued"`,
+			[]string{"resume_duration_seconds_sum", "resume_duration_seconds_count"}},
+		{"Writes to the Compute API", "", []string{`compute_requests_total{code="200",method="instances.delete"`, `compute_requests_total{code="200",method="regionInstances.bulkInsert"`}},
+	} {
+		var lines []string
+		for line := range strings.SplitSeq(page, "\n") {
+			named := slices.ContainsFunc(group.names, func(name string) bool { return strings.HasPrefix(line, "slurm_gcpd_"+name) })
+			if named && strings.Contains(line, group.having) && !strings.HasSuffix(line, " 0") {
+				lines = append(lines, line)
+			}
+		}
+		if len(lines) == 0 {
+			return fmt.Errorf("%s has counted nothing in %s", url, group.names[0])
+		}
+		c.voice.text("\n    # " + group.meaning + "\n    " + strings.Join(lines, "\n    "))
+	}
+	return nil
+}
+
+func fetch(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
+}

@@ -1,0 +1,63 @@
+// Package seed sets up a simulated Compute Engine for a config: the resources
+// that the config names, and the commands that stand in for the VMs' guests.
+package seed
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+)
+
+// DefaultMachineType is small, so that a slurmd on any real host can pass for it.
+const DefaultMachineType = "n2-standard-2"
+
+// Cloud adds the config's projects, regions, zones and templates, and returns
+// the zones, sorted. A config does not say what its templates hold, so all have
+// the given machine type.
+func Cloud(cloud *gcesim.Cloud, cfg *config.Config, machineType string) []string {
+	var all []string
+	addRegion := func(project, region string, named []string) {
+		zones := append([]string{region + "-a", region + "-b", region + "-c"}, named...)
+		cloud.AddRegion(project, region, zones...)
+		all = append(all, zones...)
+	}
+	addRegion(cfg.Project, cfg.Region, nil)
+	for _, set := range cfg.Nodesets {
+		addRegion(set.Project, set.Region, set.Zones)
+		template := set.Template
+		cloud.AddRegion(template.Project, set.Region) // for the template's network
+		cloud.AddTemplate(gcesim.Template{
+			Project: template.Project, Region: template.Region, Name: template.Name, MachineType: machineType,
+			Scheduling: gcesim.Scheduling{OnHostMaintenance: maintenance(cfg, template, machineType)},
+		})
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// maintenance suits the machines made from a template: GPUs cannot migrate, and
+// only E2 has to.
+func maintenance(cfg *config.Config, template config.TemplateRef, machineType string) string {
+	if slices.ContainsFunc(cfg.Nodesets, func(set *config.Nodeset) bool {
+		return set.Template == template && !strings.HasPrefix(cmp.Or(set.MachineType, machineType), "e2-")
+	}) {
+		return "TERMINATE"
+	}
+	return "MIGRATE"
+}
+
+// CheckMachineType refuses a machine type that the simulator does not have.
+func CheckMachineType(name string) error {
+	scratch := gcesim.New(gcesim.Options{})
+	defer scratch.Close()
+	scratch.AddRegion("scratch", "us-central1")
+	probe := gcesim.VM{Project: "scratch", Zone: "us-central1-a", Name: "probe", MachineType: name, Scheduling: gcesim.Scheduling{Provisioning: gcesim.Spot}}
+	if _, err := scratch.AddVM(probe); err != nil || name == "" { // every type can be Spot
+		return fmt.Errorf("the simulator has no machine type %q; try one such as %s", name, DefaultMachineType)
+	}
+	return nil
+}
