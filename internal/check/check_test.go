@@ -134,7 +134,7 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Error, "with a subnetwork in us-central1", func(w *world) { w.template.NICs = []gcesim.NIC{{Region: "us-central1", Subnet: "gone"}} }},
 		{Error, "remove 1 label ", func(w *world) {
 			w.template.Labels = map[string]string{}
-			for i := range 59 {
+			for i := range 58 {
 				w.template.Labels[fmt.Sprint("l", i)] = "x"
 			}
 		}},

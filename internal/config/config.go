@@ -2,7 +2,10 @@
 // is normalised, has its defaults filled in, and is never changed afterwards.
 package config
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Default locations.
 const (
@@ -22,9 +25,12 @@ type Config struct {
 	Slurm      Slurm
 	Compute    Compute
 	Nodesets   []*Nodeset   // sorted by name
+	Groups     []*Group     // sorted by name
 	Partitions []*Partition // sorted by name
 
-	nodes map[string]nodePosition
+	nodes   map[string]nodePosition
+	members map[string]groupPosition
+	claims  claims // only while the file is read
 }
 
 type nodePosition struct {
@@ -124,6 +130,14 @@ type Machine struct {
 	Provisioning Provisioning
 	Labels       map[string]string
 	Metadata     map[string]string
+
+	NIC            NIC // the first interface
+	AdditionalNICs []NIC
+	StaticIPs      []netip.Addr // the nth VM has the nth; any beyond the last VM are spare
+	ReserveIPs     bool
+
+	ReplaceTrigger string
+	Replace        Replace
 }
 
 // Nodeset is a [nodeset.NAME] table: Slurm nodes whose VMs are alike.

@@ -12,7 +12,11 @@ import (
 
 // The loader learns its keys by asking for them, so a load lists them all.
 func TestManualListsExactlyTheKeys(t *testing.T) {
-	root, err := parseDocument("c.toml", "[nodeset.NAME]\n[partition.NAME]\n")
+	const nested = `
+access_config = {}
+additional_networks = { access_config = {}, ipv6_access_config = {}, alias_ip_range = {} }
+`
+	root, err := parseDocument("c.toml", "[nodeset.NAME]"+nested+"[instances.NAME]"+nested+"[partition.NAME]\n")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,8 +24,9 @@ func TestManualListsExactlyTheKeys(t *testing.T) {
 	var known []string
 	for _, table := range root.doc.tables {
 		for _, key := range table.known {
-			if key := table.keyPath(key).String(); !slices.Contains([]string{"daemon", "slurm", "compute", "nodeset", "partition"}, key) {
-				known = append(known, key)
+			// These are mere headings.
+			if !slices.Contains([]string{"daemon", "slurm", "compute", "nodeset", "instances", "partition", "replace"}, key) {
+				known = append(known, table.keyPath(key).String())
 			}
 		}
 	}
@@ -33,13 +38,19 @@ func TestManualListsExactlyTheKeys(t *testing.T) {
 	_, reference, _ := strings.Cut(string(manual), "\n## Keys\n")
 	reference, _, _ = strings.Cut(reference, "\n## ")
 	var documented []string
-	prefix := ""
+	prefixes := []string{""}
 	for line := range strings.Lines(reference) {
 		if heading, ok := strings.CutPrefix(line, "### `["); ok {
-			prefix = strings.Trim(heading, "[]`\n") + "."
+			prefixes = []string{strings.Trim(heading, "[]`\n") + "."}
+		} else if line == "### Keys of every VM\n" {
+			prefixes = []string{"nodeset.NAME.", "instances.NAME."}
+		} else if line == "### Keys of an additional network\n" {
+			prefixes = []string{"nodeset.NAME.additional_networks.", "instances.NAME.additional_networks."}
 		} else if row, ok := strings.CutPrefix(line, "| `"); ok {
 			key, _, _ := strings.Cut(row, "`")
-			documented = append(documented, prefix+key)
+			for _, prefix := range prefixes {
+				documented = append(documented, prefix+key)
+			}
 		}
 	}
 	slices.Sort(known)

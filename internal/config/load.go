@@ -125,8 +125,11 @@ func readConfig(root *table) *Config {
 		Daemon:  readDaemon(root.table("daemon")),
 		Slurm:   readSlurm(root.table("slurm")),
 		Compute: readCompute(root.table("compute")),
+		claims:  claims{},
 	}
 	cfg.readNodesets(root.table("nodeset"))
+	cfg.readGroups(root.table("instances"))
+	cfg.claims = nil
 	cfg.readPartitions(root.table("partition"))
 	const where = ", above the first [table]"
 	root.require("cluster", `add a short name for the cluster, such as cluster = "hpc"`+where)

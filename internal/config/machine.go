@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Compute Engine's limits. Of a VM's 64 labels, four are our marks, one names
+// Compute Engine's limits. Of a VM's 64 labels, five are our marks, one names
 // the request that made it, and one is kept free for a hold.
 const (
-	maxLabels        = 64 - 6
+	maxLabels        = 64 - 7
 	maxMetadataKey   = 128
 	maxMetadataValue = 256 << 10
 	maxMetadataSize  = 512 << 10
@@ -23,6 +23,13 @@ func (c *Config) readMachine(t *table) Machine {
 		Provisioning: choice(t, "provisioning", Standard, Spot),
 		Labels:       readLabels(t),
 		Metadata:     readMetadata(t),
+		StaticIPs:    c.readStaticIPs(t),
+		ReserveIPs:   t.boolean("reserve_ips"),
+	}
+	trigger, _ := t.verbatim("replace_trigger")
+	m.ReplaceTrigger = strings.TrimSpace(trigger)
+	if m.ReserveIPs && len(m.StaticIPs) == 0 && !t.faulty["static_ips"] {
+		t.fail("reserve_ips", "has nothing to reserve; add static_ips, or remove it")
 	}
 	if !t.faulty["region"] {
 		m.Region = cmp.Or(m.Region, c.Region)

@@ -31,7 +31,10 @@ func (c *Config) readNodesets(tables *table) {
 			GresConf: readSettings(t.table("gres_conf"), gresKeys, "NodeName"),
 		}
 		set.Zones = t.list("zones", func(text string) (string, error) { return parseZone(text, set.Region) })
+		set.Replace = readNodesetReplace(t.table("replace"))
 		c.readNodes(t, set)
+		requireAddresses(t, &set.Machine, len(set.Nodes))
+		c.readNetworks(t, &set.Machine, len(set.Nodes))
 		if len(set.Nodes) > 0 && set.MinNodes > len(set.Nodes) {
 			t.fail("min_nodes", "is %d, but the nodeset has only %d nodes", set.MinNodes, len(set.Nodes))
 		}
@@ -45,7 +48,12 @@ func (c *Config) readNodes(t *table, set *Nodeset) {
 	count := t.integer("max_nodes", 0, 1, hostlist.MaxNames)
 	key, expr := "nodes", strings.Join(t.items("nodes"), ",")
 	if !t.has("nodes") {
-		t.require("max_nodes", `say how many nodes there are, or name them with nodes = "gpu[001-064]"`)
+		if !t.has("max_nodes") {
+			count = len(set.StaticIPs)
+		}
+		if count == 0 && !t.faulty["static_ips"] {
+			t.require("max_nodes", `say how many nodes there are, or name them with nodes = "gpu[001-064]"`)
+		}
 		if count == 0 || t.parent.faulty[set.Name] {
 			return
 		}

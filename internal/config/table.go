@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/BurntSushi/toml"
 )
@@ -28,6 +29,8 @@ type table struct {
 	known   []string
 	open    bool            // its keys are the user's own names
 	faulty  map[string]bool // keys already reported
+	// The library keeps one line for a key, so in a list only the last table's are right.
+	shadowed bool
 }
 
 func parseDocument(path, text string) (*table, error) {
@@ -42,7 +45,7 @@ func parseDocument(path, text string) (*table, error) {
 }
 
 func (d *document) newTable(parent *table, path toml.Key) *table {
-	t := &table{doc: d, parent: parent, path: path}
+	t := &table{doc: d, parent: parent, path: path, shadowed: parent != nil && parent.shadowed}
 	d.tables = append(d.tables, t)
 	return t
 }
@@ -74,6 +77,37 @@ func (t *table) table(key string) *table {
 		t.mistyped(key, value, "a table, such as ["+child.path.String()+"] or { key = value }")
 	}
 	return child
+}
+
+// tables returns a list of tables. One table is a list of one.
+func (t *table) tables(key string) []*table {
+	value := t.value(key)
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		return []*table{t.table(key)}
+	case []any:
+		if slices.ContainsFunc(value, func(item any) bool { _, ok := item.(map[string]any); return !ok }) {
+			t.fail(key, "must hold tables, such as [{ key = value }]")
+			return nil
+		}
+	}
+	var items []map[string]toml.Primitive
+	if t.doc.meta.PrimitiveDecode(t.entries[key], &items) != nil {
+		t.mistyped(key, value, "a table or a list of tables, such as [{ key = value }]")
+		return nil
+	}
+	children := make([]*table, len(items))
+	for i, entries := range items {
+		child := t.doc.newTable(t, t.keyPath(key))
+		if len(items) > 1 {
+			child.path = append(child.path, strconv.Itoa(i+1))
+		}
+		child.entries, child.shadowed = entries, child.shadowed || i < len(items)-1
+		children[i] = child
+	}
+	return children
 }
 
 // names returns the sorted keys of a table whose keys the user chooses.
@@ -125,7 +159,7 @@ func (t *table) require(key, advice string) {
 
 // line returns the line of a key, or else that of its table.
 func (t *table) line(key string) int {
-	if entry, ok := t.entries[key]; ok {
+	if entry, ok := t.entries[key]; ok && !t.shadowed {
 		if line := t.doc.line(entry); line > 0 {
 			return line
 		}

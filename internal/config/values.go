@@ -123,6 +123,14 @@ func parsed[T any](t *table, key string, fallback T, parse func(string) (T, erro
 	return value
 }
 
+// optional is parsed for a key that Terraform users leave empty to unset it.
+func optional[T any](t *table, key string, parse func(string) (T, error)) (value T) {
+	if t.value(key) == "" {
+		return value
+	}
+	return parsed(t, key, value, parse)
+}
+
 // choice returns the option that a key names, in any case, or "".
 func choice[T ~string](t *table, key string, options ...T) T {
 	text := t.text(key)

@@ -2,6 +2,7 @@ package gce
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,22 +19,38 @@ type Blueprint struct {
 	Template    *Template
 	MachineType string
 
+	project string
 	// patch is what a request sends. An override that repeats the template is
 	// left out, so that writing out a default changes nothing.
 	patch *computepb.InstanceProperties
 	// edits is the patch without what it resends of the template.
 	edits *computepb.InstanceProperties
+	// removals names what the config takes away, which edits cannot show.
+	removals []string
 }
 
 // With applies a config's overrides to the template.
 func (t *Template) With(m config.Machine) *Blueprint {
-	b := &Blueprint{Template: t, MachineType: cmp.Or(m.MachineType, t.MachineType), patch: &computepb.InstanceProperties{}}
+	b := &Blueprint{Template: t, MachineType: cmp.Or(m.MachineType, t.MachineType), project: m.Project, patch: &computepb.InstanceProperties{}}
 	if b.MachineType != t.MachineType {
 		b.patch.MachineType = &b.MachineType
 	}
 	b.patch.Scheduling = schedulingPatch(t.properties.GetScheduling(), m.Provisioning, b.MachineType)
+	if b.patch.MachineType != nil && hasAccelerators(b.MachineType) && t.properties.GetScheduling().GetOnHostMaintenance() != "TERMINATE" {
+		b.patch.Scheduling = cmp.Or(b.patch.Scheduling, &computepb.Scheduling{})
+		b.patch.Scheduling.OnHostMaintenance = new("TERMINATE") // a VM with accelerators cannot migrate
+	}
 	b.edits = proto.CloneOf(b.patch)
 	b.patch.Metadata, b.edits.Metadata = metadataPatch(t.properties.GetMetadata(), m.Metadata), metadataPatch(nil, m.Metadata)
+	b.patch.NetworkInterfaces, b.edits.NetworkInterfaces = nicsPatch(t.properties.GetNetworkInterfaces(), m), nicsPatch(nil, m)
+	for i, nic := range append([]config.NIC{m.NIC}, m.AdditionalNICs...) {
+		if nic.Access != nil && nic.Access.None {
+			b.removals = append(b.removals, fmt.Sprintf("network_interfaces[%d].access_configs=none", i))
+		}
+		if nic.IPv6Access != nil && nic.IPv6Access.None {
+			b.removals = append(b.removals, fmt.Sprintf("network_interfaces[%d].ipv6_access_configs=none", i))
+		}
+	}
 	return b
 }
 
@@ -48,6 +65,12 @@ func (b *Blueprint) effective() *computepb.InstanceProperties {
 	}
 	proto.Merge(merged, b.patch)
 	return merged
+}
+
+// hasAccelerators goes by the series, since a blueprint is made without reads.
+func hasAccelerators(machineType string) bool {
+	series, _, _ := strings.Cut(machineType, "-")
+	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4", "ct5p", "ct6e", "tpu7x"}, series)
 }
 
 func isSpot(s *computepb.Scheduling) bool {

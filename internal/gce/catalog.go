@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -62,6 +63,10 @@ func (c *Client) Zones(ctx context.Context, project, region string) ([]string, e
 // SubnetRef names a subnetwork.
 type SubnetRef struct {
 	Project, Region, Name string
+}
+
+func subnetRefOf(link, project string) SubnetRef {
+	return SubnetRef{Project: cmp.Or(segmentAfter(link, "projects"), project), Region: segmentAfter(link, "regions"), Name: lastSegment(link)}
 }
 
 // String returns the subnetwork's partial URL.

@@ -54,6 +54,8 @@ type Client struct {
 	machineTypes     *compute.MachineTypesClient
 	regions          *compute.RegionsClient
 	subnetworks      *compute.SubnetworksClient
+	networks         *compute.NetworksClient
+	addresses        *compute.AddressesClient
 }
 
 // New returns a client. It contacts nothing, and looks for credentials only at
@@ -89,6 +91,8 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 		connect(ctx, &c.machineTypes, compute.NewMachineTypesRESTClient, sdk),
 		connect(ctx, &c.regions, compute.NewRegionsRESTClient, sdk),
 		connect(ctx, &c.subnetworks, compute.NewSubnetworksRESTClient, sdk),
+		connect(ctx, &c.networks, compute.NewNetworksRESTClient, sdk),
+		connect(ctx, &c.addresses, compute.NewAddressesRESTClient, sdk),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("set up the Compute Engine client: %w", err)

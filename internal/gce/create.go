@@ -21,6 +21,10 @@ type Order struct {
 	// Together asks for all the VMs in one zone, or none. Otherwise the call
 	// takes what capacity there is.
 	Together bool `json:"together,omitempty"`
+	// Single sends the order through instances.insert, which takes one name and
+	// one zone. Address, the first interface's internal one, implies it.
+	Single  bool   `json:"single,omitempty"`
+	Address string `json:"address,omitempty"`
 }
 
 // RequestLabel holds the requestId of the call that made a VM. A bulk
@@ -51,7 +55,10 @@ func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 	defer stop()
 	defer context.AfterFunc(cr.Withdrawn, stop)()
 
-	if c.runningBulk != nil {
+	send := c.bulkInsert
+	if cr.single() {
+		send = c.insert
+	} else if c.runningBulk != nil {
 		if !c.runningBulk.TryAcquire(1) {
 			held := &Error{Class: RateLimit, Message: "compute.max_running_bulk_inserts is reached"}
 			if cr.Retrying(held); c.runningBulk.Acquire(sending, 1) != nil {
@@ -60,10 +67,10 @@ func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 		}
 		defer c.runningBulk.Release(1)
 	}
-	ref, op, err := c.bulkInsert(sending, cr)
+	ref, op, err := send(sending, cr)
 	if err != nil {
 		if e := AsError(err); e.Class != Exists {
-			return cr.failAll(e)
+			return cr.failAll(e.in(cr.tried()))
 		}
 		return c.readOutcomes(ctx, cr.Order, nil)
 	}
@@ -82,6 +89,15 @@ func (c *Client) follow(ctx context.Context, order Order, ref Operation, op *com
 		return order.failAll(unsettled(err))
 	}
 	return c.readOutcomes(ctx, order, op)
+}
+
+// tried returns the zones that a failed order was tried in, as far as the order
+// shows. Asked for any single zone, Compute Engine picks one and tries no other.
+func (o Order) tried() []string {
+	if o.Together && len(o.Zones) > 1 {
+		return nil
+	}
+	return o.Zones
 }
 
 func (o Order) failAll(e *Error) map[string]Outcome {

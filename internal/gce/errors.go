@@ -44,6 +44,8 @@ type Error struct {
 	// MayHaveApplied is set when a mutation failed without proof that it had
 	// no effect.
 	MayHaveApplied bool
+	// Zones are those that a failed create was tried in, if that is known.
+	Zones []string
 
 	status int
 }
@@ -53,6 +55,16 @@ func (e *Error) Error() string {
 		return e.Message
 	}
 	return e.Code + ": " + e.Message
+}
+
+// in returns the error with the zones that it happened in.
+func (e *Error) in(zones []string) *Error {
+	if e == nil {
+		return nil
+	}
+	placed := *e
+	placed.Zones = zones
+	return &placed
 }
 
 // ClassOf returns the class of the *Error in err's chain, Unknown if there is

@@ -110,7 +110,7 @@ func (c *Client) awaitInserts(ctx context.Context, s Search, wanted map[string]b
 	for _, zone := range s.Zones {
 		scopes = append(scopes, Operation{Project: s.Project, Zone: zone})
 	}
-	query := operationQuery{filter: "(status = PENDING) OR (status = RUNNING)", fields: "name,operationType,targetLink,clientOperationId"}
+	query := operationQuery{filter: unfinished, fields: "name,operationType,targetLink,clientOperationId"}
 	running, err := gather(ctx, scopes, func(ctx context.Context, scope Operation) (running []Operation, err error) {
 		err = c.eachOperation(ctx, scope, query, func(op *computepb.Operation) bool {
 			relevant := op.GetOperationType() == "bulkInsert" || (op.GetOperationType() == "insert" && wanted[lastSegment(op.GetTargetLink())])

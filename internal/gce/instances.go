@@ -82,12 +82,17 @@ func instanceOf(zone Zone, p *computepb.Instance) Instance {
 	return vm
 }
 
-// Label selects VMs by one label.
+// Label selects VMs by one label. The zero value selects all.
 type Label struct {
 	Key, Value string
 }
 
-func (l Label) filter() *string { return new(equals("labels."+l.Key, l.Value)) }
+func (l Label) filter() *string {
+	if l.Key == "" {
+		return nil
+	}
+	return new(equals("labels."+l.Key, l.Value))
+}
 
 func equals(field, value string) string { return "(" + field + " = " + strconv.Quote(value) + ")" }
 
@@ -124,6 +129,9 @@ func (c *Client) get(ctx context.Context, zone Zone, nameOrID, fields string) (*
 	return reply, nil
 }
 
+// BlankLabel asks Relabel for a label that is present and has no value.
+const BlankLabel = `""`
+
 // Relabel sets some of a VM's labels and keeps the rest. An empty value removes
 // its label.
 func (c *Client) Relabel(ctx context.Context, vm Ref, changes map[string]string) error {
@@ -147,8 +155,13 @@ func (c *Client) relabelOnce(ctx context.Context, vm Ref, changes map[string]str
 	labels := map[string]string{}
 	maps.Copy(labels, current.GetLabels())
 	for key, value := range changes {
-		if labels[key] = value; value == "" {
+		switch value {
+		case "":
 			delete(labels, key)
+		case BlankLabel:
+			labels[key] = ""
+		default:
+			labels[key] = value
 		}
 	}
 	if maps.Equal(labels, current.GetLabels()) {

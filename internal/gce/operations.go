@@ -90,6 +90,8 @@ func (c *Client) await(ctx context.Context, ref Operation, op *computepb.Operati
 	return op, nil
 }
 
+const unfinished = "(status = PENDING) OR (status = RUNNING)"
+
 // operationQuery selects operations by a filter, or else newest first; Google
 // may refuse the two together.
 type operationQuery struct {

@@ -37,10 +37,17 @@ func (r *outcomeReader) read(ctx context.Context, parent *computepb.Operation) e
 	if parent == nil {
 		return r.get(ctx, r.order.Names, r.zones)
 	}
-	cause := operationError(parent)
+	cause := operationError(parent).in(r.order.tried())
+	if r.order.single() {
+		if cause == nil || cause.Class == Exists {
+			return r.get(ctx, r.order.Names, r.zones)
+		}
+		r.outcomes = r.order.failAll(cause)
+		return nil
+	}
 	claimed, zones := tally(parent)
 	if len(zones) > 0 {
-		r.zones = zones
+		r.zones, cause = zones, cause.in(zones)
 	}
 	if cause == nil || claimed > 0 {
 		if err := r.findMade(ctx); err != nil {
@@ -162,7 +169,7 @@ func (r *outcomeReader) children(ctx context.Context, group string) (map[string]
 	children := make(map[string]*Error, len(ops))
 	for _, op := range ops {
 		if op.GetOperationType() == "insert" {
-			children[lastSegment(op.GetTargetLink())] = operationError(op)
+			children[lastSegment(op.GetTargetLink())] = operationError(op).in([]string{segmentAfter(op.GetTargetLink(), "zones")})
 		}
 	}
 	return children, err

@@ -26,7 +26,7 @@ var shapeFields string
 func (b *Blueprint) Shape() []string { return shapeOf(b.effective()) }
 
 // Overrides is like Shape, for the part that the config says.
-func (b *Blueprint) Overrides() []string { return shapeOf(b.edits) }
+func (b *Blueprint) Overrides() []string { return append(shapeOf(b.edits), b.removals...) }
 
 func shapeOf(properties *computepb.InstanceProperties) []string {
 	defaults := map[string]string{}
@@ -37,6 +37,11 @@ func shapeOf(properties *computepb.InstanceProperties) []string {
 	properties = proto.CloneOf(properties)
 	slices.SortFunc(properties.GetMetadata().GetItems(), func(a, b *computepb.Items) int { return cmp.Compare(a.GetKey(), b.GetKey()) })
 	slices.Sort(properties.GetTags().GetItems())
+	for _, nic := range properties.GetNetworkInterfaces() {
+		if nic.GetSubnetwork() != "" {
+			nic.Network = nil // implied
+		}
+	}
 
 	var lines []string
 	flatten(properties.ProtoReflect(), "", "", func(field, place, value string) {

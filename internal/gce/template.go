@@ -1,7 +1,6 @@
 package gce
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -31,12 +30,6 @@ type Disk struct {
 	Boot       bool
 	AutoDelete bool
 	Created    bool // made with the VM, not an existing disk that is attached
-}
-
-// Interface is where one of a template's network interfaces connects.
-type Interface struct {
-	Network string    // a partial URL, or empty
-	Subnet  SubnetRef // Name is empty if the template names none; Region if it names no region
 }
 
 // Template reads a global or regional instance template.
@@ -78,16 +71,4 @@ func (c *Client) Template(ctx context.Context, ref config.TemplateRef) (*Templat
 		t.Interfaces = append(t.Interfaces, interfaceOf(nic, ref.Project))
 	}
 	return t, nil
-}
-
-func interfaceOf(nic *computepb.NetworkInterface, project string) Interface {
-	link := nic.GetSubnetwork()
-	return Interface{
-		Network: partialLink(nic.GetNetwork()),
-		Subnet: SubnetRef{
-			Project: cmp.Or(segmentAfter(link, "projects"), project),
-			Region:  segmentAfter(link, "regions"),
-			Name:    lastSegment(link),
-		},
-	}
 }

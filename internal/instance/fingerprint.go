@@ -3,8 +3,10 @@ package instance
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/netip"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -16,15 +18,75 @@ import (
 // Any change to what is hashed needs a new version.
 type Fingerprint string
 
-const fingerprintVersion = "v1"
+const (
+	fingerprintVersion = "v1"
+
+	triggerDigits = 10
+	shapeDigits   = 16
+	editsDigits   = 10
+)
+
+// Cause says why a VM is stale.
+type Cause string
+
+// The causes.
+const (
+	CauseTrigger  Cause = "trigger"  // replace_trigger changed
+	CauseEdit     Cause = "edit"     // the config shapes the VM differently
+	CauseTemplate Cause = "template" // the template does
+)
+
+type hashes struct{ trigger, shape, edits string }
+
+func (h hashes) fingerprint() Fingerprint {
+	return Fingerprint(fingerprintVersion + "-" + h.trigger + "-" + h.shape + "-" + h.edits)
+}
+
+func (f Fingerprint) hashes() (h hashes, ok bool) {
+	parts := strings.Split(string(f), "-")
+	if len(parts) != 4 || parts[0] != fingerprintVersion {
+		return h, false
+	}
+	valid := func(hash string, digits int) bool {
+		return len(hash) == digits && strings.Trim(hash, "0123456789abcdef") == ""
+	}
+	h = hashes{parts[1], parts[2], parts[3]}
+	return h, valid(h.trigger, triggerDigits) && valid(h.shape, shapeDigits) && valid(h.edits, editsDigits)
+}
+
+// Stale reports whether a VM with this fingerprint should be replaced, and why.
+// One that is empty, unreadable or of another version says nothing, so it is not.
+func (f Fingerprint) Stale(want Fingerprint, when config.ReplaceWhen) (Cause, bool) {
+	if f == want || when == config.WhenNever {
+		return "", false
+	}
+	have, readable := f.hashes()
+	wanted, known := want.hashes()
+	switch {
+	case !readable || !known:
+		return "", false
+	case have.trigger != wanted.trigger:
+		return CauseTrigger, true
+	case when != config.WhenChanged || have.shape == wanted.shape:
+		return "", false
+	case have.edits != wanted.edits:
+		return CauseEdit, true
+	}
+	return CauseTemplate, true
+}
+
+// at returns the fingerprint of the VM that has a static address.
+func (f Fingerprint) at(addr netip.Addr) Fingerprint {
+	h, _ := f.hashes()
+	return hashes{h.trigger, digest(shapeDigits, h.shape, addr.String()), digest(editsDigits, h.edits, addr.String())}.fingerprint()
+}
 
 func fingerprintOf(trigger string, b *gce.Blueprint) Fingerprint {
-	return Fingerprint(strings.Join([]string{
-		fingerprintVersion,
-		digest(10, trigger),
-		digest(16, b.Shape()...),
-		digest(10, append(b.Overrides(), b.Template.Ref.String())...),
-	}, "-"))
+	return hashes{
+		digest(triggerDigits, trigger),
+		digest(shapeDigits, b.Shape()...),
+		digest(editsDigits, append(b.Overrides(), b.Template.Ref.String())...),
+	}.fingerprint()
 }
 
 func digest(length int, lines ...string) string {

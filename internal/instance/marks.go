@@ -3,6 +3,7 @@
 package instance
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
@@ -16,8 +17,12 @@ const (
 	NodesetLabel = "slurm_nodeset"
 	SpecLabel    = "slurm_gcpd_spec"
 	HoldLabel    = "slurm_gcpd_hold"
+	GroupLabel   = "slurm_gcpd_group"
+	ManagedLabel = "slurm_gcpd_labels" // says which labels we set
 
+	ownPrefix   = "slurm_gcpd_"
 	computeRole = "compute"
+	loginRole   = "login"
 )
 
 // Cluster selects the VMs that carry a cluster's name.
@@ -31,8 +36,10 @@ type VM struct {
 	MachineType string
 	IP          string
 	Nodeset     string
+	Group       string // set for a VM of one of this cluster's [instances.*], past or present
+	Labels      Labels
 	Fingerprint Fingerprint
-	Ours        bool // a node's VM of this cluster; anything else is never changed
+	Ours        bool // a node's VM of this cluster; never a group's
 	Spot        bool
 	Protected   bool
 	Held        bool
@@ -46,6 +53,17 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 	set, _ := cfg.NodesetOf(vm.Name)
 	fingerprint := Fingerprint(vm.Labels[SpecLabel])
 	role := vm.Labels[RoleLabel]
+	inCluster := vm.Labels[ClusterLabel] == cfg.Cluster
+	// A login VM that has lost its role label must not pass for an orphaned node.
+	if role == "" && vm.Labels[GroupLabel] != "" {
+		role = loginRole
+	}
+	group := ""
+	if configured, _ := cfg.GroupOf(vm.Name); inCluster && role == loginRole && configured != nil {
+		group = configured.Name
+	} else if inCluster && role == loginRole && fingerprint != "" {
+		group = cmp.Or(vm.Labels[GroupLabel], loginRole)
+	}
 	hold, held := vm.Labels[HoldLabel]
 	return VM{
 		Ref:         vm.Ref,
@@ -54,8 +72,10 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		MachineType: vm.MachineType,
 		IP:          vm.IP,
 		Nodeset:     vm.Labels[NodesetLabel],
+		Group:       group,
+		Labels:      labelsOf(vm.Labels),
 		Fingerprint: fingerprint,
-		Ours:        vm.Labels[ClusterLabel] == cfg.Cluster && (role == computeRole || role == "") && (fingerprint != "" || set != nil),
+		Ours:        inCluster && (role == computeRole || role == "") && (fingerprint != "" || set != nil),
 		Spot:        vm.Spot,
 		Protected:   vm.Protected,
 		Held:        held && hold != "false",

@@ -1,0 +1,52 @@
+package instance
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+)
+
+// Labels is a VM's labels, without those that differ from VM to VM: its
+// fingerprint and its request. Equal sets share their memory. The zero value
+// means that they have not been read.
+type Labels struct {
+	lines unique.Handle[string] // "key=value\n", sorted
+}
+
+func labelsOf(labels map[string]string) Labels {
+	return Labels{unique.Make(encode(labels))}
+}
+
+func encode(labels map[string]string) string {
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if key != SpecLabel && key != gce.RequestLabel {
+			text.WriteString(key + "=" + labels[key] + "\n")
+		}
+	}
+	return text.String()
+}
+
+// Equal reports whether two sets are the same.
+func (l Labels) Equal(other Labels) bool { return l == other }
+
+// All yields the labels in the order of their keys.
+func (l Labels) All() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		if l == (Labels{}) {
+			return
+		}
+		for line := range strings.Lines(l.lines.Value()) {
+			if key, value, _ := strings.Cut(line[:len(line)-1], "="); !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// Map returns a copy of the labels.
+func (l Labels) Map() map[string]string { return maps.Collect(l.All()) }
