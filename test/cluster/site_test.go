@@ -55,7 +55,7 @@ const (
 type setup struct {
 	// config is TOML, laid over baseConfig key by key. $DIR is the cluster's directory.
 	config string
-	// slurmConf is added to slurm.conf, ahead of the generated file.
+	// slurmConf is added to slurm.conf, ahead of the generated file. It may use $DIR too.
 	slurmConf string
 	// cloud's OnBoot, OnDeath and OnMutation are the site's own.
 	cloud gcesim.Options
@@ -157,7 +157,7 @@ func overlay(base, layer table) {
 // renderSlurmConf connects the config to Slurm as the manual says, then gives the nodes local ports.
 func (s *site) renderSlurmConf() {
 	s.t.Helper()
-	lines := []string{s.setup.slurmConf, "SlurmctldParameters=power_save_interval=1"}
+	lines := []string{strings.ReplaceAll(s.setup.slurmConf, "$DIR", s.Dir), "SlurmctldParameters=power_save_interval=1"}
 	if !s.setup.fullRequeueHold {
 		lines = append(lines, "AuthInfo=socket="+s.Path("munge.sock")+",cred_expire=10")
 	}

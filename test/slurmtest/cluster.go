@@ -52,7 +52,7 @@ type Cluster struct {
 }
 
 // New prepares a cluster and starts its munged. Call it inside Run, then Configure and Start.
-// If the test fails, the ends of the files Dir/*.log are shown.
+// If the test fails, or SLURMTEST_LOGS is set, the ends of the files Dir/*.log are shown.
 func New(t *testing.T, opts Options) *Cluster {
 	t.Helper()
 	if os.Getenv(insideVar) == "" {
@@ -222,7 +222,7 @@ func (c *Cluster) close() {
 			p.end(os.Kill)
 		}
 	}
-	if !c.t.Failed() {
+	if !c.t.Failed() && os.Getenv("SLURMTEST_LOGS") == "" {
 		return
 	}
 	logs, _ := filepath.Glob(c.Path("*.log")) // the pattern is sound
