@@ -25,6 +25,9 @@ type attempt struct {
 	*store.Attempt
 	serving  int // nodes whose resume still waits for it
 	withdraw context.CancelFunc
+	// recovered is set for a call of an earlier term. Its verdict may be long
+	// out of date.
+	recovered bool
 }
 
 // createReady sends the nodes that are ready. A job's nodes go together, so one
@@ -167,7 +170,7 @@ func (d *Daemon) recoverAttempt(record *store.Attempt) {
 		}
 		return
 	}
-	a := &attempt{Attempt: record, withdraw: func() {}}
+	a := &attempt{Attempt: record, withdraw: func() {}, recovered: true}
 	d.attempts[a.RequestID] = a
 	for _, name := range a.Names {
 		n := d.node(name)

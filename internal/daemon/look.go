@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -105,9 +106,25 @@ func (d *Daemon) observe(n *node, answer slurmAnswer, epoch uint64) {
 	if n.Observe(view, time.Now()) {
 		d.save(n)
 	}
-	if n.Resuming() && len(n.Request.Jobs) == 0 && n.Request.Tries == 0 {
-		for _, job := range view.Jobs {
-			n.Request.Jobs = append(n.Request.Jobs, job.ID)
+	d.noteJobs(n, view.Jobs)
+}
+
+// noteJobs learns of jobs that no resume file named. Slurm gives a booting node
+// further jobs without a hook, and has requeued them all by the time of
+// resume-fail, which is too late to ask whom to tell.
+func (d *Daemon) noteJobs(n *node, jobs []slurm.Job) {
+	var known *[]slurm.JobID
+	switch {
+	case n.Resuming() && (n.CloudBusy || n.Setbacks > 0 || len(n.Request.Jobs) == 0):
+		known = &n.Request.Jobs
+	case n.Request == nil && n.Boot != nil && !n.Boot.Registered:
+		known = &n.Boot.Jobs
+	default:
+		return
+	}
+	for _, job := range jobs {
+		if !slices.Contains(*known, job.ID) {
+			*known = append(slices.Clone(*known), job.ID)
 			d.save(n)
 		}
 	}

@@ -68,7 +68,7 @@ func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade
 		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
 	}
 	transient := e.Class == gce.Internal || e.Class == gce.Unknown
-	if !reconcile.Lasting(e) || transient && n.Setbacks+1 < maxTries || e.MayHaveApplied && a.Operation != nil {
+	if !reconcile.Lasting(e) || transient && n.Setbacks+1 < maxTries || e.MayHaveApplied && a.Operation != nil || a.recovered {
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
 		n.setBack(e)
 		return nil

@@ -77,7 +77,10 @@ func (d *Daemon) startSync() {
 }
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
-	epoch, shared := d.beginRead(), d.roles.shared
+	epoch, shared, booting := d.beginRead(), d.roles.shared, false
+	for _, n := range d.nodes {
+		booting = booting || n.Resuming() || n.Boot != nil && !n.Boot.Registered
+	}
 	d.spawn(func(ctx context.Context) func() {
 		var (
 			controllers []slurm.Controller
@@ -93,7 +96,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			settings, err = d.opts.Slurm.Settings(ctx)
 		}
 		if err == nil {
-			answer, err = readSlurm(ctx, d.opts.Slurm, false)
+			answer, err = readSlurm(ctx, d.opts.Slurm, booting)
 		}
 		return func() {
 			if controllers != nil {

@@ -8,7 +8,7 @@ import (
 
 // deliverFailure tells the jobs, then fails the node. The order matters: an
 // srun that has lost its node takes no more messages.
-func deliverFailure(_ *World, n *Node) (Action, bool) {
+func deliverFailure(w *World, n *Node) (Action, bool) {
 	f, v := n.Failure, n.Slurm
 	if f == nil {
 		return pass()
@@ -16,7 +16,12 @@ func deliverFailure(_ *World, n *Node) (Action, bool) {
 	if v == nil || !v.JobsRead {
 		return askSlurm()
 	}
-	failing := v.active() && !f.TellOnly && !(v.leaving() && n.downByUs())
+	failing := v.active() && !f.TellOnly && (!v.leaving() || !n.downByUs())
+	if failing && v.Up() && n.Resuming() && f.Reason != Rollback {
+		if action, matches := upAfterAll(w, n); matches {
+			return do(action)
+		}
+	}
 	var untold []slurm.JobID
 	jobs := slices.Clone(f.Jobs)
 	if failing {
@@ -50,6 +55,18 @@ func deliverFailure(_ *World, n *Node) (Action, bool) {
 		action.Jobs = f.Told
 	}
 	return do(action)
+}
+
+// upAfterAll drops the failure of a resume whose node has registered all the
+// same, unless that was a VM of ours that a rollback has since deleted.
+func upAfterAll(w *World, n *Node) (Action, bool) {
+	switch {
+	case n.CloudBusy || w.Now.Before(n.NotBefore):
+		return wait()
+	case n.Request.Tries > 0 && !n.confirmed(w.Now):
+		return do(Action{Verb: Verify, Reason: Resume})
+	}
+	return Action{Verb: Settle, Reason: Withdrawn}, n.Request.Tries == 0 || n.has(VM.alive)
 }
 
 // restoreAdminState puts back a DOWN or DRAIN that our power-down has dropped.

@@ -64,7 +64,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
-	case state == slurm.SetDown && n.setBySlurm(v.Reason):
+	case n.setBySlurm(state, v.Reason):
 		if restoring {
 			return before
 		}
@@ -90,21 +90,29 @@ func stateOf(v *View) slurm.Transition {
 	return ""
 }
 
-// setBySlurm recognises a DOWN that only says that the VM has failed.
-func (n *Node) setBySlurm(reason string) bool {
+// setBySlurm recognises a DOWN or DRAIN that only says that the VM has failed.
+// Slurm joins its reasons with " : ".
+func (n *Node) setBySlurm(state slurm.Transition, reason string) bool {
 	if n.StaleReason != "" {
 		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
 	}
-	if strings.HasSuffix(reason, "reboot timed out") {
+	if state == slurm.SetDown && strings.HasSuffix(reason, "reboot timed out") {
 		return true
 	}
-	known := []string{resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted"}
+	drained := false
 	for part := range strings.SplitSeq(reason, " : ") {
-		if !slices.ContainsFunc(known, func(k string) bool { return strings.HasPrefix(part, k) }) {
+		begins := func(texts ...string) bool {
+			return slices.ContainsFunc(texts, func(text string) bool { return strings.HasPrefix(part, text) })
+		}
+		// The drain of an invalid registration outlasts the INVALID_REG flag.
+		if begins("Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk") ||
+			begins("gres/") && strings.Contains(part, "count reported lower than configured") {
+			drained = true
+		} else if !begins(resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted") {
 			return false
 		}
 	}
-	return true
+	return drained || state == slurm.SetDown
 }
 
 // adminHolds reports whether somebody else keeps the node out of use.

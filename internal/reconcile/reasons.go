@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"strings"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -52,5 +54,7 @@ const reasonPrefix = "slurm-gcpd: "
 
 // SlurmReason is the text that we leave in Slurm.
 func SlurmReason(reason Reason, detail string) string {
-	return slurm.CleanText(reasonPrefix + string(reason) + ": " + detail)
+	// Google's code can be the same word as our class.
+	lead := string(reason) + ": "
+	return slurm.CleanText(reasonPrefix + lead + strings.TrimPrefix(detail, lead))
 }

@@ -114,7 +114,7 @@ func duplicate(w *World, n *Node) (Action, bool) {
 		keep = alive[0]
 	case v.Booting() && len(alive) > 1:
 		return do(Action{Verb: Report, Reason: Duplicate}) // either may be registering right now
-	case v.Busy() && len(alive) > 1 && !(n.serves(keep) && n.Boot.Registered):
+	case v.Busy() && len(alive) > 1 && (!n.serves(keep) || !n.Boot.Registered):
 		return do(Action{Verb: Report, Reason: Duplicate}) // either may be running the job
 	}
 	extra := n.vms(func(vm VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
@@ -210,7 +210,7 @@ func registered(_ *World, n *Node) (Action, bool) {
 func needsAPerson(_ *World, n *Node) (Action, bool) {
 	vm, reason := n.Obstacle()
 	switch {
-	case reason == Held, reason != "" && (!n.Slurm.Up() || len(n.VMs) > 1):
+	case reason == Held, reason != "" && (!n.Slurm.active() || n.sidelined() || len(n.VMs) > 1):
 		return do(Action{Verb: Report, Reason: reason, Detail: obstacleDetail(vm, reason)})
 	case n.Set == nil && len(n.VMs) > 0:
 		return do(Action{Verb: Report, Reason: NotInConfig})

@@ -1,0 +1,364 @@
+package simulation
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const chaosLasts = 6 * time.Minute
+
+// chaos submits random jobs and causes random faults, then stops and has the
+// judge look at what remains.
+type chaos struct {
+	*world
+	random *rand.Rand
+	undos  []undo
+	holds  int
+	// blinding counts the faults in force that keep the daemon from knowing or telling.
+	blinding int
+}
+
+type undo struct {
+	at time.Time
+	do func()
+}
+
+type fault struct {
+	name  string
+	cause func()
+}
+
+func newChaos(w *world, random *rand.Rand) *chaos { return &chaos{world: w, random: random} }
+
+func (c *chaos) run() {
+	c.plantStrangers()
+	// Each run has a few kinds of fault, often: with all kinds at once, little else would happen.
+	faults := slices.Concat(c.cloudFaults(), c.vmFaults(), c.slurmFaults(), c.daemonFaults())
+	c.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	faults = faults[:2+c.random.IntN(8)]
+
+	for end := time.Now().Add(chaosLasts); time.Now().Before(end); time.Sleep(between(c.random, 100*time.Millisecond, 12*time.Second)) {
+		if c.random.IntN(5) < 2 {
+			c.submitJob()
+		} else {
+			f := pick(c.random, faults...)
+			c.log("fault: " + f.name)
+			f.cause()
+		}
+		c.undoUntil(time.Now())
+		c.restartDaemons(3)
+	}
+	c.undoUntil(time.Now().Add(time.Hour))
+	for _, h := range c.hosts {
+		h.process.Load().fuse.Store(0)
+	}
+	c.restartDaemons(1)
+	c.log("faults stop")
+	c.cancelImpossibleJobs()
+	c.judge.verdict()
+}
+
+func (c *chaos) undoUntil(now time.Time) {
+	if c.blinding > 0 {
+		c.judge.blind()
+	}
+	if c.current().diskFull {
+		c.judge.forgot()
+	}
+	slices.SortStableFunc(c.undos, func(a, b undo) int { return a.at.Compare(b.at) })
+	for len(c.undos) > 0 && !c.undos[0].at.After(now) {
+		c.undos[0].do()
+		c.undos = c.undos[1:]
+	}
+}
+
+func (c *chaos) restartDaemons(oneIn int) {
+	for _, h := range c.hosts {
+		if restart := c.random.IntN(oneIn) == 0; !h.alive() {
+			if c.judge.blind(); restart {
+				h.start()
+			}
+		}
+	}
+}
+
+// forAWhile switches a fault on, and later off.
+func (c *chaos) forAWhile(longest time.Duration, set func(on bool)) {
+	set(true)
+	c.undos = append(c.undos, undo{time.Now().Add(between(c.random, time.Second, longest)), func() { set(false) }})
+}
+
+func (c *chaos) blindly(longest time.Duration, set func(on bool)) {
+	c.forAWhile(longest, func(on bool) {
+		if c.judge.blind(); on {
+			c.blinding++
+		} else {
+			c.blinding--
+		}
+		set(on)
+	})
+}
+
+func (c *chaos) submitJob() {
+	set := pick(c.random, c.config().Nodesets...)
+	spec := slurmsim.JobSpec{
+		Partition:   set.Name,
+		Nodes:       pick(c.random, 1, 1, 1, 2, 3, max(1, len(set.Nodes)-3)),
+		Exclusive:   c.random.IntN(2) == 0,
+		Duration:    between(c.random, time.Second, 80*time.Second),
+		Interactive: c.random.IntN(6) == 0,
+	}
+	count := 1
+	if c.random.IntN(5) == 0 {
+		spec.Partition, spec.Nodes, spec.NodeList = "all", 2, c.anyNode()+","+c.anyNode()
+	} else if spec.Nodes == 1 {
+		count = pick(c.random, 1, 1, len(set.Nodes))
+	}
+	for range count {
+		_, _ = c.slurm.Submit(spec) // refused while no controller runs, or if it names a node twice
+	}
+}
+
+// cancelImpossibleJobs cancels the jobs that wait for a node that will never return.
+func (c *chaos) cancelImpossibleJobs() {
+	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); time.Sleep(20 * time.Second) {
+		waiting := false
+		for _, job := range c.slurm.Jobs() {
+			if job.State == slurm.Pending && c.usable(job.Spec) < job.Spec.Nodes {
+				c.slurm.Cancel(job.ID)
+			}
+			waiting = waiting || !job.Ended()
+		}
+		if !waiting {
+			return
+		}
+	}
+}
+
+func (c *chaos) usable(spec slurmsim.JobSpec) int {
+	names := strings.Split(spec.NodeList, ",")
+	if set := c.config().Nodeset(spec.Partition); set != nil {
+		names = slices.Clone(set.Nodes)
+	}
+	vms := c.cloud.VMs()
+	return len(slices.DeleteFunc(names, func(name string) bool {
+		n := c.node(name)
+		blocked := slices.ContainsFunc(vms, func(vm gcesim.VM) bool {
+			return vm.Name == name && (vm.DeletionProtection || vm.Labels[strangerLabel]+vm.Labels[instance.HoldLabel] != "")
+		})
+		return sidelined(n) && (blocked || !strings.HasPrefix(n.Reason, "slurm-gcpd:") && !strings.HasPrefix(n.Reason, "ResumeTimeout") && !strings.HasPrefix(n.Reason, "Not responding"))
+	}))
+}
+
+func (c *chaos) anyNode() string {
+	return pick(c.random, pick(c.random, c.config().Nodesets...).Nodes...)
+}
+
+func (c *chaos) anyZone() string { return pick(c.random, zoneA, zoneB, zoneC) }
+
+// plantStrangers adds VMs that look like ours in some way, and are not.
+func (c *chaos) plantStrangers() {
+	for name, labels := range map[string]map[string]string{
+		"site-dynamic0": {instance.ClusterLabel: "c", instance.RoleLabel: "compute"},
+		"c-controller":  {instance.ClusterLabel: "c", instance.RoleLabel: "controller"},
+		"c-any-99":      {instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.SpecLabel: "v1-of-a-namesake"},
+	} {
+		_, err := c.addStranger(name, zoneA, labels)
+		must(c.t, err)
+	}
+}
+
+func (c *chaos) cloudFaults() []fault {
+	flaky := func(rate float64, faults ...gcesim.Fault) func() {
+		return func() {
+			c.forAWhile(90*time.Second, func(on bool) {
+				c.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+					if roll := c.chance(fmt.Sprint(r.Method, r.Zone, r.Names)); on && roll < rate {
+						return faults[int(roll/rate*float64(len(faults)))]
+					}
+					return gcesim.Fault{}
+				})
+			})
+		}
+	}
+	return []fault{
+		{"errors", flaky(0.3, gcesim.Fault{Status: 500}, gcesim.Fault{Status: 502}, gcesim.Fault{Status: 503}, gcesim.Fault{Drop: true})},
+		{"lost replies", flaky(0.4, gcesim.Fault{Status: 503, AfterEffect: true}, gcesim.Fault{Drop: true, AfterEffect: true})},
+		{"silence", flaky(0.2, gcesim.Fault{Hang: true}, gcesim.Fault{Hang: true, AfterEffect: true})},
+		{"slow answers", flaky(0.5, gcesim.Fault{Delay: 2 * time.Second}, gcesim.Fault{Delay: 20 * time.Second})},
+		{"failed operations", flaky(0.4, gcesim.Fault{OperationCode: "INTERNAL_ERROR"}, gcesim.Fault{OperationCode: "RESOURCE_OPERATION_RATE_EXCEEDED"})},
+		{"outage", flaky(1, gcesim.Fault{Status: http.StatusServiceUnavailable})},
+		{"permission withdrawn", flaky(1, gcesim.Fault{Status: http.StatusForbidden, Reason: "forbidden"})},
+		{"expired operations", c.cloud.ExpireOperations},
+		{"stockout", func() {
+			zones, room := pick(c.random, []string{c.anyZone()}, []string{zoneA, zoneB, zoneC}), c.random.IntN(3)
+			c.forAWhile(3*time.Minute, func(on bool) {
+				for _, zone := range zones {
+					c.cloud.SetCapacity(gcesim.Pool{Zone: zone}, ifElse(on, room, gcesim.Unlimited))
+				}
+			})
+		}},
+		{"quota", func() {
+			c.forAWhile(3*time.Minute, func(on bool) {
+				must(c.t, c.cloud.SetQuota(project, region, gcesim.QuotaCPUs, ifElse(on, 14, gcesim.Unlimited)))
+			})
+		}},
+		{"rate limits", func() {
+			limits := pick(c.random, gcesim.Limits{WritesPerMinute: 3}, gcesim.Limits{ReadsPerMinute: 40}, gcesim.Limits{BulkInserts: 1, Inserts: 2, Deletes: 2})
+			c.forAWhile(3*time.Minute, func(on bool) { c.cloud.SetLimits(ifElse(on, limits, gcesim.Limits{})) })
+		}},
+		{"unreachable zone", func() {
+			zone := c.anyZone()
+			c.forAWhile(2*time.Minute, func(on bool) { c.cloud.SetUnreachable(zone, on) })
+		}},
+		{"credentials expire or are revoked", func() {
+			if !c.setup.credentials {
+				return
+			}
+			next, revoked := fmt.Sprint("token", c.random.Uint32()), c.random.IntN(2) == 0
+			c.forAWhile(time.Minute, func(on bool) {
+				c.cloud.SetToken(next)
+				c.set(func(s *switches) { s.token = ifElse(on && revoked, "", next) })
+			})
+		}},
+	}
+}
+
+func ifElse[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func (c *chaos) vmFaults() []fault {
+	// The cloud refuses some of these for a VM that is not running, which is as good.
+	onVM := func(do func(gcesim.VM) error) func() {
+		return func() {
+			if vms := c.nodeVMs(); len(vms) > 0 {
+				vm := pick(c.random, vms...)
+				c.log(fmt.Sprintf("   on %s: %v", vm.Name, do(vm)))
+			}
+		}
+	}
+	return []fault{
+		{"preemption", onVM(func(vm gcesim.VM) error { return c.cloud.Preempt(vm.ID) })},
+		{"host error", onVM(func(vm gcesim.VM) error {
+			return c.cloud.HostError(vm.ID, between(c.random, 20*time.Second, 3*time.Minute))
+		})},
+		{"VM stopped", onVM(func(vm gcesim.VM) error { return pick(c.random, c.cloud.Stop, c.cloud.Suspend)(vm.ID) })},
+		{"VM removed", onVM(func(vm gcesim.VM) error { return c.cloud.Remove(vm.ID) })},
+		{"slurmd dies", onVM(func(vm gcesim.VM) error {
+			c.killSlurmd(vm.Name)
+			return nil
+		})},
+		{"deletion protection", onVM(func(vm gcesim.VM) error {
+			if c.holds++; c.holds > 1 {
+				c.undos = append(c.undos, undo{time.Now().Add(2 * time.Minute), func() { _ = c.cloud.SetDeletionProtection(vm.ID, false) }})
+			}
+			return c.cloud.SetDeletionProtection(vm.ID, true)
+		})},
+		{"hold", onVM(func(vm gcesim.VM) error {
+			if c.holds++; c.holds > 2 {
+				return nil
+			}
+			return c.daemon().Hold(c.t.Context(), control.Hold{Nodes: vm.Name, Keep: true})
+		})},
+		{"VMs do not register", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.mute = on }) }) }},
+		{"VMs register invalidly", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.invalid = on }) }) }},
+		{"leftover or duplicate VM", func() {
+			name, zone, status := c.anyNode(), c.anyZone(), pick(c.random, gcesim.StatusRunning, gcesim.StatusTerminated)
+			if !slices.ContainsFunc(c.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == name && vm.Zone == zone }) {
+				c.judge.plant(c.addVM(name, zone, status, muteLabel))
+			}
+		}},
+		{"stranger takes a name", func() {
+			labels := pick(c.random, map[string]string{}, map[string]string{instance.ClusterLabel: "other", instance.SpecLabel: "v1-theirs"})
+			if vm, err := c.addStranger(c.anyNode(), c.anyZone(), labels); err == nil {
+				c.undos = append(c.undos, undo{time.Now().Add(3 * time.Minute), func() { must(c.t, c.cloud.Remove(vm.ID)) }})
+			}
+		}},
+	}
+}
+
+func (c *chaos) slurmFaults() []fault {
+	admin := func(state string) func() {
+		return func() {
+			node := c.anyNode()
+			c.judge.note(func() { delete(c.judge.holds, node) })
+			c.log(fmt.Sprintf("   on %s: %v", node, c.slurm.Admin("update", "nodename="+node, "state="+state)))
+		}
+	}
+	return []fault{
+		{"administrator's drain or down", func() { c.judge.hold(c.busyNode(), pick(c.random, slurm.SetDrain, slurm.SetDrain, slurm.SetDown)) }},
+		{"power_up", admin("power_up")},
+		{"power_down_force", admin("power_down_force")},
+		{"scancel", func() {
+			if jobs := c.slurm.Jobs(); len(jobs) > 0 {
+				c.slurm.Cancel(jobs[max(0, len(jobs)-1-c.random.IntN(3))].ID)
+			}
+		}},
+		{"slurmctld stops", func() {
+			c.blindly(90*time.Second, func(on bool) {
+				if len(c.hosts) > 1 {
+					c.judge.forgot()
+				}
+				_ = ifElse(on, c.slurm.StopController, c.slurm.StartController)("primary") // it may be so already
+			})
+		}},
+		{"bad answers from Slurm", func() {
+			c.blindly(time.Minute, func(on bool) {
+				c.set(func(s *switches) {
+					s.slurmFault = func(command slurmsim.Command) slurmsim.Fault {
+						kinds := []slurmsim.Fault{slurmsim.Refuse, slurmsim.LoseReply, slurmsim.Cut, slurmsim.Empty, slurmsim.Hang}
+						if roll := int(c.chance(command.String()) * 15); on && roll < len(kinds) {
+							return kinds[roll]
+						}
+						return slurmsim.NoFault
+					}
+				})
+			})
+		}},
+		{"hooks are lost", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseHooks = on }) }) }},
+		{"resume files are broken", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseJobData = on }) }) }},
+	}
+}
+
+// busyNode prefers a node on which something is happening.
+func (c *chaos) busyNode() string {
+	name := ""
+	if vms := c.nodeVMs(); len(vms) > 0 {
+		name = pick(c.random, vms...).Name
+	}
+	return cmp.Or(name, c.anyNode())
+}
+
+func (c *chaos) daemonFaults() []fault {
+	crash := fault{"crash at a durable step", func() { c.daemon().fuse.Store(1 + c.random.Int64N(14)) }}
+	return []fault{
+		crash, crash, crash,
+		{"kill -9", func() { c.daemon().kill("at random") }},
+		{"state lost", func() { c.daemon().host.loseState(c.random.IntN(2) == 0) }},
+		{"database deleted under the daemon", func() {
+			c.judge.forgot()
+			must(c.t, os.RemoveAll(c.daemon().host.dir+"/state.db"))
+		}},
+		{"disk full", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.diskFull = on }) }) }},
+		{"bad inbox file", func() {
+			_ = os.WriteFile(fmt.Sprint(c.daemon().host.dir, "/inbox/", c.random.Uint32()), []byte("rubbish"), 0o600) // there may be no inbox yet
+		}},
+		{"reload", func() { _ = c.daemon().Reload(c.t.Context()) }}, // it may be dead
+	}
+}

@@ -1,0 +1,93 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 200, "how many seeds TestInvariants runs")
+	firstSeed = flag.Uint64("seed", 0, "run only this seed")
+	showTrace = flag.Bool("story", false, "print what happened, even if the test passes")
+)
+
+const randomNodesets = `
+[nodeset.any]
+instance_template = "base"
+max_nodes = 7
+min_nodes = 1
+
+[nodeset.spot]
+instance_template = "%s"
+provisioning = "spot"
+max_nodes = 5
+zones = ["us-central1-a"]
+
+[nodeset.wide]
+instance_template = "base"
+max_nodes = %d
+zones = ["us-central1-b", "us-central1-c"]
+`
+
+func TestInvariants(t *testing.T) {
+	first, last := uint64(1), *seedCount
+	if *firstSeed != 0 {
+		first, last = *firstSeed, *firstSeed
+	}
+	for seed := first; seed <= last; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("replay: go test ./test/simulation -run TestInvariants -cpu 1 -seed %d", seed)
+				}
+			})
+			random := rand.New(rand.NewPCG(seed, 0))
+			simulate(t, randomSetup(seed, random), func(w *world) { newChaos(w, random).run() })
+		})
+	}
+}
+
+func pick[T any](random *rand.Rand, options ...T) T { return options[random.IntN(len(options))] }
+
+func between(random *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(random.Int64N(int64(high-low)))
+}
+
+func randomSetup(seed uint64, random *rand.Rand) setup {
+	s := setup{
+		seed:        seed,
+		nodesets:    fmt.Sprintf(randomNodesets, pick(random, "base", "spot-stop"), pick(random, 4, 4, 4, 12, 12, 40)),
+		daemon:      "backoff = \"20s\"\nmax_backoff = \"2m\"\nsync_interval = " + pick(random, `"15s"`, `"30s"`, `"30s"`),
+		credentials: random.IntN(4) == 0,
+		cloud: gcesim.Options{
+			RequestLatency: between(random, 10*time.Millisecond, 400*time.Millisecond),
+			InsertDuration: between(random, time.Second, 30*time.Second),
+			DeleteDuration: between(random, time.Second, 130*time.Second),
+			ListLag:        pick(random, 0, 0, 20*time.Second, 90*time.Second),
+			PageSize:       pick(random, 0, 0, 5),
+			Shortage:       pick(random, gcesim.ShortageRollsBack, gcesim.ShortageInOperation, gcesim.ShortageInReply),
+			OmitBulkCause:  random.IntN(3) == 0,
+			Lenient:        gcesim.Lenient{ExplainEveryVM: random.IntN(2) == 0, PatientWait: random.IntN(2) == 0, FullPages: random.IntN(2) == 0},
+		},
+		slurm: slurmsim.Config{
+			Version:         pick(random, slurm.Version{Major: 22, Minor: 5}, slurm.Version{Major: 24, Minor: 11}, slurm.Version{Major: 26, Minor: 5}),
+			ReturnToService: pick(random, 0, 2),
+			RequeueHold:     pick(random, 10*time.Second, 121*time.Second),
+			SlurmdTimeout:   time.Minute,
+			Nodes:           []slurmsim.NodeSpec{{Names: "site0", Static: true}, {Names: "site-dynamic0", Static: true, Dynamic: true}},
+			SuspendExcNodes: "site0,site-dynamic0",
+		},
+	}
+	if random.IntN(4) == 0 {
+		s.slurm.Controllers = []string{"primary", "backup"}
+	}
+	return s
+}

@@ -1,0 +1,309 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// Slurm has no compare-and-set: what happens this shortly before one of our
+// updates can be missed.
+const raceWindow = 250 * time.Millisecond
+
+// judge checks the invariants from outside, by what the simulators see.
+type judge struct {
+	w *world
+
+	mu        sync.Mutex
+	allocated map[slurm.JobID]time.Time
+	untold    []untoldFailure
+	holds     map[string]*adminHold
+	planted   map[uint64]bool // VMs that the test made behind the daemon's back
+	// blindAt are the times when the daemon could not know or tell: it was down,
+	// a hook was lost, or Slurm did not listen.
+	blindAt []time.Time
+	// forgotAt are the times when its records were lost or not written, or
+	// another controller took over.
+	forgotAt []time.Time
+}
+
+type untoldFailure struct {
+	job slurm.JobID
+	slurmsim.Failure
+}
+
+type adminHold struct {
+	state  slurm.Transition
+	reason string
+	since  time.Time
+	// droppedAt is when Slurm last had cause to drop it.
+	droppedAt time.Time
+}
+
+func newJudge(w *world) *judge {
+	return &judge{w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}}
+}
+
+func (j *judge) violated(invariant int, what string) {
+	j.w.log(fmt.Sprintf("VIOLATION of invariant %d: %s", invariant, what))
+	j.w.t.Errorf("invariant %d: %s", invariant, what)
+}
+
+func (j *judge) note(f func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f()
+}
+
+func (j *judge) blind() { j.note(func() { j.blindAt = append(j.blindAt, time.Now()) }) }
+
+func (j *judge) forgot() {
+	j.blind()
+	j.note(func() { j.forgotAt = append(j.forgotAt, time.Now()) })
+}
+
+func (j *judge) plant(vm gcesim.VM) { j.note(func() { j.planted[vm.ID] = true }) }
+
+func anyBetween(times []time.Time, from, to time.Time) bool {
+	return slices.ContainsFunc(times, func(t time.Time) bool { return !t.Before(from) && !t.After(to) })
+}
+
+func (j *judge) mutation(m gcesim.Mutation) {
+	w, vm := j.w, m.VM
+	w.log(fmt.Sprintf("cloud: %s %s in %s, id %d", m.Kind, vm.Name, vm.Zone, vm.ID))
+	switch {
+	case vm.Labels[strangerLabel] != "":
+		j.violated(4, fmt.Sprintf("%s of %s, which is not ours", m.Kind, vm.Name))
+	case m.Kind == gcesim.MutationDelete:
+		j.deletion(vm)
+	case m.Kind == gcesim.MutationCreate:
+		for _, other := range w.cloud.VMs() {
+			if other.Name == vm.Name && other.ID != vm.ID && other.Labels[strangerLabel] == "" && !other.Deleting && !other.Doomed {
+				j.duplicate(other, vm)
+			}
+		}
+	}
+}
+
+func (j *judge) deletion(vm gcesim.VM) {
+	serving := false
+	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
+	if vm.Labels[instance.HoldLabel] != "" {
+		j.violated(4, "deleted the held VM "+vm.Name)
+	}
+	for _, job := range j.w.slurm.Jobs() {
+		if serving && job.State == slurm.Running && slices.Contains(job.Nodes, vm.Name) && j.w.node(vm.Name).Addr == vm.IP {
+			j.violated(4, fmt.Sprintf("deleted %s under running job %d", vm.Name, job.ID))
+		}
+	}
+}
+
+// duplicate allows a second VM only where the daemon could not know of the
+// first. That one must still be gone in the end.
+func (j *judge) duplicate(first, second gcesim.VM) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := time.Now()
+	if !j.planted[first.ID] && !anyBetween(j.forgotAt, first.Created.Add(-time.Minute), now) {
+		j.violated(2, fmt.Sprintf("%s got a VM in %s beside the one in %s", second.Name, second.Zone, first.Zone))
+	}
+}
+
+func (j *judge) job(e slurmsim.JobEvent) {
+	job := e.Job
+	j.w.log(fmt.Sprintf("job %d %s on %s", job.ID, e.Kind, hostlist.Compress(job.Nodes)))
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch e.Kind {
+	case slurmsim.JobAllocated:
+		j.allocated[job.ID] = time.Now()
+	case slurmsim.JobRequeued, slurmsim.JobKilled:
+		f := job.Failures[len(job.Failures)-1]
+		j.w.log(fmt.Sprintf("   %+v", f))
+		byUs := !f.ByAdmin && strings.HasPrefix(string(f.Cause), "state=")
+		switch {
+		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
+		case f.Cause == slurmsim.CauseResumeTimeout && time.Since(j.allocated[job.ID]) < time.Minute:
+			// It joined a booting node, which calls no hook, too late for a sync to see.
+		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job):
+			j.violated(4, fmt.Sprintf("failed %s under healthy job %d: %s", f.Node, job.ID, f.Reason))
+		case byUs && f.AdminComment == "", f.Cause == slurmsim.CauseResumeTimeout:
+			j.untold = append(j.untold, untoldFailure{job.ID, f})
+		}
+	}
+}
+
+// lostAnother reports whether the job was doomed anyway, by another of its nodes.
+func (j *judge) lostAnother(job slurmsim.Job) (lost bool) {
+	locked(j.w, func() {
+		lost = slices.ContainsFunc(job.Nodes, func(name string) bool { return j.w.slurmd[name] == 0 })
+	})
+	return lost
+}
+
+// hold has an administrator set a node DOWN or DRAIN.
+func (j *judge) hold(node string, state slurm.Transition) {
+	reason := `it's "bad": do not use ` + node
+	j.w.log(fmt.Sprintf("admin: %s %s", state, node))
+	if j.w.slurm.Admin("update", "nodename="+node, "state="+string(state), "reason="+reason) != nil {
+		return
+	}
+	j.note(func() { delete(j.holds, node) })
+	n := j.w.node(node)
+	// Slurm itself drops a drain at a power-down that was asked for earlier,
+	// and blames its own verdict for an invalid node.
+	// With ReturnToService=2, any registration ends a DOWN.
+	if !n.Has(slurm.PowerDownRequested|slurm.InvalidReg) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
+		j.note(func() { j.holds[node] = &adminHold{state: state, reason: n.Reason, since: time.Now()} })
+	}
+}
+
+func (j *judge) command(c slurmsim.Command) {
+	if c.Admin || !c.Changes() {
+		return
+	}
+	j.w.log("scontrol " + c.String())
+	nodes, _ := hostlist.Expand(c.Value("nodename")) // none for other commands
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, name := range nodes {
+		if strings.HasPrefix(name, "site") {
+			j.violated(4, "changed "+name+", which is not ours")
+		}
+		if hold := j.holds[name]; hold != nil {
+			if hold.droppedAt = time.Now(); time.Since(hold.since) < raceWindow {
+				delete(j.holds, name)
+			}
+		}
+	}
+}
+
+func (j *judge) hook(call slurmsim.Hook) {
+	nodes, _ := hostlist.Expand(call.Nodes) // the simulator wrote it
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, name := range nodes {
+		hold := j.holds[name]
+		if hold == nil || call.Kind == slurmsim.Suspend {
+			continue
+		}
+		// Slurm rewrites the node here, so we can restore only what we have seen.
+		hold.droppedAt = time.Now()
+		if time.Since(hold.since) < time.Minute || anyBetween(j.blindAt, hold.since.Add(-time.Minute), time.Now()) {
+			delete(j.holds, name)
+		}
+	}
+}
+
+// unsettled returns what a cluster without faults or work would not have.
+func (j *judge) unsettled() (invariant int, what string) {
+	w := j.w
+	for _, job := range w.slurm.Jobs() {
+		if !job.Ended() {
+			return 1, fmt.Sprintf("job %d is %s", job.ID, job.State)
+		}
+	}
+	vms := map[string][]gcesim.VM{}
+	for _, vm := range w.nodeVMs() {
+		vms[vm.Name] = append(vms[vm.Name], vm)
+	}
+	for _, set := range w.config().Nodesets {
+		for i, name := range set.Nodes {
+			if invariant, what := j.unsettledNode(w.node(name), i < set.MinNodes, vms[name]); invariant != 0 {
+				return invariant, what
+			}
+			delete(vms, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(vms)) {
+		if !j.reported(name) {
+			return 3, name + " has a VM and is in no nodeset"
+		}
+	}
+	if left := w.slurm.Reservations(); len(left) > 0 && !j.everyNodeHeld(left) {
+		return 3, "reservation " + left[0].Name + " remains"
+	}
+	return 0, ""
+}
+
+func (j *judge) everyNodeHeld(reservations []slurm.Reservation) bool {
+	return !slices.ContainsFunc(reservations, func(r slurm.Reservation) bool {
+		return slices.ContainsFunc(r.Nodes, func(name string) bool { return !sidelined(j.w.node(name)) })
+	})
+}
+
+func sidelined(n slurm.Node) bool { return n.Base == slurm.Down || n.Has(slurm.Drain) }
+
+func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, string) {
+	kept := slices.ContainsFunc(vms, func(vm gcesim.VM) bool { return vm.DeletionProtection || vm.Labels[instance.HoldLabel] != "" })
+	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
+	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
+	byAdmin := sidelined(n) && (n.Reason == "" || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
+	off := n.Has(slurm.PoweredDown)
+	switch {
+	case n.Has(slurm.PoweringUp):
+		return 1, n.Name + " is still " + n.State()
+	case kept && off && !j.reported(n.Name):
+		return 3, n.Name + " has a held or protected VM that is not reported"
+	case kept:
+		return 0, ""
+	case len(vms) > 1:
+		return 2, n.Name + " has two VMs"
+	case len(vms) == 1 && (!always || off):
+		return 3, n.Name + " is " + n.State() + " and has a VM"
+	case byAdmin || blocked:
+		return 0, ""
+	case sidelined(n), n.Has(slurm.PoweringDown | slurm.PowerDownRequested), always == off, always && len(vms) == 0:
+		return 1, fmt.Sprintf("%s is %s (%s) with %d VMs", n.Name, n.State(), n.Reason, len(vms))
+	}
+	return 0, ""
+}
+
+func (j *judge) reported(name string) bool {
+	for _, p := range j.w.status().Problems {
+		if nodes, _ := hostlist.Expand(p.Nodes); slices.Contains(nodes, name) { // the daemon wrote it
+			return true
+		}
+	}
+	return false
+}
+
+// verdict waits for the cluster to settle, and then checks what can only be
+// judged in the end.
+func (j *judge) verdict() {
+	const limit = 90 * time.Minute
+	settled := false
+	for deadline := time.Now().Add(limit); !settled && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Second)
+		invariant, _ := j.unsettled()
+		settled = invariant == 0 && j.w.cloud.RunningOperations() == 0
+	}
+	if invariant, what := j.unsettled(); invariant != 0 {
+		j.violated(invariant, what)
+	}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, f := range j.untold {
+		if j.w.job(f.job).AdminComment == "" && !j.w.job(f.job).Spec.Interactive && !anyBetween(j.blindAt, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
+			j.violated(1, fmt.Sprintf("job %d lost %s (%s) and was never told why", f.job, f.Node, f.Cause))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.holds)) {
+		hold, n := j.holds[name], j.w.node(name)
+		stands := hold.state == slurm.SetDrain && n.Has(slurm.Drain) || hold.state == slurm.SetDown && n.Base == slurm.Down
+		lostWithRecords := !hold.droppedAt.IsZero() && anyBetween(j.forgotAt, hold.since, hold.droppedAt.Add(resumeTimeout))
+		if !(stands && strings.HasPrefix(n.Reason, hold.reason)) && !lostWithRecords {
+			j.violated(5, fmt.Sprintf("%s was set to %s and is %s (%s)", name, hold.state, n.State(), n.Reason))
+		}
+	}
+}
