@@ -147,8 +147,10 @@ func (d *Daemon) beginHold(list []string, keep bool) ([]gce.Ref, error) {
 	}
 	for _, ref := range vms {
 		n := d.nodes[ref.Name]
-		n.keep = keep
-		n.change(ref, func(vm *reconcile.VM) { vm.Held = vm.Held || keep })
+		if n.stopKeeping(ref); keep {
+			n.keeping = append(n.keeping, ref)
+			n.change(ref, func(vm *reconcile.VM) { vm.Held = true })
+		}
 	}
 	return vms, nil
 }
@@ -156,7 +158,7 @@ func (d *Daemon) beginHold(list []string, keep bool) ([]gce.Ref, error) {
 func (d *Daemon) endHold(n *node, ref gce.Ref, keep bool, err error) {
 	d.touch(n)
 	if err != nil {
-		n.keep = false // the next list shows whether the label was set
+		n.stopKeeping(ref) // the next list shows whether the label was set
 		return
 	}
 	n.change(ref, func(vm *reconcile.VM) { vm.Held = keep })

@@ -26,7 +26,7 @@ type node struct {
 	touched  uint64    // the epoch of its last change
 	ready    bool      // only its job's other nodes keep it from being created
 	deleting int       // VMs whose delete is running
-	keep     bool      // a hold was ordered that no read has shown yet
+	keeping  []gce.Ref // VMs whose hold was ordered, and no read has shown yet
 
 	lastSeen slurmState
 	report   reconcile.Action // what the last sync found that needs a person
@@ -108,9 +108,9 @@ func (n *node) jobs() []slurm.JobID {
 // remember adds a VM that was read, or updates it.
 func (n *node) remember(read instance.VM) {
 	if read.Held {
-		n.keep = false
+		n.stopKeeping(read.Ref)
 	}
-	read.Held = read.Held || n.keep && read.Ours
+	read.Held = read.Held || slices.Contains(n.keeping, read.Ref)
 	i := slices.IndexFunc(n.VMs, func(vm reconcile.VM) bool { return vm.Ref == read.Ref })
 	if i < 0 {
 		n.VMs = append(n.VMs, reconcile.VM{VM: read})
@@ -118,6 +118,10 @@ func (n *node) remember(read instance.VM) {
 	}
 	read.Listed = read.Listed || n.VMs[i].Listed
 	n.VMs[i] = reconcile.VM{VM: read, Spent: n.VMs[i].Spent}
+}
+
+func (n *node) stopKeeping(vm gce.Ref) {
+	n.keeping = slices.DeleteFunc(n.keeping, func(kept gce.Ref) bool { return kept == vm })
 }
 
 func (n *node) change(ref gce.Ref, edit func(*reconcile.VM)) {

@@ -1,0 +1,93 @@
+package simulation
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+func TestLostRepliesAreResentUnderOneRequestID(t *testing.T) {
+	for _, fault := range []gcesim.Fault{{Drop: true, AfterEffect: true}, {Status: 503, AfterEffect: true}, {Hang: true}, {Status: 500}} {
+		simulate(t, oneNodeset(""), func(w *world) {
+			calls := w.failing("bulkInsert", 2, fault)
+			w.awaitJob(2*time.Minute, w.submit(slurmsim.JobSpec{Nodes: 2}), slurm.Running)
+			equal(w, "calls", len(calls()), 3)
+			equal(w, "requestId", calls()[2].RequestID, calls()[0].RequestID)
+			equal(w, "VMs", len(w.nodeVMs()), 2)
+		})
+	}
+}
+
+func TestRateLimitsDelayAndDoNotFail(t *testing.T) {
+	for _, limits := range []gcesim.Limits{{WritesPerMinute: 2}, {BulkInserts: 1}} {
+		simulate(t, oneNodeset(""), func(w *world) {
+			w.cloud.SetLimits(limits)
+			var jobs []slurm.JobID
+			for range 5 {
+				jobs = append(jobs, w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true}))
+			}
+			w.awaitProblem(5*time.Second, "throttled")
+			for _, job := range jobs {
+				w.awaitJob(resumeTimeout, job, slurm.Running)
+				equal(w, "requeues", w.job(job).Restarts, 0)
+			}
+		})
+	}
+}
+
+func TestOutageFailsTheNodeJustBeforeResumeTimeout(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.failing(".", 1<<30, gcesim.Fault{Status: http.StatusServiceUnavailable})
+		job := w.submit(slurmsim.JobSpec{Interactive: true})
+		time.Sleep(resumeTimeout - 10*time.Second)
+		equal(w, "state while there is time", w.job(job).State, slurm.Configuring)
+		w.contains("AdminComment", w.awaitRequeue(10*time.Second, job), "unavailable")
+		equal(w, "notices", len(w.job(job).Notices), 1)
+		w.awaitProblem(time.Second, "cloud_unreadable")
+	})
+}
+
+func TestNewVMsMissingFromListsAreLeftAlone(t *testing.T) {
+	s := oneNodeset("")
+	s.cloud.ListLag = 90 * time.Second
+	simulate(t, s, func(w *world) {
+		job := w.run("c-n-[0-9]")
+		time.Sleep(3 * time.Minute)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+		equal(w, "create calls", w.creates(), 1)
+	})
+}
+
+func TestUnreachableZoneChangesNothing(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.run("c-n-[0-2]")
+		w.cloud.SetUnreachable(zoneA, true)
+		w.awaitProblem(time.Minute, "zone_unreadable")
+		time.Sleep(20 * time.Minute)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+	})
+}
+
+func TestCredentialsThatExpireOrAreRevoked(t *testing.T) {
+	s := oneNodeset("")
+	s.credentials = true
+	simulate(t, s, func(w *world) {
+		w.cloud.SetToken("second")
+		w.set(func(s *switches) { s.token = "second" })
+		equal(w, "requeues after an expiry", w.job(w.run("c-n-0")).Restarts, 0)
+
+		w.cloud.SetToken("third")
+		w.set(func(s *switches) { s.token = "" })
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-1"})
+		w.contains("AdminComment", w.awaitRequeue(10*time.Second, job), "credentials")
+		w.awaitProblem(time.Minute, "credentials_rejected")
+		equal(w, "problems, with symptoms hidden", len(w.status().Problems), 1)
+
+		w.set(func(s *switches) { s.token = "third" })
+		w.awaitJob(4*time.Minute, job, slurm.Running)
+	})
+}

@@ -1,0 +1,179 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// atEveryStep runs a story once for each durable step in it, crashing the daemon
+// on one side of that step.
+func atEveryStep(t *testing.T, s setup, story func(*world)) {
+	for step, crashed := int64(1), true; crashed; step++ {
+		t.Run(fmt.Sprint(step), func(t *testing.T) {
+			simulate(t, s, func(w *world) {
+				first, over := w.daemon(), make(chan struct{})
+				first.fuse.Store(step)
+				restart := make(chan struct{})
+				go func() {
+					defer close(restart)
+					select {
+					case <-first.done:
+						time.Sleep(time.Second)
+						w.hosts[0].start()
+					case <-over:
+					}
+				}()
+				defer func() {
+					close(over)
+					<-restart
+					crashed = first.dead.Load() && !t.Failed()
+				}()
+				story(w)
+				w.judge.verdict()
+			})
+		})
+	}
+}
+
+func TestCrashAtEveryStepOfAJob(t *testing.T) {
+	atEveryStep(t, oneNodeset(""), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{Nodes: 3, Duration: 20 * time.Second})
+		w.awaitJob(2*time.Minute, job, slurmsim.Completed)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+		equal(w, "VMs", len(w.nodeVMs()), 3)
+	})
+}
+
+func TestCrashAtEveryStepOfAStockout(t *testing.T) {
+	atEveryStep(t, oneNodeset(inZoneA), func(w *world) {
+		w.stockOut(0, zoneA)
+		job := w.submit(slurmsim.JobSpec{Nodes: 2, Duration: time.Second})
+		w.contains("AdminComment", w.awaitRequeue(time.Minute, job), "stockout")
+		w.stockOut(gcesim.Unlimited, zoneA)
+	})
+}
+
+func TestCrashAtEveryStepOfRestoringADrain(t *testing.T) {
+	atEveryStep(t, oneNodeset(""), func(w *world) {
+		job := w.run("c-n-0")
+		w.judge.hold("c-n-0", slurm.SetDrain)
+		must(w.t, w.cloud.Preempt(w.vm("c-n-0").ID))
+		w.awaitRequeue(time.Minute, job)
+		w.slurm.Cancel(job)
+	})
+}
+
+func TestCallThatACrashCutOffKeepsItsRequestID(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		// The cloud sits on the call, so that no search can see it.
+		calls := w.failing("bulkInsert", 1, gcesim.Fault{Delay: 20 * time.Second})
+		job := w.submit(slurmsim.JobSpec{Nodes: 2})
+		w.await(3*time.Second, "the call", func() bool { return len(calls()) == 1 })
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "requestId", calls()[1].RequestID, calls()[0].RequestID)
+	})
+}
+
+func TestOperationThatExpiredWhileWeWereAway(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{Nodes: 2})
+		time.Sleep(4 * time.Second)
+		w.hosts[0].kill()
+		time.Sleep(8 * time.Second)
+		w.cloud.ExpireOperations()
+		w.hosts[0].start()
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "create calls", w.creates(), 1)
+		equal(w, "resumes", w.counter("node_resumes_total", "ok"), 2)
+	})
+}
+
+func TestLostStateInMidCreateMakesNoDuplicate(t *testing.T) {
+	s := setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 150"}
+	s.cloud.ListLag = 90 * time.Second
+	for _, nodes := range []int{2, 150} {
+		simulate(t, s, func(w *world) {
+			job := w.submit(slurmsim.JobSpec{Nodes: nodes})
+			time.Sleep(3 * time.Second)
+			w.hosts[0].loseState(true)
+			w.hosts[0].start()
+			w.awaitJob(time.Minute, job, slurm.Running)
+			w.awaitProblem(time.Second, "state_lost")
+			equal(w, "create calls", w.creates(), 1)
+		})
+	}
+}
+
+func TestRequestsThatWaitedAreCheckedAgainstSlurm(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		running := w.run("c-n-0")
+		w.hosts[0].kill()
+		w.byHand(inbox.Suspend, "c-n-0")
+		w.byHand(inbox.Resume, "c-n-1")
+		waiting := w.submit(slurmsim.JobSpec{NodeList: "c-n-2"})
+		time.Sleep(3 * time.Second)
+		w.hosts[0].start()
+		w.awaitJob(30*time.Second, waiting, slurm.Running)
+		equal(w, "requeues", w.job(running).Restarts, 0)
+		equal(w, "VMs", len(w.nodeVMs()), 2)
+	})
+}
+
+func TestOvertakenSuspendDeletesNothing(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		started := time.Now()
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(3 * time.Second)
+		w.hosts[0].deliver(inbox.Request{Kind: inbox.Suspend, At: started, Nodes: "c-n-0"})
+		w.awaitJob(30*time.Second, job, slurm.Running)
+		equal(w, "deletes", w.cloud.Counts()["instances.delete"], 0)
+	})
+}
+
+func TestFullDiskLosesNoRequest(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.set(func(s *switches) { s.diskFull = true })
+		w.awaitJob(30*time.Second, w.submit(slurmsim.JobSpec{Nodes: 2}), slurm.Running)
+		w.awaitProblem(time.Second, "state_unwritable")
+		w.set(func(s *switches) { s.diskFull = false })
+		w.await(3*time.Second, "no problems", func() bool { return len(w.status().Problems) == 0 })
+	})
+}
+
+func TestOnlyTheDaemonInChargeActs(t *testing.T) {
+	s := oneNodeset("min_nodes = 1")
+	s.slurm.Controllers = []string{"primary", "backup"}
+	simulate(t, s, func(w *world) {
+		roles := func() (all []control.Role) {
+			for _, h := range w.hosts {
+				status, err := h.process.Load().Status(t.Context())
+				must(t, err)
+				all = append(all, status.Role)
+			}
+			return all
+		}
+		time.Sleep(time.Minute)
+		equal(w, "roles", fmt.Sprint(roles()), "[active standby]")
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[1-3]"})
+		time.Sleep(3 * time.Second)
+		must(t, w.slurm.StopController("primary"))
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "roles after the takeover", fmt.Sprint(roles()), "[standby active]")
+		equal(w, "create calls", w.creates(), 2)
+
+		w.slurm.Cancel(job)
+		w.await(3*time.Minute, "the backup deletes", func() bool { return len(w.nodeVMs()) == 1 })
+		must(t, w.slurm.StartController("primary"))
+		w.run("c-n-1")
+		equal(w, "roles after the return", fmt.Sprint(roles()), "[active standby]")
+	})
+}

@@ -1,0 +1,93 @@
+package simulation
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+func TestNodesetWithoutCapacityRestsLongerEachTime(t *testing.T) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	simulate(t, s, func(w *world) {
+		time.Sleep(time.Minute)
+		w.stockOut(1, zoneA)
+		for _, rest := range []time.Duration{time.Minute, 2 * time.Minute, 4 * time.Minute} {
+			w.admin("c-n-1", "power_up")
+			w.await(30*time.Second, "a reservation", func() bool { return len(w.slurm.Reservations()) == 1 })
+			r := w.slurm.Reservations()[0]
+			equal(w, "rest", time.Until(r.End).Round(10*time.Second), rest)
+			equal(w, "covers the node that is up", slices.Contains(r.Nodes, "c-n-0"), false)
+			equal(w, "nodes covered", len(r.Nodes), 9)
+			w.awaitPool(5*time.Second, "c-n-1")
+			w.await(rest+5*time.Second, "it expires", func() bool { return len(w.slurm.Reservations()) == 0 })
+			time.Sleep(2 * time.Second)
+		}
+	})
+}
+
+func TestJobsGoElsewhereWhileANodesetRests(t *testing.T) {
+	s := oneNodeset(inZoneA + "[nodeset.other]\ninstance_template = \"base\"\nmax_nodes = 1\nzones = [\"us-central1-b\"]")
+	s.daemon = `backoff = "10m"`
+	simulate(t, s, func(w *world) {
+		w.stockOut(0, zoneA)
+		job := w.submit(slurmsim.JobSpec{})
+		w.awaitJob(4*time.Minute, job, slurm.Running)
+		equal(w, "node", w.job(job).Nodes[0], "c-other-0")
+		must(t, w.daemon().Reset(t.Context(), control.Reset{Nodeset: "n"}))
+		w.await(time.Second, "the reset ends the rest", func() bool { return len(w.slurm.Reservations()) == 0 })
+	})
+}
+
+func TestOversizedJobNeverRestsANodeset(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.stockOut(2, zoneA)
+		job := w.submit(slurmsim.JobSpec{Nodes: 5})
+		w.await(20*time.Minute, "five requeues", func() bool {
+			equal(w, "reservations", len(w.slurm.Reservations()), 0)
+			return w.job(job).Restarts >= 5
+		})
+	})
+}
+
+func TestBreakerOpensAndOneTrialClosesIt(t *testing.T) {
+	for reason, fault := range map[string]switches{"unregistered": {mute: true}, "invalid_registration": {invalid: true}} {
+		t.Run(reason, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				w.set(func(s *switches) { *s = fault })
+				job := w.submit(slurmsim.JobSpec{Nodes: 3})
+				w.contains("problem", w.awaitProblem(resumeTimeout+time.Minute, "breaker_open").Detail, reason)
+				w.awaitNoVMs(time.Minute)
+				w.await(10*time.Minute, "a trial", func() bool { return len(w.nodeVMs()) > 0 })
+				w.await(30*time.Minute, "a second trial", func() bool {
+					equal(w, "at most one trial VM", len(w.nodeVMs()) <= 1, true)
+					return w.creates() == 3
+				})
+				equal(w, "requeues", w.job(job).Restarts, 1)
+				w.set(func(s *switches) { *s = switches{} })
+				w.awaitJob(30*time.Minute, job, slurm.Running)
+			})
+		})
+	}
+}
+
+func TestConsoleOfAVMThatNeverRegistersIsKept(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(30 * time.Second)
+		joined := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}) // calls no hook
+		must(t, w.cloud.SetConsole(w.vm("c-n-0").ID, "munged: no key"))
+		w.awaitNoVMs(resumeTimeout)
+		w.awaitPool(time.Second, "c-n-0")
+		w.contains("AdminComment", w.job(first).AdminComment, "unregistered")
+		w.contains("AdminComment", w.job(joined).AdminComment, "unregistered")
+		story, err := w.daemon().Explain(t.Context(), "c-n-0")
+		must(t, err)
+		equal(w, "console kept", slices.ContainsFunc(story.Events, func(e store.Event) bool { return e.Console == "munged: no key" }), true)
+	})
+}

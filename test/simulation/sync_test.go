@@ -1,0 +1,220 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const oneSync = 16 * time.Second
+
+func TestLostVMRequeuesItsJobWithinASync(t *testing.T) {
+	repair := func(c *gcesim.Cloud, id uint64) error { return c.HostError(id, time.Hour) }
+	for _, c := range []struct {
+		reason, template, more string
+		strike                 func(*gcesim.Cloud, uint64) error
+		rerun                  time.Duration
+	}{
+		{"preempted", "base", `provisioning = "spot"`, (*gcesim.Cloud).Preempt, time.Minute},
+		{"preempted", "spot-stop", "", (*gcesim.Cloud).Preempt, time.Minute},
+		{"host_error", "base", "", repair, time.Minute},
+		{"stopped", "base", "", (*gcesim.Cloud).Stop, 3 * time.Minute},
+		{"vanished", "base", "", (*gcesim.Cloud).Remove, 3 * time.Minute},
+	} {
+		t.Run(c.reason, func(t *testing.T) {
+			simulate(t, setup{nodesets: fmt.Sprintf("[nodeset.n]\ninstance_template = %q\nmax_nodes = 1\n%s", c.template, c.more)}, func(w *world) {
+				job, vm := w.run("c-n-0"), w.vm("c-n-0")
+				must(t, c.strike(w.cloud, vm.ID))
+				w.contains("AdminComment", w.awaitRequeue(oneSync, job), "slurm-gcpd: "+c.reason)
+				w.awaitJob(c.rerun, job, slurm.Running)
+				equal(w, "the old VM exists", w.exists(vm), false)
+			})
+		})
+	}
+}
+
+func TestMinNodesComeUpAndOutliveTheirSlurmd(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 2"), func(w *world) {
+		time.Sleep(10 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 2)
+		old := w.vm("c-n-1")
+		w.killSlurmd("c-n-1")
+		w.await(10*time.Minute, "a new VM is up", func() bool {
+			return !w.exists(old) && w.node("c-n-1").State() == "IDLE+CLOUD"
+		})
+	})
+}
+
+func TestRebootIsNoFailure(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 1"), func(w *world) {
+		time.Sleep(time.Minute)
+		vm := w.vm("c-n-0")
+		must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
+		w.await(time.Minute, "the reboot", func() bool { return w.node("c-n-0").Has(slurm.RebootIssued) })
+		w.killSlurmd("c-n-0")
+		time.Sleep(2 * time.Minute)
+		equal(w, "VM stays", w.exists(vm), true)
+		equal(w, "still rebooting", w.node("c-n-0").Has(slurm.RebootIssued), true)
+	})
+}
+
+func TestOrphansGoAfterTheGraceAndOthersNever(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		running, stopped := w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel), w.addVM("c-n-1", zoneC, gcesim.StatusTerminated)
+		namesake := w.addVM("c-other-0", zoneB, gcesim.StatusRunning, strangerLabel)
+		_, err := w.addStranger("c-n-2", zoneA, map[string]string{"slurm_cluster_name": "other"})
+		must(t, err)
+		time.Sleep(80 * time.Second)
+		equal(w, "within the grace", w.exists(running) && w.exists(stopped), true)
+		w.awaitNoVMs(time.Minute)
+		time.Sleep(time.Hour)
+		equal(w, "reported", w.awaitProblem(time.Second, "unclaimed").Nodes, namesake.Name)
+	})
+}
+
+func TestDuplicateGoesAndTheRegisteredVMStays(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job, registered := w.run("c-n-0"), w.vm("c-n-0")
+		w.hosts[0].loseState(false)
+		extra, err := w.cloud.AddVM(gcesim.VM{Project: project, Zone: zoneB, Name: "c-n-0", Created: time.Now().Add(-time.Hour),
+			Labels: map[string]string{"slurm_cluster_name": "c", "slurm_instance_role": "compute", muteLabel: "true"}})
+		must(t, err)
+		w.hosts[0].start()
+		w.await(oneSync, "the duplicate goes", func() bool { return !w.exists(extra) })
+		equal(w, "the registered VM stays", w.exists(registered), true)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+	})
+}
+
+func TestHeldAndProtectedVMsAreKeptAndReported(t *testing.T) {
+	for reason, keep := range map[string]func(*world, bool) error{
+		"held": func(w *world, on bool) error {
+			return w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: on})
+		},
+		"protected": func(w *world, on bool) error { return w.cloud.SetDeletionProtection(w.vm("c-n-0").ID, on) },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				w.slurm.Cancel(w.run("c-n-0"))
+				must(t, keep(w, true))
+				w.admin("c-n-0", "power_down_force")
+				time.Sleep(5 * time.Second)
+				w.hosts[0].loseState(false)
+				w.hosts[0].start()
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+				time.Sleep(20 * time.Minute)
+				equal(w, "reported", w.awaitProblem(time.Second, reason).Nodes, "c-n-0")
+				equal(w, "jobs sent to the node", w.job(job).Restarts, 0)
+				must(t, keep(w, false))
+				w.awaitJob(5*time.Minute, job, slurm.Running)
+			})
+		})
+	}
+}
+
+func TestHoldDoesNotPassToTheNextVM(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		job := w.run("c-n-0")
+		must(t, w.daemon().Hold(t.Context(), control.Hold{Nodes: "c-n-0", Keep: true}))
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		w.awaitRequeue(oneSync, job)
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		w.slurm.Cancel(job)
+		w.awaitNoVMs(2 * time.Minute)
+	})
+}
+
+func TestShrunkNodesetKeepsItsJobs(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		kept, removed := w.run("c-n-8"), w.run("c-n-9")
+		must(t, w.reconfigure("[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 2"))
+		time.Sleep(10 * time.Minute)
+		equal(w, "reported", w.awaitProblem(time.Second, "not_in_config").Nodes, "c-n-[8-9]")
+		equal(w, "requeues", w.job(kept).Restarts+w.job(removed).Restarts, 0)
+		w.slurm.Cancel(kept)
+		must(t, w.slurm.RemoveNodes("c-n-9"))
+		w.awaitNoVMs(3 * time.Minute)
+	})
+}
+
+func TestSyncIsCappedAndHaltsWhenTheWorldLooksWrong(t *testing.T) {
+	for name, goOn := range map[string]func(*world){
+		"until reset": func(w *world) { must(w.t, w.daemon().Reset(w.t.Context(), control.Reset{Sync: true})) },
+		"until it lasts": func(w *world) {
+			w.await(6*time.Minute, "a delete", func() bool { return w.cloud.Counts()["instances.delete"] > 0 })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 50", daemon: "max_repairs_per_sync = 7"}, func(w *world) {
+				for i := range 50 {
+					w.addVM(fmt.Sprint("c-n-", i), zoneA, gcesim.StatusRunning, muteLabel)
+				}
+				w.awaitProblem(3*time.Minute, "sync_halted")
+				time.Sleep(5 * time.Minute)
+				equal(w, "deletes while halted", w.cloud.Counts()["instances.delete"], 0)
+				goOn(w)
+				time.Sleep(5 * time.Second)
+				equal(w, "deletes in one sync", w.cloud.Counts()["instances.delete"], 7)
+				w.awaitNoVMs(5 * time.Minute)
+			})
+		})
+	}
+}
+
+func TestBadAnswersFromSlurmChangeNothing(t *testing.T) {
+	for _, fault := range []slurmsim.Fault{slurmsim.Refuse, slurmsim.Cut, slurmsim.Empty, slurmsim.Hang} {
+		simulate(t, oneNodeset(""), func(w *world) {
+			w.run("c-n-[0-2]")
+			w.set(func(s *switches) { s.slurmFault = func(slurmsim.Command) slurmsim.Fault { return fault } })
+			w.awaitProblem(3*time.Minute, "slurm_unreadable")
+			time.Sleep(20 * time.Minute)
+			equal(w, "deletes", w.cloud.Counts()["instances.delete"], 0)
+		})
+	}
+}
+
+func TestAdministratorsStateOutlastsOurActions(t *testing.T) {
+	for name, story := range map[string]func(*world){
+		"drain, then preemption under the job": func(w *world) {
+			job := w.run("c-n-0")
+			w.judge.hold("c-n-0", slurm.SetDrain)
+			must(w.t, w.cloud.Preempt(w.vm("c-n-0").ID))
+			w.awaitRequeue(oneSync, job)
+			w.slurm.Cancel(job)
+		},
+		"drain, then a stockout": func(w *world) {
+			w.stockOut(0, zoneA)
+			w.admin("c-n-0", "power_up")
+			time.Sleep(2 * time.Second)
+			w.judge.hold("c-n-0", slurm.SetDrain)
+		},
+		"down, then SuspendTime": func(w *world) {
+			w.slurm.Cancel(w.run("c-n-0"))
+			w.judge.hold("c-n-0", slurm.SetDown)
+		},
+		"drain, then ResumeTimeout": func(w *world) {
+			w.set(func(s *switches) { s.mute = true })
+			w.admin("c-n-0", "power_up")
+			time.Sleep(20 * time.Second)
+			w.judge.hold("c-n-0", slurm.SetDrain)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				story(w)
+				time.Sleep(10 * time.Minute)
+				w.judge.verdict()
+				w.contains("reason", w.node("c-n-0").Reason, `it's "bad": do not use c-n-0`)
+				equal(w, "VMs", len(w.nodeVMs()), 0)
+
+				w.admin("c-n-0", ifElse(w.node("c-n-0").Has(slurm.Drain), "undrain", "resume"))
+				w.awaitPool(time.Minute, "c-n-0")
+			})
+		})
+	}
+}
