@@ -53,7 +53,7 @@ func (e *newerError) Error() string {
 type Store struct {
 	dir string
 
-	mu   sync.RWMutex
+	mu   sync.Mutex
 	lock *os.File
 	db   *bolt.DB // nil while it cannot be created
 	file os.FileInfo
@@ -125,6 +125,9 @@ func stillAt(path string, opened os.FileInfo) bool {
 }
 
 func (s *Store) openFile() error {
+	if err := checkPages(s.path()); err != nil {
+		return err
+	}
 	err := guarded(func() (err error) {
 		if s.db, err = bolt.Open(s.path(), 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType}); err != nil {
 			return fmt.Errorf("open %s: %w", s.path(), err)
@@ -134,7 +137,9 @@ func (s *Store) openFile() error {
 		}
 		return s.verify()
 	})
-	if err != nil {
+	if errors.Is(err, errDamaged) {
+		s.abandonFile()
+	} else if err != nil {
 		s.closeFile()
 	}
 	return err
@@ -156,7 +161,10 @@ func (s *Store) verify() error {
 			return &newerError{s.path(), version}
 		}
 		_, err = load(tx)
-		return errors.Join(err, eachEvent(tx, func(Event) bool { return true }))
+		return errors.Join(err, tx.Bucket([]byte(eventsBucket)).ForEach(func(_, value []byte) error {
+			_, err := decodeEvent(value)
+			return err
+		}))
 	})
 	if !isNew {
 		return err
@@ -186,9 +194,9 @@ func guarded(f func() error) (err error) {
 }
 
 func (s *Store) setAside(damage error) error {
-	s.closeFile()
+	s.abandonFile()
 	kept := s.path() + ".damaged"
-	if err := os.Rename(s.path(), kept); err != nil {
+	if err := os.Rename(s.path(), kept); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("set aside the damaged database: %w", err)
 	}
 	s.lost = fmt.Errorf("%s was damaged (%w) and is kept as %s", s.path(), damage, kept)
@@ -199,6 +207,14 @@ func (s *Store) closeFile() {
 	if s.db != nil {
 		_ = guarded(s.db.Close) // every commit was synced
 		s.db = nil
+	}
+}
+
+// abandonFile does not wait for the close: after a panic bbolt may hold its own locks for ever.
+func (s *Store) abandonFile() {
+	if db := s.db; db != nil {
+		s.db = nil
+		go func() { _ = guarded(db.Close) }()
 	}
 }
 
@@ -229,5 +245,7 @@ func (s *Store) Close() error {
 	if s.lock == nil {
 		return nil
 	}
-	return s.lock.Close()
+	lock := s.lock
+	s.lock = nil
+	return lock.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -17,6 +18,8 @@ const (
 	maxEventBytes = 16 << 10
 )
 
+const eventBatch = 256
+
 // Load returns all records.
 func (s *Store) Load() (State, error) {
 	state := NewState()
@@ -27,18 +30,44 @@ func (s *Store) Load() (State, error) {
 	return state, err
 }
 
-// Events visits the history, newest first, until visit returns false.
+// Events visits the history, newest first, until visit returns false. It reads
+// in batches, so that a slow visitor does not hold up Commit.
 func (s *Store) Events(visit func(Event) bool) error {
-	return s.view(func(tx *bolt.Tx) error { return eachEvent(tx, visit) })
+	for before := uint64(math.MaxUint64); ; {
+		var batch [][]byte
+		err := s.view(func(tx *bolt.Tx) error {
+			events := tx.Bucket([]byte(eventsBucket))
+			for before = min(before, events.Sequence()+1); len(batch) < eventBatch; before-- {
+				value := events.Get(eventKey(before - 1))
+				if value == nil {
+					break
+				}
+				batch = append(batch, slices.Clone(value))
+			}
+			return nil
+		})
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		for _, value := range batch {
+			if event, err := decodeEvent(value); err != nil || !visit(event) {
+				return err
+			}
+		}
+	}
 }
 
 func (s *Store) view(read func(*bolt.Tx) error) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.db == nil {
 		return nil
 	}
-	return guarded(func() error { return s.db.View(read) })
+	err := guarded(func() error { return s.db.View(read) })
+	if errors.Is(err, errDamaged) {
+		return errors.Join(err, s.setAside(err)) // the next Commit begins afresh
+	}
+	return err
 }
 
 // Commit writes changes and events in one synced transaction. After a
@@ -121,7 +150,6 @@ func putJSON[T any](b *bolt.Bucket, key []byte, record *T) error {
 
 func appendEvents(tx *bolt.Tx, events []Event) error {
 	b := tx.Bucket([]byte(eventsBucket))
-	key := func(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 	for _, event := range events {
 		n, err := b.NextSequence()
 		if err != nil {
@@ -130,12 +158,14 @@ func appendEvents(tx *bolt.Tx, events []Event) error {
 		if len(event.Nodes) > maxEventBytes {
 			event.Nodes = ""
 		}
+		event.Message = event.Message[:min(len(event.Message), maxEventBytes)]
+		event.Console = event.Console[max(0, len(event.Console)-maxEventBytes):]
 		event.Jobs = event.Jobs[:min(len(event.Jobs), maxEventBytes/8)]
-		if err := putJSON(b, key(n), &event); err != nil {
+		if err := putJSON(b, eventKey(n), &event); err != nil {
 			return err
 		}
 		if n > MaxEvents {
-			if err := b.Delete(key(n - MaxEvents)); err != nil {
+			if err := b.Delete(eventKey(n - MaxEvents)); err != nil {
 				return err
 			}
 		}
@@ -143,16 +173,11 @@ func appendEvents(tx *bolt.Tx, events []Event) error {
 	return nil
 }
 
-func eachEvent(tx *bolt.Tx, visit func(Event) bool) error {
-	cursor := tx.Bucket([]byte(eventsBucket)).Cursor()
-	for key, value := cursor.Last(); key != nil; key, value = cursor.Prev() {
-		var event Event
-		if err := json.Unmarshal(value, &event); err != nil {
-			return fmt.Errorf("an event is unreadable: %w", err)
-		}
-		if !visit(event) {
-			break
-		}
+func eventKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+
+func decodeEvent(value []byte) (event Event, err error) {
+	if err := json.Unmarshal(value, &event); err != nil {
+		return event, fmt.Errorf("an event is unreadable: %w", err)
 	}
-	return nil
+	return event, nil
 }
