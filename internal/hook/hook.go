@@ -61,7 +61,8 @@ func (c Call) Deliver(ctx context.Context) error {
 	if path := os.Getenv("SLURM_RESUME_FILE"); path != "" && c.Kind == inbox.Resume {
 		var err error
 		if request.ResumeFile, err = readResumeFile(path); err != nil {
-			c.warn(fmt.Sprintf("going on without the job data: %v", err))
+			// Not yet: a write to a pipe that nobody reads would end or hang the hook.
+			defer c.warn(fmt.Sprintf("going on without the job data: %v", err))
 		}
 	}
 	stateDir, socket, slurmConf := config.HookPaths(c.ConfigPath)

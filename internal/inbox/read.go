@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -53,7 +54,13 @@ func (r *Reader) Take(accept func(Request) error) error {
 			continue
 		}
 		request, err := r.read(entry)
-		if err == nil {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM):
+			// The file is not at fault. It and the later ones wait for the next call.
+			return errors.Join(append(faults, err)...)
+		case err == nil:
 			err = accept(request)
 		}
 		r.taken[name] = err == nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -47,8 +48,7 @@ func prepare(stateDir string, slurmUser func() (Owner, bool)) (*os.Root, *Owner,
 	_, err := os.Stat(stateDir)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	if isNew {
-		// Parents must stay passable for the owner chosen below.
-		if err := errors.Join(os.MkdirAll(stateDir, 0o755), os.Chmod(stateDir, dirMode)); err != nil {
+		if err := makeDir(filepath.Clean(stateDir), dirMode); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -78,6 +78,23 @@ func prepare(stateDir string, slurmUser func() (Owner, bool)) (*os.Root, *Owner,
 	}
 	dir, err := state.OpenRoot(dirName)
 	return dir, owner, err
+}
+
+// makeDir creates a directory whose new parents are passable whatever the
+// umask, since the directory may be given to another user.
+func makeDir(path string, mode fs.FileMode) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) && parent != path {
+		if err := makeDir(parent, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(path, mode); errors.Is(err, fs.ErrExist) {
+		return nil // hooks overlap
+	} else if err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
 }
 
 func ownerFor(state *os.Root, slurmUser func() (Owner, bool)) *Owner {
