@@ -10,10 +10,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const maxBody = inbox.MaxResumeFile + 2*inbox.MaxNodeList
@@ -38,8 +40,12 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 		if info.Mode().Type() != os.ModeSocket {
 			return nil, fmt.Errorf("%s exists and is not a socket; move it, or change daemon.socket", path)
 		}
-		if conn, err := dial(ctx, path); err == nil {
-			return nil, errors.Join(fmt.Errorf("another daemon listens on %s; stop it, or change daemon.socket", path), conn.Close())
+		conn, err := dial(ctx, path)
+		if err == nil {
+			_ = conn.Close() // nothing was written
+		}
+		if err == nil || errors.Is(err, syscall.EAGAIN) { // a hung daemon's backlog fills up
+			return nil, fmt.Errorf("another daemon listens on %s; stop it, or change daemon.socket", path)
 		}
 		if err := os.Remove(path); err != nil {
 			return nil, fmt.Errorf("remove the old socket: %w", err)
@@ -63,16 +69,12 @@ func NewServer(d Daemon) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, r *http.Request) {
 		status, err := d.Status(r.Context())
+		status.Failures = visibleTo(r, status.Failures)
 		reply(w, status, err)
 	})
 	mux.HandleFunc("GET "+explainPath, func(w http.ResponseWriter, r *http.Request) {
 		explanation, err := d.Explain(r.Context(), r.URL.Query().Get("subject"))
-		if !privileged(r) {
-			// A console shows whatever a startup script printed.
-			for i := range explanation.Events {
-				explanation.Events[i].Console = ""
-			}
-		}
+		explanation.Events = visibleTo(r, explanation.Events)
 		reply(w, explanation, err)
 	})
 	mux.Handle("POST "+wakePath, change(func(context.Context, []byte) error {
@@ -122,6 +124,18 @@ func peerUID(conn net.Conn) (uid int, known bool) {
 func privileged(r *http.Request) bool {
 	yes, _ := r.Context().Value(privilegeKey{}).(bool)
 	return yes
+}
+
+// visibleTo hides consoles, which show whatever a startup script printed, from ordinary users.
+func visibleTo(r *http.Request, events []store.Event) []store.Event {
+	if privileged(r) {
+		return events
+	}
+	events = slices.Clone(events)
+	for i := range events {
+		events[i].Console = ""
+	}
+	return events
 }
 
 func change(apply func(ctx context.Context, body []byte) error) http.HandlerFunc {

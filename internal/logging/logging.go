@@ -3,11 +3,11 @@
 package logging
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/journal"
@@ -54,15 +54,15 @@ func (c *journalCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	message := []string{entry.Message}
 	vars := map[string]string{"SYSLOG_IDENTIFIER": "slurm-gcpd"}
 	for _, key := range slices.Sorted(maps.Keys(values.Fields)) {
-		quoted, err := json.Marshal(values.Fields[key])
-		if err != nil {
-			return fmt.Errorf("encode log field %s: %w", key, err)
+		text, isText := values.Fields[key].(string)
+		if !isText {
+			text = strings.Trim(fmt.Sprint(values.Fields[key]), "[]")
 		}
-		message = append(message, key+"="+string(quoted))
-		vars[strings.ToUpper(key)] = strings.Trim(fmt.Sprint(values.Fields[key]), "[]")
-		if text, ok := values.Fields[key].(string); ok {
-			vars[strings.ToUpper(key)] = text
+		vars[strings.ToUpper(key)] = text
+		if isText || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }) {
+			text = strconv.Quote(text)
 		}
+		message = append(message, key+"="+text)
 	}
 	return c.send(strings.Join(message, " "), priority(entry.Level), vars)
 }

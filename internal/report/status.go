@@ -64,7 +64,7 @@ func Explanation(e control.Explanation) string {
 	if n := e.Node; n != nil {
 		fmt.Fprintf(&out, "%s is %s.\n", printable(e.Subject), n.State)
 		if n.SlurmState != "" {
-			out.WriteString(indent("  ", strings.TrimSpace("Slurm:   "+n.SlurmState+" "+n.SlurmReason)))
+			out.WriteString(indent("  ", strings.TrimSpace("Slurm:   "+printable(n.SlurmState+" "+n.SlurmReason))))
 		}
 		for _, vm := range n.VMs {
 			line := fmt.Sprintf("VM:      %s %s in %s, %s, id %d", vm.Status, vm.MachineType, vm.Zone, vm.IP, vm.ID)
@@ -93,7 +93,7 @@ func timeline(events []store.Event) string {
 	var out strings.Builder
 	for _, e := range events {
 		line := fmt.Sprintf("%s  %-14s %s", e.At.Local().Format(time.DateTime), e.Reason, strings.TrimSpace(shorten(e.Nodes)+" "+e.Message))
-		out.WriteString(indent("  ", line))
+		out.WriteString(indent("  ", printable(line))) // one line, so that no text can pose as an event
 		if e.Console != "" {
 			out.WriteString(indent("    | ", e.Console))
 		}

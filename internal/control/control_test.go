@@ -1,0 +1,130 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+const console = "token=swordfish"
+
+// recorder is a daemon that reports each change asked of it.
+type recorder chan string
+
+func (recorder) Status(context.Context) (Status, error) {
+	return Status{Cluster: "hpc", Failures: []store.Event{{Message: "node failed", Console: console}}}, nil
+}
+
+func (recorder) Explain(_ context.Context, subject string) (Explanation, error) {
+	return Explanation{Subject: subject, Events: []store.Event{{Message: "node failed", Console: console}}}, nil
+}
+
+func (r recorder) Wake() { r <- "wake" }
+
+func (r recorder) Submit(_ context.Context, request inbox.Request) error {
+	r <- request.Nodes + string(request.ResumeFile)
+	return nil
+}
+
+func (r recorder) Hold(_ context.Context, h Hold) error {
+	r <- h.Nodes
+	return nil
+}
+
+func (r recorder) Reset(_ context.Context, reset Reset) error {
+	r <- reset.Nodeset
+	return nil
+}
+
+func (recorder) Reload(context.Context) error { return errors.New("line 3 is wrong") }
+
+func listen(t *testing.T, path string) net.Listener {
+	t.Helper()
+	listener, err := Listen(t.Context(), path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+func TestOwnUserMayDoEverything(t *testing.T) {
+	ctx, changes, client := t.Context(), make(recorder, 1), Client{Socket: filepath.Join(t.TempDir(), "run", "s")}
+	server, listener := NewServer(changes), listen(t, client.Socket)
+	go func() { _ = server.Serve(listener) }()
+	defer func() { _ = server.Close() }()
+
+	for want, change := range map[string]func() error{
+		"wake": func() error { return client.Wake(ctx) },
+		"n1{\n}": func() error {
+			return client.Submit(ctx, inbox.Request{Kind: inbox.Resume, Nodes: "n1", ResumeFile: []byte("{\n}")})
+		},
+		"n[1-2]": func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
+		"gpu":    func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
+	} {
+		if err := change(); err != nil {
+			t.Fatal(err)
+		} else if got := <-changes; got != want {
+			t.Errorf("the daemon got %q, want %q", got, want)
+		}
+	}
+	if err := client.Reload(ctx); err == nil || err.Error() != "line 3 is wrong" {
+		t.Errorf("reload: %v", err)
+	}
+	const subject = "a&b=c #/../%\n"
+	if got, err := client.Explain(ctx, subject); err != nil || got.Subject != subject || got.Events[0].Console != console {
+		t.Errorf("explain: %+v, %v", got, err)
+	}
+	if got, err := client.Status(ctx); err != nil || got.Cluster != "hpc" {
+		t.Errorf("status: %+v, %v", got, err)
+	}
+}
+
+// A request that comes over no socket has no credentials, like a stranger's.
+func TestOthersMayOnlyRead(t *testing.T) {
+	ask := func(method, path string) *httptest.ResponseRecorder {
+		answer := httptest.NewRecorder()
+		NewServer(make(recorder, 1)).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
+		return answer
+	}
+	for _, path := range []string{wakePath, requestPath, reloadPath, holdPath, resetPath} {
+		if answer := ask(http.MethodPost, path); answer.Code != http.StatusForbidden {
+			t.Errorf("%s: %d %s", path, answer.Code, answer.Body)
+		}
+	}
+	for _, path := range []string{statusPath, explainPath} {
+		if body := ask(http.MethodGet, path).Body.String(); !strings.Contains(body, "node failed") || strings.Contains(body, console) {
+			t.Errorf("%s: %s", path, body)
+		}
+	}
+}
+
+func TestListenReplacesOnlyADeadSocket(t *testing.T) {
+	path, file := filepath.Join(t.TempDir(), "s"), filepath.Join(t.TempDir(), "f")
+	first := listen(t, path).(*net.UnixListener)
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for taken, want := range map[string]string{path: "another daemon listens", file: "is not a socket"} {
+		if _, err := Listen(t.Context(), taken); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	first.SetUnlinkOnClose(false) // as after kill -9
+	if err := first.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := (Client{Socket: path}).Status(t.Context()); err == nil || !strings.Contains(err.Error(), "no daemon answers at "+path) {
+		t.Errorf("status: %v", err)
+	}
+	listen(t, path)
+}
