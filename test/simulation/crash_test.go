@@ -155,7 +155,7 @@ func TestOnlyTheDaemonInChargeActs(t *testing.T) {
 	simulate(t, s, func(w *world) {
 		roles := func() (all []control.Role) {
 			for _, h := range w.hosts {
-				status, err := h.process.Load().Status(t.Context())
+				status, err := h.process.Load().Status(w.t.Context())
 				must(t, err)
 				all = append(all, status.Role)
 			}

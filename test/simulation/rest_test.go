@@ -38,7 +38,7 @@ func TestJobsGoElsewhereWhileANodesetRests(t *testing.T) {
 		job := w.submit(slurmsim.JobSpec{})
 		w.awaitJob(4*time.Minute, job, slurm.Running)
 		equal(w, "node", w.job(job).Nodes[0], "c-other-0")
-		must(t, w.daemon().Reset(t.Context(), control.Reset{Nodeset: "n"}))
+		must(t, w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"}))
 		w.await(time.Second, "the reset ends the rest", func() bool { return len(w.slurm.Reservations()) == 0 })
 	})
 }
@@ -86,7 +86,7 @@ func TestConsoleOfAVMThatNeverRegistersIsKept(t *testing.T) {
 		w.awaitPool(time.Second, "c-n-0")
 		w.contains("AdminComment", w.job(first).AdminComment, "unregistered")
 		w.contains("AdminComment", w.job(joined).AdminComment, "unregistered")
-		story, err := w.daemon().Explain(t.Context(), "c-n-0")
+		story, err := w.daemon().Explain(w.t.Context(), "c-n-0")
 		must(t, err)
 		equal(w, "console kept", slices.ContainsFunc(story.Events, func(e store.Event) bool { return e.Console == "munged: no key" }), true)
 	})

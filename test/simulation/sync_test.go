@@ -120,7 +120,7 @@ func TestHeldAndProtectedVMsAreKeptAndReported(t *testing.T) {
 func TestHoldDoesNotPassToTheNextVM(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		job := w.run("c-n-0")
-		must(t, w.daemon().Hold(t.Context(), control.Hold{Nodes: "c-n-0", Keep: true}))
+		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: true}))
 		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
 		w.awaitRequeue(oneSync, job)
 		w.awaitJob(3*time.Minute, job, slurm.Running)
