@@ -28,7 +28,7 @@ import (
 
 const (
 	wakeTimeout   = 20 * time.Millisecond
-	submitTimeout = 2 * time.Second
+	submitTimeout = 5 * time.Second // a stopping slurmctld waits ten for its hooks
 )
 
 // Call is one call of a hook.
