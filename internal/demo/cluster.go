@@ -41,7 +41,7 @@ state_dir     = "state"
 socket        = "sock"
 listen        = "127.0.0.1:0"
 sync_interval = "1s"
-backoff       = "4s"
+backoff       = "3s"
 
 [compute]
 endpoint = "http://%s"
@@ -128,7 +128,7 @@ func (c *cluster) report(fault error) {
 
 func (c *cluster) startSlurm(ctx context.Context) (err error) {
 	conf := slurmsim.Config{
-		ClusterName: c.cfg.Cluster, SuspendTime: time.Second, JobStartTick: time.Second,
+		ClusterName: c.cfg.Cluster, SuspendTime: time.Second, JobStartTick: time.Second, RequeueHold: 3 * time.Second,
 		OnHook: func(call slurmsim.Hook) { c.report(c.runHook(ctx, call)) },
 		OnJob:  c.onJob,
 	}

@@ -62,8 +62,24 @@ func (n *narrator) event(who actor, what string) {
 
 // quote shows a command and its output.
 func (n *narrator) quote(command, output string) {
-	const margin = "\n    | "
-	n.text("\n    $ " + command + margin + strings.ReplaceAll(strings.TrimRight(output, "\n"), "\n", margin))
+	n.text("\n    $ " + command + "\n" + fold("    | ", output))
+}
+
+// fold indents text and breaks its long lines: the cloud's messages are wider than a terminal.
+func fold(margin, text string) string {
+	const width, hang = 100, "      "
+	var lines []string
+	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
+		for len(line) > width {
+			at := strings.LastIndexByte(line[:width], ' ')
+			if at <= len(hang) {
+				break
+			}
+			lines, line = append(lines, margin+line[:at]), hang+line[at+1:]
+		}
+		lines = append(lines, strings.TrimRight(margin+line, " "))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func count(n int, noun string) string {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -23,8 +24,8 @@ func (c *cluster) showMetrics(ctx context.Context) error {
 	}{
 		{"Nodes started, by outcome", "", []string{"node_resumes_total"}},
 		{"VMs deleted, by reason", "", []string{"vm_deletes_total"}},
-		{"Create calls, and the VMs that they asked for", "", []string{"create_call_size_count", "create_call_size_sum"}},
-		{"The burst's seconds from hook to API call, summed over its nodes", `nodeset="batch",phase="queued"`,
+		{"VMs asked for in a create call", "", []string{"create_call_size_count", "create_call_size_sum"}},
+		{"Seconds from Slurm's hook to the API call, in the burst", `nodeset="batch",phase="queued"`,
 			[]string{"resume_duration_seconds_sum", "resume_duration_seconds_count"}},
 		{"Writes to the Compute API", "", []string{`compute_requests_total{code="200",method="instances.delete"`, `compute_requests_total{code="200",method="regionInstances.bulkInsert"`}},
 	} {
@@ -38,9 +39,22 @@ func (c *cluster) showMetrics(ctx context.Context) error {
 		if len(lines) == 0 {
 			return fmt.Errorf("%s has counted nothing in %s", url, group.names[0])
 		}
-		c.voice.text("\n    # " + group.meaning + "\n    " + strings.Join(lines, "\n    "))
+		c.voice.text("\n    # " + group.meaning + mean(lines) + "\n    " + strings.Join(lines, "\n    "))
 	}
 	return nil
+}
+
+// mean describes a histogram's sum and count, and is empty for other lines.
+func mean(lines []string) string {
+	if len(lines) != 2 || !strings.Contains(lines[0], "_sum") {
+		return ""
+	}
+	sum, sumErr := strconv.ParseFloat(strings.Fields(lines[0])[1], 64)
+	n, nErr := strconv.ParseFloat(strings.Fields(lines[1])[1], 64)
+	if sumErr != nil || nErr != nil {
+		return ""
+	}
+	return fmt.Sprintf(": %.3g on average", sum/n)
 }
 
 func fetch(ctx context.Context, url string) (string, error) {

@@ -97,7 +97,7 @@ func (c *cluster) stockout(ctx context.Context) error {
 		return err
 	}
 	c.voice.event(bySlurm, fmt.Sprintf("has requeued job %d, which now shows its owner:", id))
-	c.voice.text("\n    AdminComment=" + job.AdminComment)
+	c.voice.text("\n" + fold("    ", "AdminComment="+job.AdminComment))
 	status, err := c.daemon.Status(ctx)
 	if err != nil {
 		return err
