@@ -18,6 +18,8 @@ const (
 	// A rejected token is fetched anew, which is all that a retry can mend.
 	credentialTries = 4
 	pageSize        = 500
+	// An empty page may hand back its own token, but a list must end.
+	maxRepeatedTokens = 20
 )
 
 // call describes one API call.
@@ -42,6 +44,9 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		failed, rejected int
 		delay            = firstRetry
 	)
+	if ctx.Err() != nil {
+		return none, &Error{Class: Unavailable, Message: k.method + " was not sent: " + ctx.Err().Error()}
+	}
 	for c.pacer.enter(ctx, k.lane) == nil {
 		reply, e := exchange(ctx, c, k, send)
 		c.pacer.leave(k.lane, e != nil && e.Class == RateLimit)
@@ -109,7 +114,7 @@ type pageFetcher[T any] func(size int, token string) ([]T, string, error)
 // many pages it read. It follows the token after short and empty pages too.
 func eachItem[T any](ctx context.Context, c *Client, k call, open func(context.Context) pageFetcher[T], visit func(T) bool) (pages int, err error) {
 	k.lane, k.fields = readLane, "items("+k.fields+"),nextPageToken"
-	token := ""
+	token, repeats := "", 0
 	for {
 		var next string
 		items, err := invoke(ctx, c, k, func(ctx context.Context) (items []T, err error) {
@@ -128,7 +133,9 @@ func eachItem[T any](ctx context.Context, c *Client, k call, open func(context.C
 		if next == "" {
 			return pages, nil
 		}
-		if next == token {
+		if next != token {
+			repeats = 0
+		} else if repeats++; repeats > maxRepeatedTokens {
 			return pages, &Error{Class: Unavailable, Message: k.method + " repeats its page token"}
 		}
 		token = next

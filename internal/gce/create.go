@@ -37,6 +37,7 @@ type Creation struct {
 	Blueprint *Blueprint
 	Labels    map[string]string // all of them: an override replaces the template's
 
+	// These three are optional.
 	Accepted  func(Operation) // called once the cloud has taken the call
 	Retrying  func(*Error)    // called while it has not
 	Withdrawn context.Context // ends the resends, but not the wait for an accepted call
@@ -53,7 +54,15 @@ type Outcome struct {
 func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 	sending, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(cr.Withdrawn, stop)()
+	if cr.Withdrawn != nil {
+		defer context.AfterFunc(cr.Withdrawn, stop)()
+		if cr.Withdrawn.Err() != nil {
+			stop() // AfterFunc would race with the first send
+		}
+	}
+	if cr.Retrying == nil {
+		cr.Retrying = func(*Error) {}
+	}
 
 	send := c.bulkInsert
 	if cr.single() {
@@ -69,12 +78,15 @@ func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 	}
 	ref, op, err := send(sending, cr)
 	if err != nil {
-		if e := AsError(err); e.Class != Exists {
-			return cr.failAll(e.in(cr.tried()))
+		e := AsError(err).in(cr.tried())
+		if e.Class != Exists {
+			return cr.failAll(e)
 		}
-		return c.readOutcomes(ctx, cr.Order, nil)
+		return c.readOutcomes(ctx, cr.Order, nil, e)
 	}
-	cr.Accepted(ref)
+	if cr.Accepted != nil {
+		cr.Accepted(ref)
+	}
 	return c.follow(ctx, cr.Order, ref, op)
 }
 
@@ -88,7 +100,7 @@ func (c *Client) follow(ctx context.Context, order Order, ref Operation, op *com
 	if err != nil && ClassOf(err) != NotFound {
 		return order.failAll(unsettled(err))
 	}
-	return c.readOutcomes(ctx, order, op)
+	return c.readOutcomes(ctx, order, op, operationError(op).in(order.tried()))
 }
 
 // tried returns the zones that a failed order was tried in, as far as the order

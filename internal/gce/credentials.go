@@ -106,7 +106,7 @@ func tokenError(err error) *Error {
 	class := Credentials
 	var refusal *auth.Error
 	var network net.Error
-	if errors.As(err, &network) || (errors.As(err, &refusal) && refusal.Temporary()) {
+	if errors.As(err, &network) || (errors.As(err, &refusal) && refusal.Response != nil && classifyStatus(refusal.Response.StatusCode).passing()) {
 		class = Unavailable
 	}
 	return &Error{Class: class, Message: "get an access token: " + err.Error()}

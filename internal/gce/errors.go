@@ -36,6 +36,8 @@ const (
 	Unknown      Class = "unknown"
 )
 
+func (c Class) passing() bool { return c == Unavailable || c == RateLimit }
+
 // Error is a classified failure, from a reply or from an operation.
 type Error struct {
 	Class   Class
@@ -65,6 +67,11 @@ func (e *Error) in(zones []string) *Error {
 	placed := *e
 	placed.Zones = zones
 	return &placed
+}
+
+// nameTaken reports whether a VM had the name, as opposed to a disk left behind.
+func (e *Error) nameTaken() bool {
+	return e != nil && e.Class == Exists && !strings.Contains(e.Message, "/disks/")
 }
 
 // ClassOf returns the class of the *Error in err's chain, Unknown if there is

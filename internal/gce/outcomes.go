@@ -11,9 +11,9 @@ import (
 const fewVMs = 8
 
 // readOutcomes takes the VMs as the truth and the operations as the
-// explanation. The parent operation is nil if it has expired.
-func (c *Client) readOutcomes(ctx context.Context, order Order, parent *computepb.Operation) map[string]Outcome {
-	r := outcomeReader{client: c, order: order, zones: order.Zones, outcomes: make(map[string]Outcome, len(order.Names))}
+// explanation. The parent operation is nil if it has expired or never began.
+func (c *Client) readOutcomes(ctx context.Context, order Order, parent *computepb.Operation, cause *Error) map[string]Outcome {
+	r := outcomeReader{client: c, order: order, zones: order.Zones, cause: cause, outcomes: make(map[string]Outcome, len(order.Names))}
 	err := r.read(ctx, parent)
 	for _, name := range order.Names {
 		if outcome := r.outcomes[name]; err != nil && outcome.VM == nil {
@@ -29,27 +29,43 @@ type outcomeReader struct {
 	client   *Client
 	order    Order
 	zones    []string
+	cause    *Error // why the call as a whole failed
 	outcomes map[string]Outcome
 	made     int // VMs found that this order made
 }
 
-func (r *outcomeReader) read(ctx context.Context, parent *computepb.Operation) error {
-	if parent == nil {
-		return r.get(ctx, r.order.Names, r.zones)
-	}
-	cause := operationError(parent).in(r.order.tried())
-	if r.order.single() {
-		if cause == nil || cause.Class == Exists {
-			return r.get(ctx, r.order.Names, r.zones)
+func (r *outcomeReader) read(ctx context.Context, parent *computepb.Operation) (err error) {
+	switch {
+	case r.order.single() && r.cause != nil && r.cause.Class != Exists:
+		// The operation is the VM's own, so its verdict is enough.
+	case r.order.single() || parent == nil:
+		if len(r.order.Names) > fewVMs {
+			err = r.findMade(ctx)
 		}
-		r.outcomes = r.order.failAll(cause)
-		return nil
+		if err == nil {
+			err = r.get(ctx, r.missing(), r.zones)
+		}
+	default:
+		err = r.readBulk(ctx, parent)
 	}
+	// A name that was taken explains no other name's fate, and may be free by now.
+	if err != nil || r.cause == nil || r.cause.nameTaken() {
+		return err
+	}
+	for _, name := range r.missing() {
+		if r.outcomes[name].Err == nil {
+			r.outcomes[name] = Outcome{Err: r.cause}
+		}
+	}
+	return nil
+}
+
+func (r *outcomeReader) readBulk(ctx context.Context, parent *computepb.Operation) error {
 	claimed, zones := tally(parent)
 	if len(zones) > 0 {
-		r.zones, cause = zones, cause.in(zones)
+		r.zones, r.cause = zones, r.cause.in(zones)
 	}
-	if cause == nil || claimed > 0 {
+	if r.cause == nil || claimed > 0 {
 		if err := r.findMade(ctx); err != nil {
 			return err
 		}
@@ -60,38 +76,28 @@ func (r *outcomeReader) read(ctx context.Context, parent *computepb.Operation) e
 
 	// Only an explanation: if the children cannot be read, the VMs can.
 	children, err := r.children(ctx, parent.GetOperationGroupId())
-	var doubtful []string
+	var doubtful []place
 	for _, name := range r.missing() {
-		e, attempted := children[name]
-		switch {
-		case e != nil && e.Class != Exists:
-			r.outcomes[name] = Outcome{Err: e}
-			if cause != nil && cause.Class == Unknown {
-				cause = e
-			}
-		case attempted || err != nil:
-			// Rolled back, not yet listed, or an older VM has the name.
-			doubtful = append(doubtful, name)
+		child, attempted := children[name]
+		e := child.err
+		if e != nil && r.cause != nil && r.cause.Class == Unknown {
+			r.cause = e
 		}
-		if e != nil && e.Class == Exists && cause != nil && cause.Class == Unknown {
-			cause = e
+		if e != nil && !e.nameTaken() {
+			r.outcomes[name] = Outcome{Err: e}
+		}
+		if attempted && (e == nil || e.Class == Exists) {
+			// Rolled back, not yet listed, or an older VM has the name.
+			doubtful = append(doubtful, r.places([]string{name}, []string{child.zone})...)
+		} else if !attempted && err != nil {
+			doubtful = append(doubtful, r.places([]string{name}, r.zones)...)
 		}
 	}
-	if err := r.get(ctx, doubtful, r.zones); err != nil {
+	if err := r.getAt(ctx, doubtful); err != nil {
 		return err
 	}
-	nameTaken := cause != nil && cause.Class == Exists
-	if r.made < claimed || (cause == nil && r.made == 0) || (nameTaken && !r.sawOlderVM()) {
-		if err := r.get(ctx, r.missing(), r.order.Zones); err != nil {
-			return err
-		}
-	}
-	if cause != nil && !nameTaken {
-		for _, name := range r.missing() {
-			if r.outcomes[name].Err == nil {
-				r.outcomes[name] = Outcome{Err: cause}
-			}
-		}
+	if r.made < claimed || (r.cause == nil && r.made == 0) || (r.cause.nameTaken() && !r.sawOlderVM()) {
+		return r.get(ctx, r.missing(), r.order.Zones)
 	}
 	return nil
 }
@@ -119,13 +125,20 @@ func (r *outcomeReader) findMade(ctx context.Context) error {
 	return err
 }
 
-func (r *outcomeReader) get(ctx context.Context, names, zones []string) error {
-	var places []place
+func (r *outcomeReader) places(names, zones []string) (places []place) {
 	for _, name := range names {
 		for _, zone := range zones {
 			places = append(places, place{Zone{r.order.Project, zone}, name})
 		}
 	}
+	return places
+}
+
+func (r *outcomeReader) get(ctx context.Context, names, zones []string) error {
+	return r.getAt(ctx, r.places(names, zones))
+}
+
+func (r *outcomeReader) getAt(ctx context.Context, places []place) error {
 	vms, err := r.client.getAll(ctx, places)
 	r.note(vms)
 	return err
@@ -153,8 +166,14 @@ func (r *outcomeReader) missing() []string {
 
 func (r *outcomeReader) sawOlderVM() bool { return len(r.order.Names)-len(r.missing()) > r.made }
 
-// children maps each VM that a bulk call attempted to its error, or to nil.
-func (r *outcomeReader) children(ctx context.Context, group string) (map[string]*Error, error) {
+// child is a bulk call's attempt at one VM.
+type child struct {
+	zone string
+	err  *Error
+}
+
+// children returns a bulk call's attempts, by the VM's name.
+func (r *outcomeReader) children(ctx context.Context, group string) (map[string]child, error) {
 	if group == "" {
 		return nil, nil
 	}
@@ -166,10 +185,11 @@ func (r *outcomeReader) children(ctx context.Context, group string) (map[string]
 		})
 		return ops, err
 	})
-	children := make(map[string]*Error, len(ops))
+	children := make(map[string]child, len(ops))
 	for _, op := range ops {
 		if op.GetOperationType() == "insert" {
-			children[lastSegment(op.GetTargetLink())] = operationError(op).in([]string{segmentAfter(op.GetTargetLink(), "zones")})
+			zone := segmentAfter(op.GetTargetLink(), "zones")
+			children[lastSegment(op.GetTargetLink())] = child{zone, operationError(op).in([]string{zone})}
 		}
 	}
 	return children, err

@@ -82,11 +82,8 @@ func perMinute(n int) *rate.Limiter {
 }
 
 // enter waits for room in a lane. After a nil error the caller must leave.
-func (p *pacer) enter(ctx context.Context, id laneID) error {
+func (p *pacer) enter(ctx context.Context, id laneID) (err error) {
 	l := &p.lanes[id]
-	if err := l.waitForCeiling(ctx); err != nil {
-		return err
-	}
 	admitted := make(chan struct{})
 	p.mu.Lock()
 	place := l.waiting.PushBack(admitted)
@@ -95,8 +92,12 @@ func (p *pacer) enter(ctx context.Context, id laneID) error {
 
 	select {
 	case <-admitted:
-		return nil
+		// The ceiling comes last, or the calls that a pause held would go in a burst.
+		if err = l.waitForCeiling(ctx); err == nil {
+			return nil
+		}
 	case <-ctx.Done():
+		err = ctx.Err()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -107,7 +108,7 @@ func (p *pacer) enter(ctx context.Context, id laneID) error {
 	default:
 		l.waiting.Remove(place)
 	}
-	return ctx.Err()
+	return err
 }
 
 func (l *lane) waitForCeiling(ctx context.Context) error {
