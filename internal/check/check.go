@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
 // patience is how long the cloud and Slurm each get. Slurm's commands take ten
@@ -106,10 +108,36 @@ func Unloadable(path string, err error) Report {
 func Offline(cfg *config.Config) Report { return checkConfig(cfg).report(cfg.Path) }
 
 func checkConfig(cfg *config.Config) (f findings) {
-	if len(cfg.Nodesets) == 0 {
+	for _, set := range cfg.Nodesets {
+		if len(set.StaticIPs) > 0 && contradictsAddresses(set) {
+			f.fail("nodeset "+set.Name, "NodeAddr in node_conf contradicts static_ips, so Slurm would dial the wrong VM", "remove NodeAddr; a node reports its address as it registers")
+		}
+	}
+	if len(cfg.Nodesets) == 0 && len(cfg.Groups) == 0 {
 		f.warn(cfg.Path, "defines no nodeset, so no VM will be made", "add a [nodeset.NAME] table with instance_template and max_nodes")
 	}
 	return f
+}
+
+func contradictsAddresses(set *config.Nodeset) bool {
+	for _, setting := range set.NodeConf {
+		if !strings.EqualFold(setting.Key, "NodeAddr") {
+			continue
+		}
+		addrs, _ := hostlist.Expand(setting.Value) // one that Slurm cannot read contradicts nothing
+		for i, text := range addrs {
+			if static, ok := set.Address(i); ok && isOtherAddress(text, static) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isOtherAddress reports whether a NodeAddr is an address, not a host name, and differs from static.
+func isOtherAddress(nodeAddr string, static netip.Addr) bool {
+	addr, err := netip.ParseAddr(nodeAddr)
+	return err == nil && addr != static
 }
 
 // All checks the cloud and Slurm too. One that does not answer is one finding.

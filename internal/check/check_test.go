@@ -73,6 +73,7 @@ func newWorld(t *testing.T) *world {
 	w.controller = w
 	t.Cleanup(w.cloud.Close)
 	w.cloud.AddRegion("p", "us-central1")
+	w.must(w.cloud.AddSubnet(gcesim.Subnet{Project: "p", Region: "us-central1", Name: "hpc", CIDR: "10.0.0.0/24"}))
 	hook := w.write("hook", "#!/bin/sh\nexec slurm-gcpd\n")
 	w.settings = slurm.Settings{
 		Version: slurm.Version{Major: 24, Minor: 11}, SlurmUser: "root", SuspendExcNodes: "c-a-0",
@@ -80,6 +81,16 @@ func newWorld(t *testing.T) *world {
 		ResumeTimeout: 5 * time.Minute, SuspendTimeout: 5 * time.Minute, SuspendTime: 5 * time.Minute,
 	}
 	return w
+}
+
+func (w *world) addVM(name, ip string) {
+	_, err := w.cloud.AddVM(gcesim.VM{Project: "p", Zone: "us-central1-c", Name: name, NICs: []gcesim.NIC{{Subnet: "hpc", IP: ip}}})
+	w.must(err)
+}
+
+func (w *world) reserve(description string) {
+	_, err := w.cloud.AddAddress(gcesim.Address{Project: "p", Region: "us-central1", Name: "kept", Subnet: "hpc", IP: "10.0.0.11", Description: description})
+	w.must(err)
 }
 
 func (w *world) check() Report {
@@ -118,6 +129,7 @@ func TestReadsASimulatedController(t *testing.T) {
 
 func TestEachFaultIsOneFinding(t *testing.T) {
 	finite, infinite := time.Minute, slurm.Infinite
+	const static, group = "subnetwork = 'hpc'\nstatic_ips = '10.0.0.10-12'\n", "[instances.login]\ninstance_template = 't'\n"
 	old := slurm.Version{Major: 22, Minor: 5}
 	for _, c := range []struct {
 		severity Severity // empty if nothing is wrong
@@ -132,6 +144,33 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Error, "autoDelete", func(w *world) { w.template.Disks = []gcesim.Disk{{Keep: true}} }},
 		{Error, "far is in us-east1", func(w *world) { w.template.NICs = []gcesim.NIC{{Region: "us-east1", Subnet: "far"}} }},
 		{Error, "with a subnetwork in us-central1", func(w *world) { w.template.NICs = []gcesim.NIC{{Region: "us-central1", Subnet: "gone"}} }},
+		{Error, "correct network", func(w *world) { w.extra = "network = 'gone'" }},
+		{Error, "custom mode", func(w *world) { w.extra = "network = 'hpc'" }},
+		{Error, "needs subnetwork_project", func(w *world) { w.extra = "additional_networks = [{ subnetwork = 'gone' }]" }},
+		{Error, "belongs to", func(w *world) { w.extra = "additional_networks = [{ subnetwork = 'hpc', network = 'default' }]" }},
+		{"", "an override mends the template", func(w *world) {
+			w.template.NICs, w.extra = []gcesim.NIC{{Region: "us-east1", Subnet: "far"}}, "subnetwork = 'hpc'"
+		}},
+		{Error, "only one of the 3 VMs", func(w *world) { w.template.NICs = []gcesim.NIC{{Subnet: "hpc", IP: "10.0.0.9"}} }},
+		{"", "the usable ends of a range", func(w *world) { w.extra = "subnetwork = 'hpc'\nstatic_ips = '10.0.0.2-3, 10.0.0.253'" }},
+		{Error, "10.0.0.1, 10.0.0.254, 10.0.0.255: reserved by Google", func(w *world) { w.extra = "subnetwork = 'hpc'\nstatic_ips = '10.0.0.1, 10.0.0.254-255'" }},
+		{Error, "10.0.1.9: outside", func(w *world) { w.extra = "subnetwork = 'hpc'\nstatic_ips = '10.0.0.2-3, 10.0.1.9'" }},
+		{Error, "10.0.0.11 (VM db): held", func(w *world) { w.extra = static; w.addVM("db", "10.0.0.11") }},
+		{"", "held by its own node", func(w *world) { w.extra = static; w.addVM("c-a-1", "10.0.0.11") }},
+		{Error, "(cluster other): held", func(w *world) { w.extra = static; w.reserve("slurm-gcpd:other:a") }},
+		{"", "reserved by us", func(w *world) { w.extra = static; w.reserve("slurm-gcpd:c:a") }},
+		{Warning, "10.0.0.11 (kept): reserved by someone else", func(w *world) { w.extra = static; w.reserve("") }},
+		{"", "reserved on purpose", func(w *world) { w.extra = static + "reserve_ips = true"; w.reserve("") }},
+		{Error, "node_conf contradicts", func(w *world) { w.extra = static + "node_conf.NodeAddr = '10.0.0.[11-13]'" }},
+		{"", "NodeAddr agrees", func(w *world) { w.extra = static + "node_conf.NodeAddr = '10.0.0.[10-12]'" }},
+		{Error, "c-a-[1-2]: NodeAddr in Slurm", func(w *world) {
+			w.extra, w.node.Addr, w.node.Flags = static, "10.0.0.10", slurm.Cloud|slurm.PoweredDown
+		}},
+		{Warning, "c-a-[1-2]: up on another address", func(w *world) { w.extra, w.node.Addr = static, "10.0.0.10" }},
+		{"", "a sound group", func(w *world) { w.extra = group + static }},
+		{Error, "instances.login: read instance template", func(w *world) { w.extra = "[instances.login]\ninstance_template = 'gone'" }},
+		{Error, "instances.login: there is no zone", func(w *world) { w.extra = group + "zone = 'us-central1-z'" }},
+		{Error, "192.0.2.7: not a reserved external", func(w *world) { w.extra = group + "access_config.nat_ip = '192.0.2.7'" }},
 		{Error, "remove 1 label ", func(w *world) {
 			w.template.Labels = map[string]string{}
 			for i := range 58 {

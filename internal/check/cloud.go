@@ -19,6 +19,9 @@ import (
 type Cloud interface {
 	slurmconf.Catalog
 	Subnet(ctx context.Context, ref gce.SubnetRef) (gce.Subnet, error)
+	AutoMode(ctx context.Context, network string) (bool, error)
+	Addresses(ctx context.Context, project, region string) ([]gce.Address, error)
+	Leases(ctx context.Context, project string, zones []string) ([]gce.Lease, error)
 }
 
 // machine is what a nodeset's VMs have.
@@ -27,25 +30,51 @@ type machine struct {
 	memoryMB int // before the kernel takes its share
 }
 
-// nodesetCheck checks one nodeset against the cloud.
-type nodesetCheck struct {
+// tableCheck checks a nodeset or a group against the cloud.
+type tableCheck struct {
 	findings
-	cloud   Cloud
-	set     *config.Nodeset
-	subject string
-	machine *machine
-	outage  error // the cloud as a whole failed, which is reported once
+	*config.Machine
+	cloud    Cloud
+	cluster  string
+	name     string
+	subject  string
+	vms      []string
+	zones    []string // as configured
+	zonesFix func(zones []string) string
+	spec     func(*gce.Template) *instance.Spec
+
+	regionZones []string
+	machine     *machine
+	outage      error // the cloud as a whole failed, which is reported once
+}
+
+func tableChecks(cfg *config.Config) (checks []*tableCheck) {
+	for _, set := range cfg.Nodesets {
+		checks = append(checks, &tableCheck{
+			Machine: &set.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: set.Zones,
+			zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
+			spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
+		})
+	}
+	for _, group := range cfg.Groups {
+		checks = append(checks, &tableCheck{
+			Machine: &group.Machine, name: group.Name, subject: "instances." + group.Name, vms: group.Names, zones: strings.Fields(group.Zone),
+			zonesFix: func(zones []string) string { return `set zone = "` + zones[0] + `"` },
+			spec:     func(t *gce.Template) *instance.Spec { return instance.ForGroup(cfg, group, t) },
+		})
+	}
+	return checks
 }
 
 func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings, map[string]*machine) {
-	checks := make([]nodesetCheck, len(cfg.Nodesets))
+	checks := tableChecks(cfg)
 	var group errgroup.Group
 	group.SetLimit(16)
-	for i, set := range cfg.Nodesets {
-		checks[i] = nodesetCheck{cloud: cloud, set: set, subject: "nodeset " + set.Name}
+	for _, c := range checks {
+		c.cloud, c.cluster = cloud, cfg.Cluster
 		group.Go(func() error {
-			checks[i].run(ctx, cfg)
-			return checks[i].outage
+			c.run(ctx)
+			return c.outage
 		})
 	}
 	var f findings
@@ -57,13 +86,13 @@ func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings,
 	machines := map[string]*machine{}
 	for _, c := range checks {
 		f = append(f, c.findings...)
-		machines[c.set.Name] = c.machine
+		machines[c.name] = c.machine
 	}
 	return f, machines
 }
 
 // read reports whether a read worked, and otherwise records why not.
-func (c *nodesetCheck) read(err error, permission, fixMissing string) bool {
+func (c *tableCheck) read(err error, permission, fixMissing string) bool {
 	switch gce.ClassOf(err) {
 	case "":
 		return true
@@ -77,33 +106,33 @@ func (c *nodesetCheck) read(err error, permission, fixMissing string) bool {
 	return false
 }
 
-func (c *nodesetCheck) run(ctx context.Context, cfg *config.Config) {
-	zones := c.zones(ctx)
+func (c *tableCheck) run(ctx context.Context) {
+	zones := c.existingZones(ctx)
 	if c.outage != nil {
 		return
 	}
-	template, err := c.cloud.Template(ctx, c.set.Template)
+	template, err := c.cloud.Template(ctx, c.Template)
 	if !c.read(err, "compute.instanceTemplates.get", "correct instance_template; a regional template needs a link, regions/REGION/instanceTemplates/NAME") {
 		return
 	}
 	c.machineType(ctx, template, zones)
 	c.disks(template)
-	for _, nic := range template.Interfaces {
-		c.subnet(ctx, nic)
-	}
-	if n := len(instance.ForNodeset(cfg, c.set, template).Labels) + instance.SpareLabels; n > instance.MaxLabels {
+	spec := c.spec(template)
+	c.networks(ctx, spec.Blueprint.Interfaces())
+	if n := len(spec.LabelsOf(0)) + instance.SpareLabels; n > instance.MaxLabels {
 		c.fail(c.subject, fmt.Sprintf("its VMs would have up to %d labels, and Compute Engine allows %d", n, instance.MaxLabels),
-			fmt.Sprintf("remove %s from the template or the nodeset", count(n-instance.MaxLabels, "label")))
+			fmt.Sprintf("remove %s from the template or the config", count(n-instance.MaxLabels, "label")))
 	}
 }
 
-// zones returns those of the nodeset's zones that exist.
-func (c *nodesetCheck) zones(ctx context.Context) []string {
-	all, err := c.cloud.Zones(ctx, c.set.Project, c.set.Region)
-	if !c.read(err, "compute.regions.get", "correct project or region") || len(c.set.Zones) == 0 {
+// existingZones returns those of the table's zones that exist.
+func (c *tableCheck) existingZones(ctx context.Context) []string {
+	all, err := c.cloud.Zones(ctx, c.Project, c.Region)
+	c.regionZones = all
+	if !c.read(err, "compute.regions.get", "correct project or region") || len(c.zones) == 0 {
 		return all
 	}
-	return slices.DeleteFunc(slices.Clone(c.set.Zones), func(zone string) bool {
+	return slices.DeleteFunc(slices.Clone(c.zones), func(zone string) bool {
 		missing := !slices.Contains(all, zone)
 		if missing {
 			c.fail(c.subject, "there is no zone "+zone, "choose zones from "+strings.Join(all, ", "))
@@ -112,11 +141,11 @@ func (c *nodesetCheck) zones(ctx context.Context) []string {
 	})
 }
 
-func (c *nodesetCheck) machineType(ctx context.Context, template *gce.Template, zones []string) {
-	name := cmp.Or(c.set.MachineType, template.MachineType)
+func (c *tableCheck) machineType(ctx context.Context, template *gce.Template, zones []string) {
+	name := cmp.Or(c.MachineType, template.MachineType)
 	var offering, lacking []string
 	for _, zone := range zones {
-		found, err := slurmconf.MachineType(ctx, c.cloud, c.set.Project, zone, name)
+		found, err := slurmconf.MachineType(ctx, c.cloud, c.Project, zone, name)
 		if gce.ClassOf(err) == gce.NotFound {
 			lacking = append(lacking, zone)
 			continue
@@ -128,44 +157,25 @@ func (c *nodesetCheck) machineType(ctx context.Context, template *gce.Template, 
 		c.machine = &machine{slurmconf.Describe(template, found), found.MemoryMB}
 	}
 	problem := fmt.Sprintf("the machine type %s is not offered in %s", name, strings.Join(lacking, ", "))
-	narrow := `set zones = ["` + strings.Join(offering, `", "`) + `"]`
 	switch {
 	case len(lacking) == 0:
 	case len(offering) == 0:
 		c.fail(c.subject, problem, "choose another machine_type, or other zones")
-	case len(c.set.Zones) > 0:
-		c.fail(c.subject, problem, narrow)
+	case len(c.zones) > 0:
+		c.fail(c.subject, problem, c.zonesFix(offering))
 	default:
-		c.warn(c.subject, problem, narrow)
+		c.warn(c.subject, problem, c.zonesFix(offering))
 	}
 }
 
-func (c *nodesetCheck) disks(template *gce.Template) {
+func (c *tableCheck) disks(template *gce.Template) {
 	i := slices.IndexFunc(template.Disks, func(d gce.Disk) bool { return d.Boot })
 	switch {
 	case i < 0:
 		c.fail(c.subject, "the template has no boot disk", "use a template that makes one from an image")
-	case !template.Disks[i].Created && len(c.set.Nodes) > 1:
+	case !template.Disks[i].Created && len(c.vms) > 1:
 		c.fail(c.subject, "the template boots from an existing disk, which only one VM can have", "use a template that makes its boot disk from an image")
 	case template.Disks[i].Created && !template.Disks[i].AutoDelete:
-		c.fail(c.subject, "the template's boot disk outlives its VM, so it is billed on and blocks the node's next VM", "use a template whose boot disk has autoDelete")
+		c.fail(c.subject, "the template's boot disk outlives its VM, so it is billed on and blocks the next VM of that name", "use a template whose boot disk has autoDelete")
 	}
-}
-
-func (c *nodesetCheck) subnet(ctx context.Context, nic gce.Interface) {
-	ref, fix := nic.Subnet, "use a template with a subnetwork in "+c.set.Region+", or change the nodeset's region"
-	if c.outage != nil || ref.Name == "" {
-		return // Compute Engine picks the subnet of an auto-mode network
-	}
-	if ref.Region = cmp.Or(ref.Region, c.set.Region); ref.Region != c.set.Region {
-		c.fail(c.subject, fmt.Sprintf("the template's subnetwork %s is in %s, and the VMs are in %s", ref.Name, ref.Region, c.set.Region), fix)
-		return
-	}
-	_, err := c.cloud.Subnet(ctx, ref)
-	if gce.ClassOf(err) == gce.Denied {
-		// A Shared VPC host may grant the use of a subnet and not the reading of it.
-		c.warn(c.subject, err.Error(), "grant compute.subnetworks.get, if it should be checked")
-		return
-	}
-	c.read(err, "compute.subnetworks.get", fix)
 }

@@ -121,7 +121,7 @@ func (v *slurmView) nodeset(set *config.Nodeset, vm *machine, spared map[string]
 	var order []nodeFault
 	affected := map[nodeFault][]string{}
 	for i, name := range set.Nodes {
-		for _, fault := range v.node(name, i < set.MinNodes, vm, spared[name]) {
+		for _, fault := range append(v.node(name, i < set.MinNodes, vm, spared[name]), v.address(set, i)...) {
 			if affected[fault] == nil {
 				order = append(order, fault)
 			}
@@ -135,6 +135,19 @@ func (v *slurmView) nodeset(set *config.Nodeset, vm *machine, spared map[string]
 		}
 		v.findings = append(v.findings, Finding{fault.severity, "nodeset " + set.Name, nodes + ": " + fault.problem, fault.fix})
 	}
+}
+
+// address compares a node's NodeAddr with its static address.
+func (v *slurmView) address(set *config.Nodeset, index int) []nodeFault {
+	node := v.table.Nodes[set.Nodes[index]]
+	static, ok := set.Address(index)
+	switch {
+	case !ok || !isOtherAddress(node.Addr, static):
+		return nil
+	case node.Has(slurm.PoweredDown):
+		return []nodeFault{{Error, "NodeAddr in Slurm contradicts static_ips", "remove NodeAddr from the NodeName line, and restart slurmctld"}}
+	}
+	return []nodeFault{{Warning, "up on another address than static_ips gives", `"slurm-gcpd replace" moves a node to its address`}}
 }
 
 func (v *slurmView) node(name string, alwaysOn bool, vm *machine, spared bool) (faults []nodeFault) {

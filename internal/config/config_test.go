@@ -300,6 +300,7 @@ func TestLocate(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(full)
 	f.Add(minimal)
+	f.Add(networked)
 	f.Fuzz(func(t *testing.T, text string) {
 		cfg, err := Parse("c.toml", []byte(text))
 		if report, ok := errors.AsType[*Error](err); cfg == nil && (!ok || len(report.Problems) == 0) {

@@ -21,18 +21,17 @@ type Lease struct {
 	IP     netip.Addr
 	Subnet SubnetRef // zero for an external address
 	VM     Ref
-	Labels map[string]string // the VM's
 }
 
 // Leases lists the addresses of every VM in some zones, whoever's it is. The
 // API cannot filter by address.
 func (c *Client) Leases(ctx context.Context, project string, zones []string) ([]Lease, error) {
-	const fields = "id,name,labels,networkInterfaces(networkIP,subnetwork,accessConfigs(natIP))"
+	const fields = "id,name,networkInterfaces(networkIP,subnetwork,accessConfigs(natIP))"
 	return gather(ctx, zones, func(ctx context.Context, zone string) (leases []Lease, err error) {
 		_, err = c.list(ctx, Zone{project, zone}, Label{}, fields, func(p *computepb.Instance) {
 			add := func(text string, subnet SubnetRef) {
 				if ip, err := netip.ParseAddr(text); err == nil {
-					leases = append(leases, Lease{ip, subnet, Ref{project, zone, p.GetName(), p.GetId()}, p.GetLabels()})
+					leases = append(leases, Lease{ip, subnet, Ref{project, zone, p.GetName(), p.GetId()}})
 				}
 			}
 			for _, nic := range p.GetNetworkInterfaces() {
