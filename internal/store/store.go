@@ -64,7 +64,7 @@ type Store struct {
 // file does not fail it; the next Commit reports those.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir}
-	if err := s.open(); err != nil && !(s.lock != nil && diskFull(err)) {
+	if err := s.open(); err != nil && (s.lock == nil || !diskFull(err)) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil

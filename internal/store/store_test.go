@@ -255,3 +255,18 @@ func TestPageThatPointsAtItselfIsDamage(t *testing.T) {
 	}
 	wantRecovery(t, open(t, withFile(t, data)))
 }
+
+func TestHealthyFileIsNeverTakenForDamaged(t *testing.T) {
+	s, random := open(t, t.TempDir()), rand.New(rand.NewPCG(1, 0))
+	for round := range 60 {
+		changes := NewState()
+		for range random.IntN(2000) {
+			name := fmt.Sprint("n", random.IntN(1000))
+			if changes.Nodes[name] = nil; round%10 < 5 {
+				changes.Nodes[name] = &Node{Admin: &Admin{Reason: strings.Repeat("x", 1<<random.IntN(14))}}
+			}
+		}
+		must(t, s.Commit(changes, make([]Event, random.IntN(500))))
+		must(t, checkPages(s.path()))
+	}
+}

@@ -78,9 +78,9 @@ type daemon struct {
 	address string
 }
 
-func (s site) serve(env ...string) daemon {
+func (s site) serve() daemon {
 	s.t.Helper()
-	p := s.start(withEnv(s.command("serve"), env...))
+	p := s.start(s.command("serve"))
 	d := daemon{p, p.awaitLog(`serving.*"listen": "([^"]+)"`)}
 	s.await("the daemon to take charge", func() bool { return s.status().Role == control.Active })
 	return d

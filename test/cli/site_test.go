@@ -111,7 +111,11 @@ const nobodyID = 65534
 func (s site) asNobody() site {
 	s.t.Helper()
 	if os.Geteuid() != 0 {
-		s.t.Skip("only root can run commands as two users")
+		const why = "only root can run commands as two users"
+		if os.Getenv("CI") == "true" {
+			s.t.Fatal(why)
+		}
+		s.t.Skip(why)
 	}
 	s.user = &syscall.Credential{Uid: nobodyID, Gid: nobodyID}
 	return s
