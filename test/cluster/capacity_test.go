@@ -42,6 +42,7 @@ func TestSrunPrintsAStockout(t *testing.T) {
 }
 
 func TestJobOverTwoNodesetsLeavesNoVM(t *testing.T) {
+	t.Parallel()
 	const config = keepIdleNodes + `
 		partition.main = { nodesets = ["cpu", "big"], default = true }
 		nodeset.cpu = { instance_template = "compute", max_nodes = 1 }
@@ -105,6 +106,8 @@ func TestRestExpires(t *testing.T) {
 		job := s.submitLongJob()
 		first := s.waitRest(time.Now())
 		s.waitRest(first.Add(rest / 2)) // the job has tried again
+		s.WaitJob(job.id, slurm.Pending)
+		s.waitInPool(node0, node1, node2)
 
 		// Slurm ends the rest unaided.
 		s.daemon.stop()

@@ -29,6 +29,7 @@ func TestResumeWhileTheDaemonIsStopped(t *testing.T) {
 }
 
 func TestKillInMidCreate(t *testing.T) {
+	t.Parallel()
 	for name, moment := range map[string]struct {
 		method string
 		fault  gcesim.Fault
@@ -100,22 +101,29 @@ func TestBackupTakesOver(t *testing.T) {
 		s.StopController(slurmtest.Primary)
 		s.backup.waitInCharge()
 		s.daemon.waitStatus("stand by", standsBy)
-		job := s.submitLongJob("--nodelist=" + node1)
-		job.waitRun(1)
 		s.waitUp(node0)
-		s.backup.waitMetric(1, "compute_requests_total", "bulkInsert")
+		job := s.submitLongJob("--nodelist=" + node0)
+		job.waitRun(1)
+		s.powerUp(node1)
+		// A registration is delayed by a change of controller, which makes a machine
+		// that is only seconds old look rebooted. So this one goes first.
+		s.update(node1, "state=power_down")
+		s.waitInPool(node1)
 
-		s.StartController(slurmtest.Primary)
+		// From 24.11 a backup that is left to yield by itself may save its state only after the primary has read it.
+		s.StopController(slurmtest.Backup)
+		s.Start()
 		s.daemon.waitInCharge()
 		s.backup.waitStatus("stand by", standsBy)
 		s.daemon.waitSyncs(5)
 		job.finish(1)
-		s.update(node0+","+node1, "state=power_down")
-		s.waitInPool(node0, node1)
+		s.update(node0, "state=power_down")
+		s.waitInPool(node0)
 
 		s.cloud.wantCreated(1, node0, node1)
-		s.daemon.waitMetric(1, "compute_requests_total", "bulkInsert")
-		s.daemon.waitMetric(2, "compute_requests_total", "instances.delete")
-		s.backup.waitMetric(0, "compute_requests_total", "instances.delete")
+		for _, d := range s.daemons() {
+			d.waitMetric(1, "compute_requests_total", "bulkInsert")
+			d.waitMetric(1, "compute_requests_total", "instances.delete")
+		}
 	})
 }

@@ -41,6 +41,7 @@ func TestMinNodesStayOn(t *testing.T) {
 }
 
 func TestPreemptedJobRunsAgain(t *testing.T) {
+	t.Parallel()
 	for _, action := range []string{"STOP", "DELETE"} {
 		t.Run(action, func(t *testing.T) {
 			spot := func(s *site) {

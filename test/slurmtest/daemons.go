@@ -36,8 +36,11 @@ func (c *Cluster) spawn(cmd *exec.Cmd, log string, delay time.Duration, prepare 
 			c.t.Errorf("starting %s: %v", cmd, err)
 			return
 		}
-		exited := make(chan error, 1)
-		go func() { exited <- cmd.Wait() }()
+		exited := make(chan struct{})
+		go func() {
+			_ = cmd.Wait() // most end by our signal; the log tells of the rest
+			close(exited)
+		}()
 		select {
 		case signal := <-p.signals:
 			_ = cmd.Process.Signal(signal) // it may have just exited
