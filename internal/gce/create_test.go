@@ -13,10 +13,10 @@ import (
 )
 
 // eachRoute runs a test for each call that can make the VM "n".
-func eachRoute(t *testing.T, opts gcesim.Options, test func(w *world, method string, cr Creation)) {
+func eachRoute(t *testing.T, test func(w *world, method string, cr Creation)) {
 	for _, method := range []string{"instances.bulkInsert", "regionInstances.bulkInsert", "instances.insert"} {
 		t.Run(method, func(t *testing.T) {
-			simulate(t, opts, func(w *world) {
+			simulate(t, gcesim.Options{}, func(w *world) {
 				cr := w.creation([]string{"n"}, zoneA)
 				if cr.Single = method == "instances.insert"; method == "regionInstances.bulkInsert" {
 					cr.Zones = []string{zoneA, zoneB}
@@ -43,7 +43,7 @@ func TestCreateListAndDeleteOverSockets(t *testing.T) {
 }
 
 func TestOverridesKeepTheRestOfTheTemplate(t *testing.T) {
-	eachRoute(t, gcesim.Options{}, func(w *world, method string, cr Creation) {
+	eachRoute(t, func(w *world, method string, cr Creation) {
 		cr.Blueprint = w.blueprint("machine_type = 'c2-standard-8'\nprovisioning = 'spot'\nmetadata.added = 'yes'")
 		outcome := w.client.Create(w.Context(), cr)["n"]
 		if outcome.VM == nil {
@@ -141,7 +141,7 @@ func TestAnExistingNameIsReturnedAsAnOlderVM(t *testing.T) {
 }
 
 func TestALeftoverDiskIsReported(t *testing.T) {
-	eachRoute(t, gcesim.Options{}, func(w *world, _ string, cr Creation) {
+	eachRoute(t, func(w *world, _ string, cr Creation) {
 		for _, zone := range cr.Zones {
 			vm, err := w.cloud.AddVM(gcesim.VM{Project: project, Zone: zone, Name: "n", Disks: []gcesim.Disk{{Keep: true}}})
 			w.must(err)
@@ -175,7 +175,7 @@ func TestAnExpiredOperationIsSettledByTheVMs(t *testing.T) {
 		expect(w, "once expired", tallyOutcomes(cr.Order, w.client.Follow(w.Context(), cr.Order, accepted)), running)
 		return running
 	}
-	eachRoute(t, gcesim.Options{}, func(w *world, _ string, cr Creation) { expect(w, "outcomes", follow(w, cr), "made:1") })
+	eachRoute(t, func(w *world, _ string, cr Creation) { expect(w, "outcomes", follow(w, cr), "made:1") })
 	simulate(t, gcesim.Options{}, func(w *world) {
 		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA}, 199)
 		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneB}, 0)
@@ -186,7 +186,7 @@ func TestAnExpiredOperationIsSettledByTheVMs(t *testing.T) {
 
 func TestALostReplyIsResentUnderTheSameID(t *testing.T) {
 	for _, fault := range []gcesim.Fault{{Drop: true}, {Hang: true}, {Status: 502}} {
-		eachRoute(t, gcesim.Options{}, func(w *world, method string, cr Creation) {
+		eachRoute(t, func(w *world, method string, cr Creation) {
 			fault.AfterEffect = true
 			w.fail(method, 5, fault)
 			retries := 0
@@ -202,7 +202,7 @@ func TestALostReplyIsResentUnderTheSameID(t *testing.T) {
 }
 
 func TestAnUnreadableOutcomeIsNoFailure(t *testing.T) {
-	eachRoute(t, gcesim.Options{}, func(w *world, _ string, cr Creation) {
+	eachRoute(t, func(w *world, _ string, cr Creation) {
 		w.fail("instances.get", 1000, gcesim.Fault{Status: 503})
 		if e := w.client.Create(w.Context(), cr)["n"].Err; e == nil || !e.MayHaveApplied {
 			w.Errorf("got %v, want an error that may have applied", e)
@@ -218,7 +218,7 @@ func TestAWaitOutlastsAnOutage(t *testing.T) {
 }
 
 func TestAWithdrawnOrderIsNotSent(t *testing.T) {
-	eachRoute(t, gcesim.Options{}, func(w *world, method string, cr Creation) {
+	eachRoute(t, func(w *world, method string, cr Creation) {
 		withdrawn, withdraw := context.WithCancel(w.Context())
 		withdraw()
 		cr.Withdrawn = withdrawn

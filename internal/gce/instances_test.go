@@ -64,7 +64,7 @@ func TestFindSeesWhatListsMiss(t *testing.T) {
 }
 
 func TestFindWaitsForRunningInserts(t *testing.T) {
-	eachRoute(t, gcesim.Options{}, func(w *world, _ string, cr Creation) {
+	eachRoute(t, func(w *world, _ string, cr Creation) {
 		accepted := make(chan struct{})
 		cr.Names, cr.Accepted = []string{"n-0"}, func(Operation) { close(accepted) }
 		var creating sync.WaitGroup

@@ -42,7 +42,7 @@ func TestNetworkOverridesEditACopyOfTheTemplates(t *testing.T) {
 		ipv6_access_config = [{ network_tier = 'PREMIUM' }]
 		alias_ip_range = [{ ip_cidr_range = '/24', subnetwork_range_name = 'pods' }]`: "p/hpc PREMIUM, p/storage GVNIC, p/other VIRTIO_NET IPV4_IPV6 PREMIUM /24",
 	} {
-		eachRoute(t, gcesim.Options{}, func(w *world, _ string, cr Creation) {
+		eachRoute(t, func(w *world, _ string, cr Creation) {
 			w.must(w.cloud.AddSubnet(gcesim.Subnet{Project: "host", Region: region, Name: "shared", CIDR: "10.9.0.0/24"}))
 			cr.Blueprint = w.blueprint(keys)
 			expect(w, "PerVM", cr.Blueprint.PerVM(), false)
