@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +26,23 @@ func TestStockoutRequeuesAJobUntilCapacityReturns(t *testing.T) {
 		s.cloud.setStock("", 3)
 		job.finish(1)
 		s.waitInPool(node0, node1, node2)
+	})
+}
+
+// After a power-down a node's address is its name, which does not resolve while there is no VM.
+// Slurm 26.05 answers nobody for the ten seconds that it retries such a lookup.
+func TestFailingAJobMakesSlurmLookUpNoName(t *testing.T) {
+	runSite(t, setup{config: cpuNodes}, func(t *testing.T, s *site) {
+		s.powerUp(node0)
+		s.waitInPool(node0)
+		before := s.readFile("slurmctld-primary.log")
+
+		s.cloud.setStock("", 0)
+		s.WaitJob(s.Sbatch("--no-requeue", "--nodelist="+node0, "--wrap=true"), "NODE_FAIL")
+		s.waitInPool(node0)
+		if log := strings.TrimPrefix(s.readFile("slurmctld-primary.log"), before); strings.Contains(log, "getaddrinfo") {
+			t.Errorf("slurmctld tried to reach a node that has no VM:\n%s", log)
+		}
 	})
 }
 
