@@ -58,6 +58,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newStatusCommand(a),
 		newExplainCommand(a),
 		newReloadCommand(a),
+		newReplaceCommand(a),
 		newHoldCommand(a),
 		newReleaseCommand(a),
 		newResetCommand(a),

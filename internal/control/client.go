@@ -69,6 +69,9 @@ func (c Client) Hold(ctx context.Context, h Hold) error { return post(ctx, c, ho
 // Reset ends a rest or a halt.
 func (c Client) Reset(ctx context.Context, r Reset) error { return post(ctx, c, resetPath, r) }
 
+// Replace starts replacing VMs.
+func (c Client) Replace(ctx context.Context, r Replace) error { return post(ctx, c, replacePath, r) }
+
 func post[T any](ctx context.Context, c Client, path string, message T) error {
 	body, err := json.Marshal(message)
 	if err != nil {

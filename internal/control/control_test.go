@@ -40,6 +40,10 @@ func (r recorder) Hold(_ context.Context, h Hold) error {
 	return nil
 }
 
+func (r recorder) Replace(ctx context.Context, replace Replace) error {
+	return r.Reset(ctx, Reset{Nodeset: "replace " + replace.Nodes})
+}
+
 func (r recorder) Reset(_ context.Context, reset Reset) error {
 	r <- reset.Nodeset
 	return nil
@@ -68,8 +72,9 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 		"n1{\n}": func() error {
 			return client.Submit(ctx, inbox.Request{Kind: inbox.Resume, Nodes: "n1", ResumeFile: []byte("{\n}")})
 		},
-		"n[1-2]": func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
-		"gpu":    func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
+		"n[1-2]":     func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
+		"replace n1": func() error { return client.Replace(ctx, Replace{Nodes: "n1"}) },
+		"gpu":        func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
 	} {
 		if err := change(); err != nil {
 			t.Fatal(err)

@@ -28,6 +28,7 @@ type Status struct {
 	LastSync time.Time       `json:"last_sync,omitzero"` // the last that read both sides whole
 	Problems []Problem       `json:"problems"`
 	Nodesets []NodesetStatus `json:"nodesets"`
+	Groups   []GroupStatus   `json:"groups"`
 	Failures []store.Event   `json:"recent_failures"`
 }
 
@@ -60,10 +61,38 @@ func States() []State { return []State{Off, Creating, Booting, Up, Deleting, Dow
 
 // NodesetStatus counts a nodeset's nodes by state.
 type NodesetStatus struct {
-	Name    string        `json:"name"`
-	Nodes   map[State]int `json:"nodes"`
-	Resting bool          `json:"resting"`
-	Breaker bool          `json:"breaker_open"`
+	Name        string        `json:"name"`
+	Nodes       map[State]int `json:"nodes"`
+	Resting     bool          `json:"resting"`
+	Breaker     bool          `json:"breaker_open"`
+	MinNodes    int           `json:"min_nodes"`
+	ReservesIPs bool          `json:"reserve_ips"`
+	Rollout     Rollout       `json:"rollout"`
+}
+
+// Rollout is how far the replacement of a nodeset's stale VMs has come.
+type Rollout struct {
+	Active      bool   `json:"active"`
+	Stale       int    `json:"stale"` // VMs still to go
+	Draining    int    `json:"draining"`
+	Unavailable int    `json:"unavailable"` // nodes that count against the budget
+	Budget      int    `json:"budget"`
+	Halted      string `json:"halted,omitempty"` // why
+}
+
+// GroupStatus counts the VMs of an [instances.*] table.
+type GroupStatus struct {
+	Name        string `json:"name"`
+	Running     int    `json:"running"`
+	Stopped     int    `json:"stopped"`
+	Missing     int    `json:"missing"`
+	Stale       int    `json:"stale"`
+	ReservesIPs bool   `json:"reserve_ips"`
+}
+
+// Replace asks for VMs to be replaced.
+type Replace struct {
+	Nodes string `json:"nodes"` // a hostlist
 }
 
 // Explanation is why a node or job is as it is.
@@ -114,6 +143,7 @@ const (
 	requestPath = "/v1/request"
 	reloadPath  = "/v1/reload"
 	holdPath    = "/v1/hold"
+	replacePath = "/v1/replace"
 	resetPath   = "/v1/reset"
 )
 

@@ -29,6 +29,7 @@ type Daemon interface {
 	Reload(context.Context) error
 	Hold(context.Context, Hold) error
 	Reset(context.Context, Reset) error
+	Replace(context.Context, Replace) error
 }
 
 // Listen opens the socket, replacing one that no daemon listens on.
@@ -90,6 +91,7 @@ func NewServer(d Daemon) *http.Server {
 	}))
 	mux.Handle("POST "+reloadPath, change(func(ctx context.Context, _ []byte) error { return d.Reload(ctx) }))
 	mux.Handle("POST "+holdPath, change(decoded(d.Hold)))
+	mux.Handle("POST "+replacePath, change(decoded(d.Replace)))
 	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
 
 	return &http.Server{

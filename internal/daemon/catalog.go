@@ -31,9 +31,10 @@ type reading[T any] struct {
 
 // catalog holds templates and zones, so that a resume needs no read of the cloud.
 type catalog struct {
-	templates map[config.TemplateRef]*reading[*gce.Template]
-	regions   map[region]*reading[[]string]
-	specs     map[string]*instance.Spec // by nodeset
+	templates  map[config.TemplateRef]*reading[*gce.Template]
+	regions    map[region]*reading[[]string]
+	specs      map[string]*instance.Spec // by nodeset
+	groupSpecs map[string]*instance.Spec
 }
 
 func newCatalog() catalog {
@@ -63,11 +64,26 @@ func (c *catalog) zonesOf(set *config.Nodeset) []string {
 	return c.regionOf(set.Machine).value
 }
 
-func (c *catalog) describe(set *config.Nodeset) reconcile.Nodeset {
-	template, zones := entry(c.templates, set.Template), c.regionOf(set.Machine)
-	known := reconcile.Nodeset{Ready: c.specs[set.Name] != nil && len(c.zonesOf(set)) > 0}
+// zonesOfGroup is the whole region, since a VM stays where it is when its zone is edited.
+func (c *catalog) zonesOfGroup(group *config.Group) []string { return c.regionOf(group.Machine).value }
+
+// machines returns the machine of each nodeset and group.
+func machines(cfg *config.Config) []config.Machine {
+	var all []config.Machine
+	for _, set := range cfg.Nodesets {
+		all = append(all, set.Machine)
+	}
+	for _, group := range cfg.Groups {
+		all = append(all, group.Machine)
+	}
+	return all
+}
+
+func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []string) reconcile.Nodeset {
+	template, zones := entry(c.templates, m.Template), c.regionOf(m)
+	known := reconcile.Nodeset{Spec: spec, Ready: spec != nil && len(ownZones)+len(zones.value) > 0}
 	err, began, running := template.err, template.began, template.running
-	if err == nil && len(set.Zones) == 0 {
+	if err == nil && len(ownZones) == 0 {
 		err, began, running = zones.err, zones.began, zones.running
 	}
 	if err != nil {
@@ -82,16 +98,16 @@ func (c *catalog) describe(set *config.Nodeset) reconcile.Nodeset {
 // readCatalog reads each template again, since one can be made anew under its
 // name. Each read stands alone, so a slow one holds up no other nodeset.
 func (d *Daemon) readCatalog() {
-	for _, set := range d.cfg.Nodesets {
-		refresh(d, entry(d.catalog.templates, set.Template), tick, func(ctx context.Context) (*gce.Template, error) {
-			return d.opts.Cloud.Template(ctx, set.Template)
+	for _, m := range machines(d.cfg) {
+		refresh(d, entry(d.catalog.templates, m.Template), tick, func(ctx context.Context) (*gce.Template, error) {
+			return d.opts.Cloud.Template(ctx, m.Template)
 		})
-		zones, maxAge := d.catalog.regionOf(set.Machine), tick
+		zones, maxAge := d.catalog.regionOf(m), tick
 		if len(zones.value) > 0 {
 			maxAge = zonesKeptFor
 		}
 		refresh(d, zones, maxAge, func(ctx context.Context) ([]string, error) {
-			return d.opts.Cloud.Zones(ctx, set.Project, set.Region)
+			return d.opts.Cloud.Zones(ctx, m.Project, m.Region)
 		})
 	}
 }
@@ -117,37 +133,46 @@ func refresh[T any](d *Daemon, r *reading[T], maxAge time.Duration, read func(co
 	})
 }
 
-// buildSpecs brings each nodeset's spec up to date with its template, and after
-// a reload with the config.
+// buildSpecs brings each spec up to date with its template, and after a reload
+// with the config.
 func (d *Daemon) buildSpecs(reloaded bool) {
+	c := &d.catalog
 	var faults []error
-	specs := make(map[string]*instance.Spec, len(d.cfg.Nodesets))
-	for _, set := range d.cfg.Nodesets {
-		template, before := entry(d.catalog.templates, set.Template).value, d.catalog.specs[set.Name]
-		switch {
+	update := func(what string, m config.Machine, zones []string, spec *instance.Spec, build func(*gce.Template) *instance.Spec) *instance.Spec {
+		if e := c.describe(m, spec, zones).Err; e != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", what, e))
+		}
+		switch template := entry(c.templates, m.Template).value; {
 		case template == nil:
-		case before != nil && before.Blueprint.Template.ID == template.ID && !reloaded:
-			specs[set.Name] = before
-		default:
-			specs[set.Name] = instance.ForNodeset(d.cfg, set, template)
+			return nil
+		case spec == nil || spec.Blueprint.Template.ID != template.ID || reloaded:
+			return build(template)
 		}
-		if after := specs[set.Name]; before != nil && (after == nil || after.Fingerprint != before.Fingerprint) {
-			d.setHealth(set.Name, store.Health{}) // what failed has been changed
-		}
+		return spec
 	}
-	d.catalog.specs = specs
+	specs, groupSpecs := map[string]*instance.Spec{}, map[string]*instance.Spec{}
 	for _, set := range d.cfg.Nodesets {
-		if e := d.catalog.describe(set).Err; e != nil {
-			faults = append(faults, fmt.Errorf("nodeset %s: %w", set.Name, e))
+		before := c.specs[set.Name]
+		after := update("nodeset "+set.Name, set.Machine, set.Zones, before, func(t *gce.Template) *instance.Spec { return instance.ForNodeset(d.cfg, set, t) })
+		if specs[set.Name] = after; before != nil && (after == nil || after.Fingerprint != before.Fingerprint) {
+			// What has failed, or worked, was something else.
+			d.setHealth(set.Name, store.Health{})
+			delete(d.rollouts, set.Name)
 		}
 	}
+	for _, group := range d.cfg.Groups {
+		groupSpecs[group.Name] = update("instances "+group.Name, group.Machine, nil, c.groupSpecs[group.Name], func(t *gce.Template) *instance.Spec {
+			return instance.ForGroup(d.cfg, group, t)
+		})
+	}
+	c.specs, c.groupSpecs = specs, groupSpecs
 	if err := errors.Join(faults...); err != nil {
 		d.raise(problemTemplate, err.Error())
 	} else {
 		d.resolve(problemTemplate)
 	}
 	for _, n := range d.pending {
-		if n.Resuming() && !n.CloudBusy {
+		if (n.Resuming() || n.Group != nil) && !n.CloudBusy {
 			d.review(n)
 		}
 	}

@@ -25,6 +25,9 @@ func (d *Daemon) Reload(ctx context.Context) error {
 		if err == nil {
 			err = needsRestart(d.cfg, cfg)
 		}
+		if err == nil && d.term != nil {
+			err = reconcile.AddressConflicts(d.cfg, cfg, d.knownVMs())
+		}
 		d.metrics.reloaded(err == nil)
 		d.resolve(problemReload)
 		if err != nil {
@@ -45,10 +48,20 @@ func (d *Daemon) Reload(ctx context.Context) error {
 				d.setHealth(name, store.Health{})
 			}
 		}
-		d.syncs.settingsAt = time.Time{}
+		d.syncs.settingsAt, d.addresses.next = time.Time{}, time.Time{}
 		d.startSync()
 		return nil
 	})
+}
+
+func (d *Daemon) knownVMs() []instance.VM {
+	var vms []instance.VM
+	for _, n := range inOrder(d.nodes) {
+		for _, vm := range n.VMs {
+			vms = append(vms, vm.VM)
+		}
+	}
+	return vms
 }
 
 func needsRestart(running, edited *config.Config) error {
@@ -125,25 +138,41 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
 	return errors.Join(append(faults, err)...)
 }
 
-// beginHold protects the VMs at once, before their labels are set.
-func (d *Daemon) beginHold(list []string, keep bool) ([]gce.Ref, error) {
+// withVMs returns the named nodes, if each has a VM of ours that is staying.
+func (d *Daemon) withVMs(list []string) ([]*node, error) {
 	if d.term == nil {
 		return nil, errNotInCharge
 	}
-	var vms []gce.Ref
+	var nodes []*node
 	var without []string
 	for _, name := range list {
-		n := d.nodes[name]
-		if n == nil || len(n.Ours()) == 0 || n.deleting > 0 {
-			without = append(without, name)
-			continue
+		if n := d.nodes[name]; n != nil && n.deleting == 0 {
+			if _, exists := n.Current(); exists {
+				nodes = append(nodes, n)
+				continue
+			}
 		}
-		for _, vm := range n.Ours() {
-			vms = append(vms, vm.Ref)
-		}
+		without = append(without, name)
 	}
 	if len(without) > 0 {
-		return nil, fmt.Errorf("nothing was changed, because these nodes have no VM of ours, or it is being deleted: %.1000s", hostlist.Sorted(without))
+		return nil, fmt.Errorf("nothing was changed, because these have no VM of ours, or it is being deleted: %.1000s", hostlist.Sorted(without))
+	}
+	return nodes, nil
+}
+
+// beginHold protects the VMs at once, before their labels are set.
+func (d *Daemon) beginHold(list []string, keep bool) ([]gce.Ref, error) {
+	nodes, err := d.withVMs(list)
+	if err != nil {
+		return nil, err
+	}
+	var vms []gce.Ref
+	for _, n := range nodes {
+		for _, vm := range n.VMs {
+			if vm.Ours || vm.Group != "" {
+				vms = append(vms, vm.Ref)
+			}
+		}
 	}
 	for _, ref := range vms {
 		n := d.nodes[ref.Name]

@@ -26,7 +26,7 @@ func (d *Daemon) delete(tasks []task) {
 	owners := map[gce.Ref]task{}
 	for _, t := range tasks {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
-		d.note(note{reason: t.action.Reason, message: "deleting VMs"}, t.node)
+		d.note(note{reason: t.action.Reason, message: "deleting VMs", detail: t.action.Detail}, t.node)
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
 			owners[vm.Ref] = t
@@ -85,6 +85,10 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 		}
 		if n.Boot != nil && n.Boot.VM == vm {
 			n.Boot = nil
+			d.save(n)
+		}
+		if n.Node.Replace == vm.ID {
+			n.Node.Replace = 0
 			d.save(n)
 		}
 		n.Setbacks = 0

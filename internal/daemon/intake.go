@@ -133,7 +133,7 @@ func (d *Daemon) supersede(n *node, kind inbox.Kind) {
 		n.Failure.TellOnly = true
 	}
 	d.endRequest(n)
-	n.Approved = false
+	n.Approved, n.Suspicion = false, reconcile.Suspicion{}
 }
 
 // timedOut gives the verdict on a node that Slurm has stopped waiting for.

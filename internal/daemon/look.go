@@ -26,6 +26,9 @@ type slurmAnswer struct {
 	table    slurm.NodeTable
 	jobs     map[string][]slurm.Job // by node
 	jobsRead bool
+	// controllers is set if there is a backup. After a takeover, scontrol
+	// answers from the other controller without a word.
+	controllers []slurm.Controller
 }
 
 func (d *Daemon) askSlurm(n *node) { d.looks.asked[n.Name] = n }
@@ -34,14 +37,17 @@ func (d *Daemon) startLook() {
 	if d.looks.running || len(d.looks.asked) == 0 || time.Now().Before(d.looks.retryAt) {
 		return
 	}
-	asked, epoch, withJobs := d.looks.asked, d.beginRead(), false
+	asked, epoch, shared, withJobs := d.looks.asked, d.beginRead(), d.roles.shared, false
 	for _, n := range asked {
 		withJobs = withJobs || n.Failure != nil || n.Approved || n.Resuming() && len(n.Request.Jobs) == 0
 	}
 	d.looks.asked, d.looks.running = map[string]*node{}, true
 	d.spawn(func(ctx context.Context) func() {
-		answer, err := readSlurm(ctx, d.opts.Slurm, withJobs)
+		answer, err := readSlurm(ctx, d.opts.Slurm, shared, withJobs)
 		return func() {
+			if !d.stillInCharge(answer) {
+				return
+			}
 			d.looks.running = false
 			if !d.slurmAnswered(err) {
 				d.looks.retryAt = time.Now().Add(tick)
@@ -56,8 +62,14 @@ func (d *Daemon) startLook() {
 	})
 }
 
-func readSlurm(ctx context.Context, client *slurm.Client, withJobs bool) (slurmAnswer, error) {
+func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool) (slurmAnswer, error) {
 	answer := slurmAnswer{jobsRead: withJobs, jobs: map[string][]slurm.Job{}}
+	if shared {
+		var err error
+		if answer.controllers, err = client.Controllers(ctx); err != nil {
+			return answer, err
+		}
+	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		answer.table, err = client.Nodes(ctx)
@@ -76,6 +88,13 @@ func readSlurm(ctx context.Context, client *slurm.Client, withJobs bool) (slurmA
 	}
 	err := reads.Wait()
 	return answer, err
+}
+
+func (d *Daemon) stillInCharge(answer slurmAnswer) bool {
+	if answer.controllers != nil {
+		d.setRole(answer.controllers, nil)
+	}
+	return d.term != nil
 }
 
 func (d *Daemon) slurmAnswered(err error) bool {

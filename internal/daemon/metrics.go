@@ -101,9 +101,9 @@ func (m *Metrics) phase(nodeset string, p phase, took time.Duration) {
 	m.phases.WithLabelValues(nodeset, string(p)).Observe(max(0, took.Seconds()))
 }
 
-func (m *Metrics) reloaded(ok bool) { m.reloadOK.Set(oneIf(ok)) }
+func (m *Metrics) reloaded(ok bool) { m.reloadOK.Set(oneIf[float64](ok)) }
 
-func oneIf(condition bool) float64 {
+func oneIf[N int | float64](condition bool) N {
 	if condition {
 		return 1
 	}
@@ -112,8 +112,8 @@ func oneIf(condition bool) float64 {
 
 // statusCollector reports the daemon's state as it is at the scrape.
 type statusCollector struct {
-	daemon                           *Daemon
-	nodes, resting, problems, active *prometheus.Desc
+	daemon                                  *Daemon
+	nodes, stale, resting, problems, active *prometheus.Desc
 }
 
 // Collector returns the metrics that describe the daemon's current state.
@@ -124,6 +124,7 @@ func (d *Daemon) Collector() prometheus.Collector {
 	return &statusCollector{
 		daemon:   d,
 		nodes:    describe("nodes", "Nodes by state.", "nodeset", "state"),
+		stale:    describe("stale_vms", "VMs that wait to be replaced.", "nodeset"),
 		resting:  describe("nodeset_resting", "Whether a nodeset is kept from new jobs by a back-off or a breaker.", "nodeset"),
 		problems: describe("problems", "Current problems, by the name that status shows.", "problem"),
 		active:   describe("active", "Whether this daemon is in charge."),
@@ -131,7 +132,7 @@ func (d *Daemon) Collector() prometheus.Collector {
 }
 
 func (c *statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.nodes, c.resting, c.problems, c.active} {
+	for _, desc := range []*prometheus.Desc{c.nodes, c.stale, c.resting, c.problems, c.active} {
 		out <- desc
 	}
 }
@@ -147,9 +148,10 @@ func (c *statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	gauge(c.active, oneIf(status.Role == control.Active))
+	gauge(c.active, oneIf[float64](status.Role == control.Active))
 	for _, set := range status.Nodesets {
-		gauge(c.resting, oneIf(set.Resting), set.Name)
+		gauge(c.resting, oneIf[float64](set.Resting), set.Name)
+		gauge(c.stale, float64(set.Rollout.Stale), set.Name)
 		for state, count := range set.Nodes {
 			gauge(c.nodes, float64(count), set.Name, string(state))
 		}

@@ -56,12 +56,20 @@ func (d *Daemon) node(name string) *node {
 // bindConfig ties the nodes to the current config.
 func (d *Daemon) bindConfig() {
 	for _, n := range d.nodes {
-		n.Set, n.Static = nil, false
+		n.Set, n.Group, n.Static = nil, nil, false
+	}
+	for _, group := range d.cfg.Groups {
+		for i, name := range group.Names {
+			n := d.node(name)
+			n.Group, n.Index, n.NotBefore = group, i, time.Time{}
+			n.Unsure = n.Unsure || len(n.VMs) == 0
+			d.review(n)
+		}
 	}
 	for _, set := range d.cfg.Nodesets {
 		for i, name := range set.Nodes {
 			n := d.node(name)
-			n.Set, n.Static = set, i < set.MinNodes
+			n.Set, n.Index, n.Static = set, i, i < set.MinNodes
 		}
 	}
 }
@@ -141,13 +149,15 @@ func (n *node) setBack(e *gce.Error) {
 
 // blank reports whether there is nothing to know about a node.
 func (n *node) blank() bool {
-	return n.Set == nil && n.Node.Node == store.Node{} && len(n.VMs) == 0 && !n.Pending() && !n.CloudBusy && !n.SlurmBusy
+	return n.Set == nil && n.Group == nil && n.Node.Node == store.Node{} && len(n.VMs) == 0 && !n.Pending() && !n.CloudBusy && !n.SlurmBusy
 }
 
 func (n *node) state() control.State {
 	seen := n.lastSeen.view()
-	switch {
-	case n.Resuming() && n.Failure == nil:
+	switch vm, exists := n.Current(); {
+	case n.InGroup() && n.deleting == 0 && exists && !vm.Status.Halted():
+		return control.Up
+	case n.Resuming() && n.Failure == nil, n.Group != nil && !exists:
 		return control.Creating
 	case n.deleting > 0, n.Suspending() && len(n.Ours()) > 0:
 		return control.Deleting

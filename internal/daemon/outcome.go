@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -15,19 +16,28 @@ const maxTries = 4
 
 // conclude gives each node of a create call its own outcome.
 func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
-	made := 0
-	for _, outcome := range outcomes {
-		if outcome.VM != nil && a.Made(*outcome.VM) {
-			made++
-		}
+	defer a.withdraw()
+	defer delete(d.attempts, a.RequestID)
+	d.journal.attempts[a.RequestID] = true
+
+	made, cause := a.tally(outcomes)
+	if a.Together && cause != nil && made > 0 {
+		// Single inserts have no minCount. The VMs that were made are spent,
+		// and go when their nodes are tried elsewhere or powered down.
+		made = 0
+	} else {
+		cause = nil
 	}
+	var taken jobZones
 	var verdict *gce.Error
 	for _, name := range a.Names {
 		n, outcome := d.nodes[name], outcomes[name]
 		n.CloudBusy = false
 		d.touch(n)
+		isNew := outcome.VM != nil && a.MadeAny(*outcome.VM)
 		if outcome.VM != nil {
 			n.remember(instance.Read(d.cfg, *outcome.VM))
+			n.change(outcome.VM.Ref, func(vm *reconcile.VM) { vm.Spent = vm.Spent || cause != nil })
 		}
 		n.Unsure = n.Unsure || outcome.Err != nil && outcome.Err.MayHaveApplied
 		if !n.servedBy(a) {
@@ -35,28 +45,49 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 		}
 		d.unlink(n)
 		d.save(n)
-		if outcome.VM != nil && a.Made(*outcome.VM) {
+		if isNew && cause == nil {
 			d.note(note{reason: reconcile.Resume, message: "VMs created", detail: outcome.VM.Zone}, n)
 			d.metrics.phase(a.Nodeset, phaseCreate, time.Since(a.Started))
 			d.served(n, reconcile.VM{VM: instance.Read(d.cfg, *outcome.VM)})
-		} else if e := d.notCreated(n, a, outcome, made > 0); e != nil {
+			continue
+		}
+		if cause != nil {
+			outcome = gce.Outcome{Err: cause}
+		}
+		if taken == nil {
+			taken = d.jobZonesWithout(a)
+		}
+		if e := d.notCreated(n, a, outcome, made > 0, taken); e != nil {
 			verdict = e
 		}
 	}
-	a.withdraw()
-	delete(d.attempts, a.RequestID)
-	d.journal.attempts[a.RequestID] = true
 
 	switch health := d.health[a.Nodeset]; {
 	case made > 0:
 		d.setHealth(a.Nodeset, reconcile.AfterCreate(health))
-	case verdict != nil:
+	case verdict != nil && verdict.Class != gce.AddressInUse: // that is one node's trouble
 		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, a.Job))
 	}
 }
 
+// tally counts the VMs that a call made, and returns an error that sending the
+// rest again would not cure.
+func (a *attempt) tally(outcomes map[string]gce.Outcome) (made int, cause *gce.Error) {
+	for _, name := range a.Names {
+		switch outcome := outcomes[name]; {
+		case outcome.VM != nil && a.MadeAny(*outcome.VM):
+			made++
+		case outcome.Err != nil && cause == nil && !transient(outcome.Err) && reconcile.Lasting(outcome.Err) && !outcome.Err.MayHaveApplied:
+			cause = outcome.Err
+		}
+	}
+	return made, cause
+}
+
+func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
+
 // notCreated has a node tried again or fails it, and returns the error if it fails.
-func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade bool) *gce.Error {
+func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade bool, taken jobZones) *gce.Error {
 	e := outcome.Err
 	n.Request.Tries++
 	switch {
@@ -67,15 +98,19 @@ func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade
 	case e == nil:
 		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
 	}
-	transient := e.Class == gce.Internal || e.Class == gce.Unknown
-	if !reconcile.Lasting(e) || transient && n.Setbacks+1 < maxTries || e.MayHaveApplied && a.Operation != nil || a.recovered {
+	switch {
+	case !reconcile.Lasting(e), transient(e) && n.Setbacks+1 < maxTries, e.MayHaveApplied && a.accepted, a.recovered:
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
 		n.setBack(e)
 		return nil
-	}
-	if a.Together && len(n.Request.Jobs) > 1 {
+	case d.tryElsewhere(n, a, e, taken):
+		d.note(note{reason: reconcile.Reason(e.Class), message: "out of stock, so another zone is tried", detail: strings.Join(e.Zones, ", ")}, n)
+		n.LastError = e
+		return nil
+	case a.Together && len(n.Request.Jobs) > 1 && e.Class != gce.AddressInUse:
 		// Another job names the node too, and may fit where this one did not.
 		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == a.Job })
+		n.Request.Tried = nil
 		return nil
 	}
 	d.fail(n, reconcile.Reason(e.Class), e.Error())

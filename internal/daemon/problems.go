@@ -12,27 +12,32 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 type problemName string
 
 const (
-	problemCredentials     problemName = "credentials_rejected"
-	problemCloud           problemName = "cloud_unreadable"
-	problemCloudInPart     problemName = "zone_unreadable"
-	problemTemplate        problemName = "template_unreadable"
-	problemThrottled       problemName = "throttled"
-	problemSlurm           problemName = "slurm_unreadable"
-	problemUnreadableNodes problemName = "nodes_unreadable"
-	problemReservation     problemName = "reservation_failed"
-	problemNotAController  problemName = "not_a_controller"
-	problemSyncHalted      problemName = "sync_halted"
-	problemReload          problemName = "reload_failed"
-	problemInbox           problemName = "inbox_file_rejected"
-	problemStateLost       problemName = "state_lost"
-	problemStateUnwritable problemName = "state_unwritable"
-	problemResting         problemName = "resting"
-	problemBreaker         problemName = "breaker_open"
+	problemCredentials       problemName = "credentials_rejected"
+	problemCloud             problemName = "cloud_unreadable"
+	problemCloudInPart       problemName = "zone_unreadable"
+	problemTemplate          problemName = "template_unreadable"
+	problemThrottled         problemName = "throttled"
+	problemSlurm             problemName = "slurm_unreadable"
+	problemUnreadableNodes   problemName = "nodes_unreadable"
+	problemReservation       problemName = "reservation_failed"
+	problemNotAController    problemName = "not_a_controller"
+	problemSyncHalted        problemName = "sync_halted"
+	problemReload            problemName = "reload_failed"
+	problemInbox             problemName = "inbox_file_rejected"
+	problemStateLost         problemName = "state_lost"
+	problemStateUnwritable   problemName = "state_unwritable"
+	problemRelabel           problemName = "relabel_failed"
+	problemAddresses         problemName = "reserve_ips_failed"
+	problemLeftoverAddresses problemName = "leftover_addresses"
+	problemRollout           problemName = "rollout_halted"
+	problemResting           problemName = "resting"
+	problemBreaker           problemName = "breaker_open"
 )
 
 // problem is a condition that lasts until it is resolved, or has not been raised
@@ -73,6 +78,12 @@ func describeProblem(name problemName) problem {
 		p.ofTerm, p.Advice = false, "the old config stays in use; mend the file and reload"
 	case problemInbox:
 		p.Advice, p.lifetime = "the sync serves its nodes from Slurm's state", time.Hour
+	case problemRelabel:
+		p.Advice, p.lifetime = "it is tried again at each sync", 5*time.Minute
+	case problemAddresses:
+		p.Advice, p.hiddenBy = `run "slurm-gcpd check"`, []problemName{problemCredentials, problemCloud}
+	case problemLeftoverAddresses:
+		p.Advice = `"slurm-gcpd destroy NAME" releases them`
 	case problemStateLost:
 		p.Advice, p.lifetime = "only history is lost; the rest is read from Slurm and the cloud", time.Hour
 	case problemStateUnwritable:
@@ -111,7 +122,7 @@ func (d *Daemon) currentProblems() []control.Problem {
 		}
 	}
 	if d.term != nil {
-		list = slices.Concat(list, d.restProblems(), d.nodeProblems())
+		list = slices.Concat(list, d.restProblems(), d.groupProblems(), d.nodeProblems())
 	}
 	var blocking, rest []control.Problem
 	for _, p := range list {
@@ -128,6 +139,12 @@ func (d *Daemon) restProblems() []control.Problem {
 	var list []control.Problem
 	for _, set := range d.cfg.Nodesets {
 		health := d.health[set.Name]
+		if why := d.rollouts[set.Name].halted; why != "" {
+			list = append(list, control.Problem{
+				Name: string(problemRollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),
+				Advice: "mend the template or restore the config; the rollout goes on once a new VM registers",
+			})
+		}
 		name, next := problemResting, "until"
 		if health.Breaker {
 			name, next = problemBreaker, "until a VM registers; the next trial is at"
@@ -135,7 +152,7 @@ func (d *Daemon) restProblems() []control.Problem {
 		if reconcile.Resting(health, time.Now()) {
 			list = append(list, control.Problem{
 				Name:   string(name),
-				Detail: fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, health.Detail),
+				Detail: fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, slurm.CleanText(health.Detail)),
 				Advice: fmt.Sprintf(`"slurm-gcpd reset %s" ends this now`, set.Name),
 			})
 		}
@@ -166,6 +183,8 @@ func reportDetail(reason reconcile.Reason) string {
 		return "the config no longer has these nodes; their VMs go when Slurm powers them down"
 	case reconcile.Unclaimed:
 		return "these VMs carry this cluster's marks, but the config, Slurm and our records do not know them; they are left alone"
+	case reconcile.Dropped:
+		return `the config no longer has these VMs; only "slurm-gcpd destroy" deletes them`
 	case reconcile.Duplicate:
 		return "these nodes have two VMs; one goes as soon as it is clear which Slurm uses"
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-// The hook of a node that a sync has just found POWERING_UP may be on its way.
-const hookHeadStart = time.Second
-
 // keepRecords carries out the verbs that change only our records, and reports
 // whether verb is one.
 func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) bool {
@@ -34,7 +31,10 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	case reconcile.Finish:
 		d.finish(n, a)
 	case reconcile.Forget:
-		n.Boot = nil
+		n.Boot, n.Member, n.Node.Replace, n.report = nil, nil, 0, reconcile.Action{}
+		d.save(n)
+	case reconcile.Replaced:
+		n.Replacing = false
 		d.save(n)
 	case reconcile.Restored:
 		if n.Admin != nil {
@@ -53,6 +53,9 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	booting := n.Boot != nil && !n.Boot.Registered && (n.Slurm == nil || !n.Slurm.Up() || reason == reconcile.InvalidReg)
 	n.Failure = &reconcile.Failure{Reason: reason, Detail: detail, Jobs: n.jobs(), Unborn: n.Resuming() || booting}
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
+	if n.Replacing && (n.Failure.Unborn || reason == reconcile.InvalidReg) {
+		d.haltRollout(n)
+	}
 	switch {
 	case n.Resuming():
 		d.metrics.resumed(n.nodeset(), reason)
@@ -110,7 +113,7 @@ func (d *Daemon) rollBack(lost []slurm.JobID) {
 func (d *Daemon) expect(n *node) {
 	if !n.Resuming() {
 		n.Request = &store.Request{Kind: inbox.Resume}
-		n.Unsure, n.NotBefore = true, time.Now().Add(hookHeadStart)
+		n.Unsure, n.Suspicion = true, reconcile.Suspicion{}
 	}
 	n.Request.At, n.Request.Missed = time.Now(), true
 	n.Checked, n.Slurm = time.Time{}, nil
@@ -130,6 +133,9 @@ func (d *Daemon) registered(n *node, vm reconcile.VM) {
 		d.note(note{reason: reconcile.Registered, message: "slurmd has registered"}, n)
 		d.metrics.phase(n.nodeset(), phaseBoot, time.Since(n.Boot.Since))
 		d.setHealth(n.nodeset(), reconcile.AfterRegistration(d.health[n.nodeset()]))
+		if n.Set != nil && d.catalog.specs[n.Set.Name] != nil && vm.Fingerprint == d.catalog.specs[n.Set.Name].FingerprintOf(n.Index) {
+			d.rollouts[n.Set.Name] = rollout{proven: true}
+		}
 	} else {
 		d.note(note{reason: reconcile.Adopted, message: "took over a running VM"}, n)
 		n.Boot = &store.Boot{VM: vm.Ref, Nodeset: cmp.Or(n.nodeset(), vm.Nodeset), Spot: vm.Spot, Since: vm.Created}

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -22,15 +20,22 @@ func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
 	return onLoop(ctx, d, func() (control.Status, error) {
 		status := control.Status{
 			Version: version.String(), Cluster: d.cfg.Cluster, Role: d.role, Started: d.started,
-			Problems: d.currentProblems(), Nodesets: []control.NodesetStatus{}, Failures: append([]store.Event{}, d.journal.failures...),
+			Problems: d.currentProblems(), Nodesets: []control.NodesetStatus{}, Groups: []control.GroupStatus{},
+			Failures: append([]store.Event{}, d.journal.failures...),
 		}
 		if d.term == nil {
 			return status, nil
 		}
 		status.Synced, status.LastSync = d.syncs.hasListed && d.syncs.settings != nil, d.syncs.lastGood
+		w := d.world()
+		for _, group := range d.cfg.Groups {
+			status.Groups = append(status.Groups, d.groupStatus(w, group))
+		}
 		for _, set := range d.cfg.Nodesets {
-			health := d.health[set.Name]
-			row := control.NodesetStatus{Name: set.Name, Nodes: map[control.State]int{}, Resting: reconcile.Resting(health, time.Now()), Breaker: health.Breaker}
+			row := control.NodesetStatus{
+				Name: set.Name, Nodes: map[control.State]int{}, Resting: w.Nodesets[set.Name].Resting, Breaker: d.health[set.Name].Breaker,
+				MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: d.progress(w, set),
+			}
 			for _, state := range control.States() {
 				row.Nodes[state] = 0
 			}
@@ -89,7 +94,7 @@ func (n *node) detail() *control.NodeDetail {
 	for _, vm := range n.VMs {
 		detail.VMs = append(detail.VMs, control.VMDetail{
 			Zone: vm.Zone, ID: vm.ID, Status: string(vm.Status), MachineType: vm.MachineType, IP: vm.IP,
-			Ours: vm.Ours, Held: vm.Held, Protected: vm.Protected,
+			Ours: vm.Ours || vm.Group != "", Held: vm.Held, Protected: vm.Protected,
 		})
 	}
 	return detail

@@ -55,8 +55,8 @@ func (d *Daemon) startSync() {
 	if !s.waitingForZones {
 		d.readCatalog()
 	}
-	s.waitingForZones = slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool {
-		zones := d.catalog.regionOf(set.Machine)
+	s.waitingForZones = slices.ContainsFunc(machines(d.cfg), func(m config.Machine) bool {
+		zones := d.catalog.regionOf(m)
 		return zones.running && zones.err == nil && len(zones.value) == 0
 	})
 	if s.waitingForZones {
@@ -83,26 +83,19 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 	}
 	d.spawn(func(ctx context.Context) func() {
 		var (
-			controllers []slurm.Controller
-			settings    slurm.Settings
-			answer      slurmAnswer
-			err         error
+			settings slurm.Settings
+			answer   slurmAnswer
+			err      error
 		)
-		if shared {
-			// After a takeover scontrol answers from the other controller.
-			controllers, err = d.opts.Slurm.Controllers(ctx)
-		}
-		if err == nil && readSettings {
+		if readSettings {
 			settings, err = d.opts.Slurm.Settings(ctx)
 		}
 		if err == nil {
-			answer, err = readSlurm(ctx, d.opts.Slurm, booting)
+			answer, err = readSlurm(ctx, d.opts.Slurm, shared, booting)
 		}
 		return func() {
-			if controllers != nil {
-				if d.setRole(controllers, nil); d.term == nil {
-					return
-				}
+			if !d.stillInCharge(answer) {
+				return
 			}
 			s := &d.syncs
 			s.running, s.next = false, time.Now().Add(d.cfg.Daemon.SyncInterval-tick/2)
@@ -129,8 +122,13 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 func (d *Daemon) zonesToList() []gce.Zone {
 	zones := map[gce.Zone]bool{}
 	for _, set := range d.cfg.Nodesets {
-		for _, name := range slices.Concat(set.Zones, d.catalog.regionOf(set.Machine).value) {
+		for _, name := range set.Zones {
 			zones[gce.Zone{Project: set.Project, Name: name}] = true
+		}
+	}
+	for _, m := range machines(d.cfg) {
+		for _, name := range d.catalog.regionOf(m).value {
+			zones[gce.Zone{Project: m.Project, Name: name}] = true
 		}
 	}
 	for _, n := range d.nodes {
@@ -180,13 +178,19 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 		}
 		answered++
 		for _, vm := range l.vms {
-			if vm.Ours || d.nodes[vm.Name] != nil {
+			if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
 				if n := d.node(vm.Name); current(n) {
 					n.remember(vm)
 				}
 			}
 		}
 	}
+	for _, n := range d.nodes {
+		if n.InGroup() {
+			d.review(n) // these need no word from Slurm
+		}
+	}
+	d.steerAddresses()
 
 	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
 	complete := failure == nil && !unknownZones
@@ -238,6 +242,9 @@ func (d *Daemon) noteFinding(w *reconcile.World, n *node, action reconcile.Actio
 		n.Suspicion = reconcile.Suspicion{Reason: action.Reason, Since: w.Now}
 	case action.Reason != n.Suspicion.Reason && action.Reason != reconcile.Unlisted && !n.CloudBusy:
 		n.Suspicion = reconcile.Suspicion{}
+	}
+	if vm, exists := n.Current(); exists && n.Group != nil && !vm.Unlisted && action.Verb != reconcile.Create {
+		d.keepPlace(n, vm.VM)
 	}
 	if action.Verb != reconcile.Report {
 		if action.Reason != reconcile.Unlisted {

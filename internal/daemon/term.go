@@ -11,6 +11,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -39,11 +40,14 @@ type term struct {
 	attempts map[string]*attempt
 	unsent   map[string]*store.Attempt // recorded before a crash, perhaps never sent
 	health   map[string]store.Health
+	rollouts map[string]rollout
 
-	catalog catalog
-	looks   looks
-	syncs   syncs
-	rests   rests
+	catalog   catalog
+	looks     looks
+	syncs     syncs
+	rests     rests
+	addresses addresses
+	shortages placement.Shortages
 }
 
 // roleWatch finds out whether this host's slurmctld is in charge.
@@ -135,6 +139,7 @@ func (d *Daemon) takeCharge() {
 		attempts:  map[string]*attempt{},
 		unsent:    map[string]*store.Attempt{},
 		health:    map[string]store.Health{},
+		rollouts:  map[string]rollout{},
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},
 		rests:     rests{mayExist: true},
@@ -168,7 +173,7 @@ func (d *Daemon) recover(state store.State) {
 		if record.Request != nil {
 			n.heard = record.Request.At
 		}
-		n.Unsure = record.Request != nil || record.Boot != nil && !record.Boot.Registered
+		n.Unsure = n.Unsure || record.Request != nil || record.Boot != nil && !record.Boot.Registered
 		d.review(n)
 	}
 	for name, health := range state.Health {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
@@ -27,11 +28,15 @@ func nodesOf(tasks []task) []*node {
 type agenda map[reconcile.Verb][]task
 
 func (d *Daemon) world() *reconcile.World {
-	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: make(map[string]reconcile.Nodeset, len(d.cfg.Nodesets))}
+	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
 	for _, set := range d.cfg.Nodesets {
-		known := d.catalog.describe(set)
+		known := d.catalog.describe(set.Machine, d.catalog.specs[set.Name], set.Zones)
 		known.Resting = reconcile.Resting(d.health[set.Name], w.Now)
+		known.Proven, known.Halted = d.rollouts[set.Name].proven, d.rollouts[set.Name].halted != ""
 		w.Nodesets[set.Name] = known
+	}
+	for _, group := range d.cfg.Groups {
+		w.Groups[group.Name] = d.catalog.describe(group.Machine, d.catalog.groupSpecs[group.Name], nil)
 	}
 	return w
 }
@@ -50,31 +55,13 @@ func (d *Daemon) turn() {
 }
 
 func (d *Daemon) decideAndAct() {
-	w, work := d.world(), agenda{}
 	isSync := d.syncs.fresh
 	d.syncs.fresh = false
-	nodes := inOrder(d.toReview)
-	var repairs []reconcile.Repair
-	for _, n := range nodes {
-		action := d.decide(w, n)
-		if n.Slurm != nil && (isSync || n.Approved) {
-			d.noteFinding(w, n, action)
-		}
-		n.ready = action.Verb == reconcile.Create
-		switch {
-		case action.Verb == reconcile.Verify && action.Repair:
-			repairs = append(repairs, reconcile.Repair{Node: &n.Node, Action: action})
-		case action.Verb != reconcile.Nothing:
-			work[action.Verb] = append(work[action.Verb], task{n, action})
-		}
-		if n.Slurm != nil {
-			n.Approved = false
-		}
-	}
 	if isSync {
-		work[reconcile.Verify] = append(work[reconcile.Verify], d.approve(w, repairs)...)
-		work[reconcile.Update] = append(work[reconcile.Update], d.trials(w)...)
+		d.proveSpecs(d.world())
 	}
+	w, nodes := d.world(), inOrder(d.toReview)
+	work := d.plan(w, nodes, isSync)
 
 	for _, t := range work[reconcile.AskSlurm] {
 		// A node that waits for Slurm to move asks again at the next tick.
@@ -87,6 +74,7 @@ func (d *Daemon) decideAndAct() {
 	}
 	d.verify(work[reconcile.Verify])
 	d.delete(work[reconcile.Delete])
+	d.relabel(work[reconcile.Relabel])
 	d.tell(work[reconcile.Tell])
 	d.update(work[reconcile.Update])
 
@@ -102,9 +90,43 @@ func (d *Daemon) decideAndAct() {
 		}
 	}
 	clear(d.toReview)
+	for _, t := range work[reconcile.Create] {
+		if t.Group != nil {
+			d.createMember(t.node)
+		}
+	}
 	if len(work[reconcile.Create]) > 0 {
 		d.createReady(w)
 	}
+}
+
+// plan asks the planner about each node. Repairs and replacements that Slurm did
+// not ask for begin only in a sync, which sees them all and can limit them.
+func (d *Daemon) plan(w *reconcile.World, nodes []*node, isSync bool) agenda {
+	work := agenda{}
+	var repairs, replacements []reconcile.Repair
+	for _, n := range nodes {
+		action := d.decide(w, n)
+		if n.Slurm != nil || n.InGroup() && !n.CloudBusy {
+			d.noteFinding(w, n, action)
+			n.Approved = false
+		}
+		n.ready = action.Verb == reconcile.Create
+		switch {
+		case action.Rollout:
+			replacements = append(replacements, reconcile.Repair{Node: &n.Node, Action: action})
+		case action.Verb == reconcile.Verify && action.Repair:
+			repairs = append(repairs, reconcile.Repair{Node: &n.Node, Action: action})
+		case action.Verb != reconcile.Nothing:
+			work[action.Verb] = append(work[action.Verb], task{n, action})
+		}
+	}
+	if isSync {
+		work[reconcile.Verify] = append(work[reconcile.Verify], d.approve(w, repairs)...)
+		work[reconcile.Update] = slices.Concat(work[reconcile.Update], d.trials(w), d.canaries(w))
+		d.admit(w, replacements, work)
+	}
+	return work
 }
 
 // decide returns the node's next action on the outside, having done the

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -79,7 +80,7 @@ func (d *Daemon) update(tasks []task) {
 	before := make([]reconcile.Node, len(tasks))
 	for i, t := range tasks {
 		t.SlurmBusy, before[i] = true, t.Node
-		d.note(note{reason: t.action.Reason, message: "updating Slurm", detail: fmt.Sprintf("state %v", t.action.Steps)}, t.node)
+		d.note(note{reason: t.action.Reason, message: "updating Slurm", detail: describeSteps(t.action)}, t.node)
 		if t.Admin != nil && !t.AdminLifted && slices.ContainsFunc(t.action.Steps, dropsAdminState) {
 			t.Admin.Restore = true
 			t.Admin.OverDown = t.Admin.State != slurm.SetDown && (t.Slurm.Base == slurm.Down || t.action.Steps[0] == slurm.SetDown)
@@ -96,8 +97,11 @@ func (d *Daemon) update(tasks []task) {
 			switch then := t.action.Then; {
 			case then == reconcile.Finish && t.Request == before[i].Request,
 				then == reconcile.Settle && err == nil && t.Failure == before[i].Failure,
-				then == reconcile.Restored && err == nil:
+				(then == reconcile.Restored || then == reconcile.Replaced) && err == nil:
 				d.keepRecords(t.node, then, t.action)
+			}
+			if t.action.Rollout {
+				d.askSlurm(t.node) // an idle node can go at once
 			}
 			if err == nil && slices.Contains(t.action.Steps, slurm.SetResume) {
 				t.lastSeen = slurmState{known: true, base: slurm.Idle, flags: slurm.PoweredDown}
@@ -107,6 +111,17 @@ func (d *Daemon) update(tasks []task) {
 			d.liftRequeueHold(union(requeued, nil))
 		}
 	})
+}
+
+func describeSteps(a reconcile.Action) string {
+	words := make([]string, len(a.Steps))
+	for i, step := range a.Steps {
+		words[i] = "state=" + string(step)
+	}
+	if a.Rollout {
+		words = append(words, "because "+a.Detail)
+	}
+	return strings.Join(words, ", ")
 }
 
 func dropsAdminState(step slurm.Transition) bool {

@@ -17,13 +17,18 @@ const searchTimeout = 3 * time.Minute
 func (d *Daemon) verify(tasks []task) {
 	type kind struct {
 		set    *config.Nodeset
+		group  *config.Group
 		unsure bool
 	}
-	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Unsure} }) {
-		nodes, set := nodesOf(batch), batch[0].Set
+	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Group, t.Unsure} }) {
+		nodes, set, group := nodesOf(batch), batch[0].Set, batch[0].Group
 		search := gce.Search{Names: names(nodes), Cluster: instance.Cluster(d.cfg)}
 		if set != nil {
 			search.Project, search.Region, search.Zones = set.Project, set.Region, d.catalog.zonesOf(set)
+		} else if group != nil {
+			search.Project, search.Region, search.Zones = group.Project, group.Region, d.catalog.zonesOfGroup(group)
+		}
+		if search.Project != "" {
 			search.AwaitInserts, search.Unrelated = batch[0].Unsure, map[string]bool{}
 			if len(search.Zones) == 0 {
 				d.readCatalog()
@@ -68,7 +73,7 @@ func (d *Daemon) verified(nodes []*node, awaitedInserts bool, found []gce.Instan
 			n.remember(instance.Read(d.cfg, vm))
 		}
 		n.Confirmed = time.Now()
-		n.Unsure = n.Unsure && !awaitedInserts && n.Set != nil
+		n.Unsure = n.Unsure && !awaitedInserts && (n.Set != nil || n.Group != nil)
 		if n.Suspending() && !n.Swept && len(n.Ours()) == 0 {
 			n.Swept = true
 			d.metrics.suspended(n.nodeset(), resultOK)

@@ -36,8 +36,10 @@ type Status string
 
 // The statuses that callers tell apart.
 const (
-	Running   Status = "RUNNING"
-	Repairing Status = "REPAIRING"
+	Running    Status = "RUNNING"
+	Repairing  Status = "REPAIRING"
+	Terminated Status = "TERMINATED"
+	Suspended  Status = "SUSPENDED"
 )
 
 // Halted reports whether the guest has stopped or is about to.

@@ -18,6 +18,11 @@ type Node struct {
 	// Unsent is the requestId of a call that a crash interrupted. Its nodes
 	// stay together, so that the call can be sent again as it was.
 	Unsent string
+	// Tried stands for the zones that have failed it. Only nodes that have the
+	// same zones left share a call.
+	Tried string
+	// Alone is set if sharing a call would save nothing, as with single inserts.
+	Alone bool
 }
 
 // Group is the nodes of one create call.
@@ -28,6 +33,8 @@ type Group struct {
 	Job    slurm.JobID
 	Unsent string
 	Nodes  []string
+	// Split is set if the job has further calls, which must go to the same zone.
+	Split bool
 }
 
 // Groups gives each job with several nodes in a nodeset a call of its own, and
@@ -48,6 +55,7 @@ func Groups(nodes []Node) []Group {
 	type key struct {
 		share
 		unsent string
+		apart  string
 	}
 	members := map[key][]string{}
 	for _, n := range nodes {
@@ -57,7 +65,12 @@ func Groups(nodes []Node) []Group {
 				best, size = s, sizes[s]
 			}
 		}
-		k := key{best, n.Unsent}
+		k := key{share: best, unsent: n.Unsent}
+		if best.job == 0 && n.Alone {
+			k.apart = n.Name
+		} else if best.job == 0 {
+			k.apart = n.Tried
+		}
 		members[k] = append(members[k], n.Name)
 	}
 
@@ -65,7 +78,7 @@ func Groups(nodes []Node) []Group {
 	for k, names := range members {
 		hostlist.Sort(names)
 		for chunk := range slices.Chunk(names, gce.MaxBulk) {
-			groups = append(groups, Group{Nodeset: k.nodeset, Job: k.job, Unsent: k.unsent, Nodes: chunk})
+			groups = append(groups, Group{Nodeset: k.nodeset, Job: k.job, Unsent: k.unsent, Nodes: chunk, Split: len(chunk) < sizes[k.share]})
 		}
 	}
 	slices.SortFunc(groups, func(a, b Group) int {

@@ -26,10 +26,12 @@ const (
 	Finish   // end the request
 	Forget   // drop the record of a VM that is gone
 	Restored // note that the administrator's state stands
+	Replaced // free the node's place in a rollout's budget
 
 	// These change the world.
 	Create
 	Delete
+	Relabel
 	Tell   // give Jobs the verdict
 	Update // send Steps to Slurm
 )
@@ -40,10 +42,11 @@ type Action struct {
 	Reason Reason
 	Detail string
 
-	VMs   []VM
-	Jobs  []slurm.JobID
-	Steps []slurm.Transition
-	Text  string // the Reason to give Slurm with DOWN or DRAIN
+	VMs    []VM
+	Labels map[string]string // changes, for gce.Relabel
+	Jobs   []slurm.JobID
+	Steps  []slurm.Transition
+	Text   string // the Reason to give Slurm with DOWN or DRAIN
 	// Then is the record-keeping that follows a successful Update.
 	Then Verb
 
@@ -52,4 +55,6 @@ type Action struct {
 	// Alarming repairs count towards halting the sync: many at once suggest
 	// that our picture is wrong, not the cluster.
 	Alarming bool
+	// Rollout is set on a replacement's first step, which needs room in a budget.
+	Rollout bool
 }

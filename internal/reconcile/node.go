@@ -24,20 +24,26 @@ type World struct {
 	Config   *config.Config
 	Now      time.Time
 	Nodesets map[string]Nodeset
+	Groups   map[string]Nodeset
 }
 
-// Nodeset is what is known of a nodeset.
+// Nodeset is what is known of a nodeset, or of a group.
 type Nodeset struct {
-	Ready   bool       // its template and zones have been read
-	Err     *gce.Error // why the latest read failed
-	ReadAt  time.Time  // when that read began
+	Spec    *instance.Spec // nil until its template has been read
+	Ready   bool           // its template and zones have been read
+	Err     *gce.Error     // why the latest read failed
+	ReadAt  time.Time      // when that read began
 	Resting bool
+	Proven  bool // a VM of Spec has registered
+	Halted  bool // a rollout's new VM has not
 }
 
 // Node is all that is known of one node.
 type Node struct {
 	Name   string
 	Set    *config.Nodeset // nil if the config does not know the node
+	Group  *config.Group   // set instead for a VM of an [instances.*] table
+	Index  int             // its position in either
 	Static bool            // one of min_nodes
 	store.Node
 
@@ -132,7 +138,8 @@ func (n *Node) Suspending() bool { return n.Request != nil && n.Request.Kind != 
 
 // Pending reports whether the node has unfinished work.
 func (n *Node) Pending() bool {
-	return n.Request != nil || n.Failure != nil || n.Approved || (n.Admin != nil && n.Admin.Restore)
+	return n.Request != nil || n.Failure != nil || n.Approved || n.Admin != nil && n.Admin.Restore ||
+		n.Suspicion.Reason == MissedResume || n.Group != nil && len(n.VMs) == 0
 }
 
 // Ours returns the node's VMs that are ours.

@@ -47,6 +47,12 @@ const (
 	SlurmdDead        Reason = "slurmd_dead"
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"
+
+	Stale      Reason = "stale"
+	Labels     Reason = "labels"
+	Missing    Reason = "missing"
+	Dropped    Reason = "dropped"
+	ReserveIPs Reason = "reserve_ips"
 )
 
 // reasonPrefix marks a DOWN or DRAIN as ours.

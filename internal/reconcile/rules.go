@@ -32,6 +32,7 @@ func Decide(w *World, n *Node) Action {
 		restoreAdminState,
 		serveResume,
 		serveSuspend,
+		keepGroup,
 		keepInSync,
 	)
 	return action
@@ -74,6 +75,7 @@ func keepInSync(w *World, n *Node) (Action, bool) {
 		cloudBusy,
 		needsSlurm,
 		unlisted,
+		replaced,
 		unknownToSlurm,
 		orphan,
 		forget,
@@ -87,6 +89,9 @@ func keepInSync(w *World, n *Node) (Action, bool) {
 		invalidRegistration,
 		slurmdDead,
 		registered,
+		finishDrain,
+		stale,
+		relabel,
 		needsAPerson,
 	)
 }

@@ -14,14 +14,14 @@ const hookPatience = 2 * time.Second
 
 // notOurs leaves alone the site's own nodes, dynamic ones included.
 func notOurs(_ *World, n *Node) (Action, bool) {
-	return Action{}, n.Set == nil && n.Boot == nil && len(n.Ours()) == 0
+	return Action{}, n.Set == nil && n.Boot == nil && !n.Replacing && len(n.Ours()) == 0
 }
 
-func needsSlurm(_ *World, n *Node) (Action, bool) {
+func needsSlurm(w *World, n *Node) (Action, bool) {
 	switch {
 	case n.Slurm != nil:
 		return pass()
-	case n.Approved:
+	case n.Approved, n.Suspicion.Reason == MissedResume && w.Now.Sub(n.Suspicion.Since) >= hookPatience:
 		return askSlurm()
 	}
 	return wait()
@@ -132,13 +132,17 @@ func unfinishedFailure(_ *World, n *Node) (Action, bool) {
 	return Action{Verb: Update, Reason: UnfinishedFailure, Steps: []slurm.Transition{slurm.SetPowerDownForce}}, matches
 }
 
-func missedResume(_ *World, n *Node) (Action, bool) {
+func missedResume(w *World, n *Node) (Action, bool) {
 	if n.Set == nil || !n.Slurm.Booting() || n.Slurm.leaving() {
 		return pass()
 	}
 	// A record can be out of date: another controller's daemon may have been in charge.
 	superseded := n.Boot != nil && (n.Boot.Registered || !n.has(n.serves) && n.has(VM.alive))
-	return Action{Verb: Expect, Reason: MissedResume}, n.Boot == nil || superseded
+	if n.Boot != nil && !superseded {
+		return pass()
+	}
+	// Slurm sets POWERING_UP before the hook has run.
+	return patiently(w, n, hookPatience, Action{Verb: Expect, Reason: MissedResume})
 }
 
 // lostVM fails a node at once; Slurm would take SlurmdTimeout to notice.

@@ -52,8 +52,30 @@ func Status(s control.Status, now time.Time) string {
 		}
 		out.WriteString("\n" + table(rows))
 	}
+	out.WriteString(rollouts(s.Nodesets))
+	if len(s.Groups) > 0 {
+		rows := [][]string{{"INSTANCES", "RUNNING", "STOPPED", "MISSING", "STALE"}}
+		for _, g := range s.Groups {
+			rows = append(rows, []string{g.Name, fmt.Sprint(g.Running), fmt.Sprint(g.Stopped), fmt.Sprint(g.Missing), fmt.Sprint(g.Stale)})
+		}
+		out.WriteString("\n" + table(rows))
+	}
 	if len(s.Failures) > 0 {
 		out.WriteString("\nRecent failures:\n" + timeline(s.Failures))
+	}
+	return out.String()
+}
+
+func rollouts(sets []control.NodesetStatus) string {
+	var out strings.Builder
+	for _, set := range sets {
+		if r := set.Rollout; r.Active {
+			verb := "Replacing"
+			if r.Halted != "" {
+				verb = "Halted replacing"
+			}
+			fmt.Fprintf(&out, "\n%s %s: %d stale, %d draining, %d of at most %d unavailable.\n", verb, set.Name, r.Stale, r.Draining, r.Unavailable, r.Budget)
+		}
 	}
 	return out.String()
 }

@@ -17,6 +17,20 @@ type Node struct {
 	Request *Request `json:"request,omitempty"`
 	Boot    *Boot    `json:"boot,omitempty"`
 	Admin   *Admin   `json:"admin,omitempty"`
+	// Replace is the id of a VM whose replacement an administrator has ordered.
+	Replace uint64 `json:"replace,omitempty,string"`
+	// Replacing is set while the node counts against a rollout's budget.
+	Replacing bool    `json:"replacing,omitempty"`
+	Member    *Member `json:"member,omitempty"`
+}
+
+// Member is a VM of an [instances.*] table: where it is, and so where the next
+// of its name goes.
+type Member struct {
+	Zone      string    `json:"zone"`
+	Address   string    `json:"address,omitempty"`
+	RequestID string    `json:"request_id,omitempty"` // of a create whose end is unknown
+	Made      time.Time `json:"made,omitzero"`
 }
 
 // Request is Slurm's latest word on a node, until it has been carried out.
@@ -27,6 +41,7 @@ type Request struct {
 	Missed  bool          `json:"missed,omitempty"`  // inferred from Slurm's state; no hook came
 	Attempt string        `json:"attempt,omitempty"` // the requestId of the create that serves it
 	Tries   int           `json:"tries,omitempty"`   // calls that have ended without serving it
+	Tried   []string      `json:"tried,omitempty"`   // zones that were out of stock
 }
 
 // Boot is the VM that serves a node.

@@ -27,6 +27,7 @@ type judge struct {
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold
+	names     map[string]bool // that a VM has had
 	planted   map[uint64]bool // VMs that the test made behind the daemon's back
 	// blindAt are the times when the daemon could not know or tell: it was down,
 	// a hook was lost, or Slurm did not listen.
@@ -50,7 +51,7 @@ type adminHold struct {
 }
 
 func newJudge(w *world) *judge {
-	return &judge{w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}}
+	return &judge{w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{}}
 }
 
 func (j *judge) violated(invariant int, what string) {
@@ -85,13 +86,18 @@ func (j *judge) mutation(m gcesim.Mutation) {
 		j.violated(4, fmt.Sprintf("%s of %s, which is not ours", m.Kind, vm.Name))
 	case m.Kind == gcesim.MutationDelete:
 		j.deletion(vm)
-	case m.Kind == gcesim.MutationCreate:
+	case m.Kind == gcesim.MutationCreate && j.nameWasUsed(vm.Name):
 		for _, other := range w.cloud.VMs() {
 			if other.Name == vm.Name && other.ID != vm.ID && other.Labels[strangerLabel] == "" && !other.Deleting && !other.Doomed {
 				j.duplicate(other, vm)
 			}
 		}
 	}
+}
+
+func (j *judge) nameWasUsed(name string) (used bool) {
+	j.note(func() { used, j.names[name] = j.names[name], true })
+	return used
 }
 
 func (j *judge) deletion(vm gcesim.VM) {

@@ -1,0 +1,113 @@
+package reconcile
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+)
+
+const maxConflictsShown = 5
+
+// table is what nodesets and groups have in common.
+type table struct {
+	*config.Machine
+	name string
+	vms  []string
+}
+
+func tables(cfg *config.Config) []table {
+	var all []table
+	for _, set := range cfg.Nodesets {
+		all = append(all, table{&set.Machine, set.Name, set.Nodes})
+	}
+	for _, group := range cfg.Groups {
+		all = append(all, table{&group.Machine, group.Name, group.Names})
+	}
+	return all
+}
+
+// AddressConflicts refuses a config that gives the address of one of our VMs to
+// another name. What the config before it did too, if there is one, is no news.
+func AddressConflicts(before, after *config.Config, vms []instance.VM) error {
+	owners := map[netip.Addr]string{}
+	for _, t := range tables(after) {
+		for i, name := range t.vms {
+			if addr, static := t.Address(i); static {
+				owners[addr] = name
+			}
+		}
+	}
+	var conflicts []error
+	for _, vm := range vms {
+		addr, err := netip.ParseAddr(vm.IP)
+		owner := owners[addr]
+		if err != nil || owner == "" || owner == vm.Name || !vm.Ours && vm.Group == "" {
+			continue
+		}
+		if before != nil {
+			if old, _ := before.AddressOf(owner); old == addr {
+				continue
+			}
+		}
+		conflicts = append(conflicts, fmt.Errorf("static_ips gives %s to %s, but the VM of %s has it", addr, owner, vm.Name))
+	}
+	if len(conflicts) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w\n%d such addresses in all; add new addresses at the end of static_ips, or power those nodes down first",
+		errors.Join(conflicts[:min(len(conflicts), maxConflictsShown)]...), len(conflicts))
+}
+
+// AddressPlan is what reserve_ips calls for.
+type AddressPlan struct {
+	Reserve []gce.Address
+	Release []gce.Address
+	// Leftover are ours by their mark, for a nodeset or group that the config
+	// lacks. They may be a namesake cluster's, so only "destroy" releases them.
+	Leftover []gce.Address
+}
+
+// PlanAddresses compares reserve_ips with the reservations that exist. subnets
+// gives each nodeset's and group's subnet by name; one without is left alone.
+func PlanAddresses(cfg *config.Config, subnets map[string]gce.SubnetRef, existing []gce.Address) AddressPlan {
+	type place struct {
+		subnet gce.SubnetRef
+		ip     netip.Addr
+	}
+	reserved := map[place]bool{}
+	for _, a := range existing {
+		reserved[place{a.Subnet, a.IP}] = true
+	}
+	var plan AddressPlan
+	wanted, configured, unknown := map[place]bool{}, map[string]bool{}, map[netip.Addr]bool{}
+	for _, t := range tables(cfg) {
+		configured[t.name] = true
+		subnet, known := subnets[t.name]
+		for i := range t.vms {
+			ip, static := t.Address(i)
+			switch p := (place{subnet, ip}); {
+			case !static || !t.ReserveIPs:
+			case !known:
+				unknown[ip] = true
+			case !reserved[p]:
+				plan.Reserve = append(plan.Reserve, gce.Address{Project: t.Project, Region: t.Region, IP: ip, Subnet: subnet, Cluster: cfg.Cluster, Owner: t.name})
+			default:
+				wanted[p] = true
+			}
+		}
+	}
+	for _, a := range existing {
+		switch {
+		case a.Cluster != cfg.Cluster || !a.IP.IsValid() || wanted[place{a.Subnet, a.IP}] || unknown[a.IP]:
+		case !configured[a.Owner]:
+			plan.Leftover = append(plan.Leftover, a)
+		case len(a.Users) == 0: // one in use goes once its VM has
+			plan.Release = append(plan.Release, a)
+		}
+	}
+	return plan
+}
