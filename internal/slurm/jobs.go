@@ -110,7 +110,7 @@ func (c *Client) queue(ctx context.Context, each func(id JobID, state JobState, 
 // TellJobs puts each text in its job's AdminComment, and then on the terminal of a waiting srun or
 // salloc. Jobs that have ended are passed over. Each distinct text costs a process, so share them.
 func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
-	var texts, script []string
+	var texts []string
 	jobs := map[string][]JobID{}
 	for _, notice := range notices {
 		text := CleanText(notice.Text)
@@ -121,7 +121,6 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 			texts = append(texts, text)
 		}
 		jobs[text] = append(jobs[text], notice.Job)
-		script = append(script, "notify "+notice.Job.String()+" "+notifyText(text))
 	}
 	var failure error
 	for _, text := range texts {
@@ -132,10 +131,36 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 			}
 		}
 	}
-	if err := excuseJobState(c.script(ctx, script)); err != nil {
+	if err := c.notify(ctx, texts, jobs); err != nil {
 		return errors.Join(failure, fmt.Errorf("telling jobs: %w", err))
 	}
 	return failure
+}
+
+// notify passes batch jobs over. They would not show the text, and slurmctld would forward it to
+// their first node, stalling for ten seconds on a name that has no VM behind it.
+func (c *Client) notify(ctx context.Context, texts []string, jobs map[string][]JobID) error {
+	if len(texts) == 0 {
+		return nil
+	}
+	interactive := map[string]bool{}
+	err := c.read(ctx, func(line []byte) {
+		if words := strings.Fields(string(line)); len(words) == 2 && words[1] == "0" {
+			interactive[words[0]] = true
+		}
+	}, "squeue", "--all", "--noheader", "--states=CONFIGURING,RUNNING", "--Format=JobID:20,BatchFlag:4")
+	if err != nil {
+		return err
+	}
+	var script []string
+	for _, text := range texts {
+		for _, job := range jobs[text] {
+			if interactive[job.String()] {
+				script = append(script, "notify "+job.String()+" "+notifyText(text))
+			}
+		}
+	}
+	return excuseJobState(c.script(ctx, script))
 }
 
 // notifyText fits clean text, unquoted, on a line of scontrol's input, which takes only so many words.

@@ -140,8 +140,18 @@ func (s *Sim) ping(r *reply) {
 	r.failed = r.failed || s.firstUp() < 0
 }
 
-// squeue knows the one format that the client asks for.
+// squeue knows the formats that the client asks for.
 func (s *Sim) squeue(command Command, r *reply) {
+	if slices.Contains(command.Args, "--Format=JobID:20,BatchFlag:4") {
+		for _, j := range s.live {
+			batchFlag := 1
+			if j.Spec.Interactive {
+				batchFlag = 0
+			}
+			r.printf("%-20d%-4d\n", j.ID, batchFlag)
+		}
+		return
+	}
 	if format := command.Value("--format"); format != "%A|%T|%N" {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return
