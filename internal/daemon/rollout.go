@@ -91,7 +91,8 @@ func (d *Daemon) progress(w *reconcile.World, set *config.Nodeset) control.Rollo
 		seen := n.lastSeen.view()
 		_, stale := n.Stale(w)
 		draining := seen.Up() && reconcile.Draining(seen.Node)
-		out := n.Replacing || draining || n.Static && n.Admin == nil && (n.Boot == nil || !n.Boot.Registered)
+		working := n.Request == nil && n.Boot != nil && n.Boot.Registered && seen.Up() && !seen.Has(slurm.PowerDownRequested)
+		out := n.Replacing || draining || n.Static && n.Admin == nil && !working
 		progress.Stale += oneIf[int](stale)
 		progress.Draining += oneIf[int](draining)
 		progress.Unavailable += oneIf[int](out)

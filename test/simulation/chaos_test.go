@@ -45,7 +45,7 @@ func newChaos(w *world, random *rand.Rand) *chaos { return &chaos{world: w, rand
 func (c *chaos) run() {
 	c.plantStrangers()
 	// Each run has a few kinds of fault, often: with all kinds at once, little else would happen.
-	faults := slices.Concat(c.cloudFaults(), c.vmFaults(), c.slurmFaults(), c.daemonFaults())
+	faults := slices.Concat(c.cloudFaults(), c.vmFaults(), c.slurmFaults(), c.daemonFaults(), c.edits())
 	c.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	faults = faults[:2+c.random.IntN(8)]
 
@@ -359,6 +359,28 @@ func (c *chaos) daemonFaults() []fault {
 		{"bad inbox file", func() {
 			_ = os.WriteFile(fmt.Sprint(c.daemon().host.dir, "/inbox/", c.random.Uint32()), []byte("rubbish"), 0o600) // there may be no inbox yet
 		}},
-		{"reload", func() { _ = c.daemon().Reload(c.t.Context()) }}, // it may be dead
+	}
+}
+
+// edits are no faults, but they meet them. A daemon that is dead refuses each.
+func (c *chaos) edits() []fault {
+	trigger := fault{"replace_trigger changes or is restored", func() {
+		_ = c.reconfigure(strings.ReplaceAll(c.setup.nodesets, "first", pick(c.random, "first", "second", "third")))
+	}}
+	return []fault{
+		trigger, trigger,
+		{"replace", func() { _ = c.daemon().Replace(c.t.Context(), control.Replace{Nodes: c.busyNode()}) }},
+		{"login VM removed", func() {
+			if vms := c.logins(); len(vms) > 0 {
+				must(c.t, c.cloud.Remove(pick(c.random, vms...).ID))
+			}
+		}},
+		{"stranger takes an address", func() {
+			nic := gcesim.NIC{Subnet: "fixed", IP: fmt.Sprint("127.77.1.1", c.random.IntN(4))}
+			squatter := gcesim.VM{Project: project, Zone: zoneC, Name: "squatter", Labels: map[string]string{strangerLabel: "true"}, NICs: []gcesim.NIC{nic}}
+			if vm, err := c.cloud.AddVM(squatter); err == nil {
+				c.undos = append(c.undos, undo{time.Now().Add(2 * time.Minute), func() { must(c.t, c.cloud.Remove(vm.ID)) }})
+			}
+		}},
 	}
 }

@@ -23,6 +23,21 @@ const randomNodesets = `
 instance_template = "base"
 max_nodes = 7
 min_nodes = 1
+replace_trigger = "first"
+
+[nodeset.fixed]
+instance_template = "base"
+subnetwork = "fixed"
+static_ips = ["127.77.1.10-127.77.1.13"]
+zones = ["us-central1-a", "us-central1-b"]
+reserve_ips = %t
+replace_trigger = "first"
+
+[instances.login]
+hostname = "login"
+instance_template = "base"
+num_instances = 2
+replace_trigger = "first"
 
 [nodeset.spot]
 instance_template = "%s"
@@ -64,7 +79,7 @@ func between(random *rand.Rand, low, high time.Duration) time.Duration {
 func randomSetup(seed uint64, random *rand.Rand) setup {
 	s := setup{
 		seed:        seed,
-		nodesets:    fmt.Sprintf(randomNodesets, pick(random, "base", "spot-stop"), pick(random, 4, 4, 4, 12, 12, 40)),
+		nodesets:    fmt.Sprintf(randomNodesets, random.IntN(4) == 0, pick(random, "base", "spot-stop"), pick(random, 4, 4, 4, 12, 12, 40)),
 		daemon:      "backoff = \"20s\"\nmax_backoff = \"2m\"\nsync_interval = " + pick(random, `"15s"`, `"30s"`, `"30s"`),
 		credentials: random.IntN(4) == 0,
 		cloud: gcesim.Options{

@@ -86,6 +86,8 @@ func (j *judge) mutation(m gcesim.Mutation) {
 		j.violated(4, fmt.Sprintf("%s of %s, which is not ours", m.Kind, vm.Name))
 	case m.Kind == gcesim.MutationDelete:
 		j.deletion(vm)
+	case m.Kind == gcesim.MutationCreate && !j.rightAddress(vm):
+		j.violated(1, vm.Name+" got the address "+vm.IP)
 	case m.Kind == gcesim.MutationCreate && j.nameWasUsed(vm.Name):
 		for _, other := range w.cloud.VMs() {
 			if other.Name == vm.Name && other.ID != vm.ID && other.Labels[strangerLabel] == "" && !other.Deleting && !other.Doomed {
@@ -93,6 +95,11 @@ func (j *judge) mutation(m gcesim.Mutation) {
 			}
 		}
 	}
+}
+
+func (j *judge) rightAddress(vm gcesim.VM) bool {
+	want, static := j.w.setupConfig.AddressOf(vm.Name)
+	return !static || vm.IP == want.String()
 }
 
 func (j *judge) nameWasUsed(name string) (used bool) {
@@ -233,6 +240,11 @@ func (j *judge) unsettled() (invariant int, what string) {
 	for _, name := range slices.Sorted(maps.Keys(vms)) {
 		if !j.reported(name) {
 			return 3, name + " has a VM and is in no nodeset"
+		}
+	}
+	for _, group := range w.config().Groups {
+		if logins := w.logins(); len(logins) != len(group.Names) {
+			return ifElse(len(logins) < len(group.Names), 1, 2), fmt.Sprintf("%s has %d VMs", group.Name, len(logins))
 		}
 	}
 	if left := w.slurm.Reservations(); len(left) > 0 && !j.everyNodeHeld(left) {

@@ -58,14 +58,15 @@ type setup struct {
 
 // world is a cluster, a cloud, and a daemon on each controller.
 type world struct {
-	t     *testing.T
-	setup setup
-	dir   string
-	began time.Time
-	cloud *gcesim.Cloud
-	slurm *slurmsim.Sim
-	hosts []*host
-	judge *judge
+	t           *testing.T
+	setup       setup
+	setupConfig *config.Config // before any edit
+	dir         string
+	began       time.Time
+	cloud       *gcesim.Cloud
+	slurm       *slurmsim.Sim
+	hosts       []*host
+	judge       *judge
 
 	mu       sync.Mutex
 	cfg      *config.Config
@@ -123,6 +124,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	w := &world{t: t, setup: s, dir: dir, began: time.Now(), guests: map[uint64]*time.Timer{}, slurmd: map[string]uint64{}}
 	w.judge = newJudge(w)
 	w.cfg = w.parse(s.nodesets)
+	w.setupConfig = w.cfg
 
 	cloud := s.cloud
 	cloud.Seed, cloud.OnBoot, cloud.OnDeath, cloud.OnMutation = s.seed, w.boot, w.die, w.judge.mutation
