@@ -51,6 +51,7 @@ func newRootCommand(a *app) *cobra.Command {
 	root.AddCommand(
 		newCheckCommand(a),
 		newSlurmConfCommand(a),
+		newPlanCommand(a),
 		newServeCommand(a),
 		newHookCommand(a, inbox.Resume, "ResumeProgram"),
 		newHookCommand(a, inbox.Suspend, "SuspendProgram"),
@@ -62,6 +63,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newHoldCommand(a),
 		newReleaseCommand(a),
 		newResetCommand(a),
+		newDestroyCommand(a),
 		newDemoCommand(),
 		newSimulateCommand(a),
 		newVersionCommand(),

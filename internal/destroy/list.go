@@ -1,0 +1,202 @@
+package destroy
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
+)
+
+const notAgreed = "not on the list that was agreed to"
+
+// Listing is what would be destroyed.
+type Listing struct {
+	VMs       []instance.VM
+	Addresses []gce.Address
+	Kept      []Kept
+	Notes     []string
+
+	spared  map[string]bool // names of the cluster's VMs that stay
+	cluster *plan.Cluster   // nil if Slurm has no part in it, or cannot be read
+}
+
+// Empty reports whether there is nothing to delete.
+func (l *Listing) Empty() bool { return len(l.VMs)+len(l.Addresses) == 0 }
+
+// nodes returns the nodes that would be left without a VM.
+func (l *Listing) nodes() []string {
+	return slices.DeleteFunc(l.nodeVMs(), func(name string) bool { return l.spared[name] })
+}
+
+func (l *Listing) nodeVMs() []string {
+	var names []string
+	for _, vm := range l.VMs {
+		if vm.Ours {
+			names = append(names, vm.Name)
+		}
+	}
+	return slices.Compact(names)
+}
+
+// List finds what would be destroyed, or refuses. It changes nothing.
+func (d *Destroyer) List(ctx context.Context) (*Listing, error) { return d.list(ctx, nil) }
+
+// list keeps to what was agreed, unless that is nil.
+func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error) {
+	inventory, err := plan.TakeInventory(ctx, d.Cloud, d.Config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the cloud whole, so nothing was deleted: %w", err)
+	}
+	s := d.scope(inventory)
+	if s.empty() && agreed == nil {
+		return nil, fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is marked as that; "slurm-gcpd plan" shows what is left over`, d.Name)
+	}
+	if err := d.refuseRecreated(ctx, s); err != nil {
+		return nil, err
+	}
+	l := &Listing{Kept: []Kept{}, Notes: inventory.Notes, spared: map[string]bool{}}
+	l.chooseVMs(inventory.VMs, s, agreed)
+	l.chooseAddresses(inventory.Addresses, d.Config.Cluster, s, agreed)
+
+	nodes := l.nodeVMs()
+	if len(nodes) == 0 {
+		return l, nil
+	}
+	switch l.cluster, err = plan.ReadCluster(ctx, d.Slurm); {
+	case err != nil && !d.Force:
+		return nil, fmt.Errorf("cannot tell whether jobs are running on %s: %w; mend that, or go on regardless with --force", plan.Hosts(nodes), err)
+	case err != nil:
+		l.Notes = append(l.Notes, "Slurm cannot be read, so jobs may be running, and it will not be told: "+err.Error())
+		return l, nil
+	}
+	if jobs := l.cluster.JobsOn(nodes); len(jobs) > 0 {
+		l.Notes = append(l.Notes, fmt.Sprintf("%s will lose nodes: %s", plan.Count(len(jobs), "job"), plan.Some(jobs)))
+	}
+	if err := d.refuseJobs(l.cluster, nodes); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// scope is what a name stands for.
+type scope struct {
+	all   bool
+	table string                 // a nodeset or group
+	vms   map[string]instance.VM // else VMs that the config does not name
+}
+
+func (s scope) empty() bool { return !s.all && s.table == "" && len(s.vms) == 0 }
+
+func (s scope) covers(table string) bool { return s.all || s.table != "" && s.table == table }
+
+func (s scope) has(vm instance.VM) bool {
+	_, named := s.vms[vm.Name]
+	return isOurs(vm) && (named || s.covers(tableOf(vm)))
+}
+
+func isOurs(vm instance.VM) bool { return vm.Ours || vm.Group != "" }
+
+func tableOf(vm instance.VM) string {
+	if vm.Group != "" {
+		return vm.Group
+	}
+	return vm.Nodeset
+}
+
+// scope also gives each configured node's VM its nodeset, whatever its label says.
+func (d *Destroyer) scope(inventory *plan.Inventory) scope {
+	cfg, leftovers := d.Config, map[string]instance.VM{}
+	known := cfg.Nodeset(d.Name) != nil || cfg.Group(d.Name) != nil ||
+		slices.ContainsFunc(inventory.Addresses, func(a gce.Address) bool { return a.Cluster == cfg.Cluster && a.Owner == d.Name })
+	for i := range inventory.VMs {
+		vm := &inventory.VMs[i]
+		set, _ := cfg.NodesetOf(vm.Name)
+		if group, _ := cfg.GroupOf(vm.Name); set != nil {
+			vm.Nodeset = set.Name
+		} else if group == nil && isOurs(*vm) {
+			leftovers[vm.Name] = *vm
+		}
+		known = known || isOurs(*vm) && tableOf(*vm) == d.Name
+	}
+	if d.Name == "" || known {
+		return scope{all: d.Name == "", table: d.Name}
+	}
+	s := scope{vms: map[string]instance.VM{}}
+	names, _ := hostlist.Expand(d.Name) // what is no hostlist names nothing
+	for _, name := range names {
+		if vm, left := leftovers[name]; left {
+			s.vms[name] = vm
+		}
+	}
+	return s
+}
+
+func (l *Listing) chooseVMs(vms []instance.VM, s scope, agreed *Listing) {
+	listed := map[gce.Ref]bool{}
+	if agreed != nil {
+		for _, vm := range agreed.VMs {
+			listed[vm.Ref] = true
+		}
+	}
+	kept := map[string][]string{}
+	for _, vm := range vms {
+		why := ""
+		switch {
+		case !s.has(vm):
+			l.spared[vm.Name] = true
+			continue
+		case vm.Held:
+			why = "held; remove the hold with \"slurm-gcpd release\", or the label " + instance.HoldLabel
+		case vm.Protected:
+			why = "protected against deletion"
+		case agreed != nil && !listed[vm.Ref]:
+			why = notAgreed
+		default:
+			l.VMs = append(l.VMs, vm)
+			continue
+		}
+		l.spared[vm.Name], kept[why] = true, append(kept[why], vm.Name)
+	}
+	for _, why := range slices.Sorted(maps.Keys(kept)) {
+		l.Kept = append(l.Kept, Kept{hostlist.Sorted(kept[why]), why})
+	}
+}
+
+func (l *Listing) chooseAddresses(addresses []gce.Address, cluster string, s scope, agreed *Listing) {
+	type identity struct{ project, region, name string }
+	listed, doomed := map[identity]bool{}, map[string]bool{}
+	if agreed != nil {
+		for _, a := range agreed.Addresses {
+			listed[identity{a.Project, a.Region, a.Name}] = true
+		}
+	}
+	for _, vm := range l.VMs {
+		doomed[vm.Name] = true
+	}
+	for _, a := range addresses {
+		switch staying := slices.DeleteFunc(usersOf(a), func(user string) bool { return doomed[user] }); {
+		case a.Cluster != cluster || !s.covers(a.Owner):
+		case len(staying) > 0:
+			l.Kept = append(l.Kept, Kept{a.IP.String(), "in use by " + strings.Join(staying, ", ")})
+		case agreed != nil && !listed[identity{a.Project, a.Region, a.Name}]:
+			l.Kept = append(l.Kept, Kept{a.IP.String(), notAgreed})
+		default:
+			l.Addresses = append(l.Addresses, a)
+		}
+	}
+}
+
+func usersOf(a gce.Address) []string {
+	names := make([]string, len(a.Users))
+	for i, link := range a.Users {
+		names[i] = path.Base(link)
+	}
+	return names
+}

@@ -1,0 +1,69 @@
+package destroy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
+)
+
+// Result is what became of a Listing.
+type Result struct {
+	Deleted     []gce.Ref `json:"deleted"`
+	Released    []string  `json:"released"` // addresses
+	PoweredDown []string  `json:"powered_down,omitempty"`
+	Kept        []Kept    `json:"kept"`
+	Failures    []Failure `json:"failures"`
+}
+
+// Kept is something of ours that is left alone.
+type Kept struct {
+	Target string `json:"target"` // a hostlist or an address
+	Why    string `json:"why"`
+}
+
+// Failure is something that could not be done.
+type Failure struct {
+	Target string `json:"target"`
+	Error  string `json:"error"`
+}
+
+// String says what would be deleted, and what kept.
+func (l *Listing) String() string {
+	var page plan.Page
+	vms := map[string][]string{}
+	for _, vm := range l.VMs {
+		owner := "nodeset." + vm.Nodeset
+		if vm.Group != "" {
+			owner = "instances." + vm.Group
+		}
+		vms[owner] = append(vms[owner], vm.Name)
+	}
+	for _, owner := range slices.Sorted(maps.Keys(vms)) {
+		page.Line("  - delete %s (%s of %s)", plan.Hosts(vms[owner]), plan.Count(len(vms[owner]), "VM"), owner)
+	}
+	for _, owned := range plan.ByOwner(l.Addresses) {
+		page.Line("  - release %s (%s of %s)", plan.Brief(plan.Ranges(owned.IPs)), plan.Count(len(owned.IPs), "address"), owned.Owner)
+	}
+	for _, kept := range l.Kept {
+		page.Line("    keep %s: %s", plan.Brief(kept.Target), kept.Why)
+	}
+	for _, note := range l.Notes {
+		page.Line("Note: %s", note)
+	}
+	return page.String()
+}
+
+// String gives each failure and a closing count.
+func (r *Result) String() string {
+	var page plan.Page
+	if len(r.PoweredDown) > 0 {
+		page.Line("Powered down in Slurm: %s", plan.Hosts(r.PoweredDown))
+	}
+	for _, f := range r.Failures {
+		page.Line("FAILED %s: %s", f.Target, f.Error)
+	}
+	page.Line("Deleted %s and released %s, with %s.", plan.Count(len(r.Deleted), "VM"), plan.Count(len(r.Released), "address"), plan.Count(len(r.Failures), "failure"))
+	return page.String()
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+)
+
+func machineOf(n *reconcile.Node) *config.Machine {
+	if n.Set != nil {
+		return &n.Set.Machine
+	}
+	return &n.Group.Machine
+}
+
+func whyStale(cause instance.Cause) string {
+	switch cause {
+	case instance.CauseTrigger:
+		return whyTrigger
+	case instance.CauseEdit:
+		return whyEdit
+	case instance.CauseTemplate:
+		return whyTemplate
+	}
+	return `"slurm-gcpd replace" was run`
+}
+
+func replacement(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec, cause instance.Cause) finding {
+	f := finding{action: Replace, why: whyStale(cause), values: changed(
+		Value{Name: "machine_type", Old: vm.MachineType, New: spec.Blueprint.MachineType},
+		Value{Name: "provisioning", Old: provisioning(vm.Spot), New: provisioning(spec.Blueprint.Spot())},
+	)}
+	if len(machineOf(n).StaticIPs) == 0 { // with them, every VM's fingerprint is its own
+		f.shape = vm.Fingerprint
+	}
+	return f
+}
+
+// describeReplacement adds what takes a look at the whole batch, or at one of its VMs.
+func (p *planner) describeReplacement(ctx context.Context, b *batch, change *Change) error {
+	first := b.nodes[0]
+	m := machineOf(first)
+	var before, after []netip.Addr
+	for _, n := range b.nodes {
+		vm, _ := n.Current()
+		have, err := netip.ParseAddr(vm.IP)
+		if want, static := m.Address(n.Index); static && err == nil && have != want {
+			before, after = append(before, have), append(after, want)
+		}
+	}
+	change.Values = append(change.Values, changed(Value{Name: "address", Old: Ranges(before), New: Ranges(after)})...)
+
+	sample, _ := first.Current()
+	differences, err := p.cloud.Differences(ctx, sample.Ref, p.specs[b.table].Blueprint, m.Region)
+	if gce.ClassOf(err) == gce.NotFound {
+		return nil // a rollout has just taken it
+	}
+	change.Values = append(change.Values, differences...)
+	return err
+}
+
+// obstacle says why the daemon's rules have not picked a stale VM.
+func obstacle(n *reconcile.Node, vm reconcile.VM) string {
+	switch {
+	case vm.Held:
+		return "it is held"
+	case vm.Protected:
+		return "it is protected against deletion"
+	case vm.Status.Halted():
+		return "it is stopped"
+	case n.Admin != nil:
+		return "an administrator has drained it or set it down"
+	case n.Slurm.Booting() || vm.Status != gce.Running:
+		return "it is booting, and its turn comes afterwards"
+	}
+	return "it is rebooting or powering down"
+}
+
+// drift notes a VM that differs from the config and is not stale.
+func drift(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) []finding {
+	cause, kept := vm.Fingerprint.Stale(spec.FingerprintOf(n.Index), config.WhenChanged)
+	have, want := vm.MachineType, spec.Blueprint.MachineType
+	switch {
+	case kept:
+		return []finding{note("differs from the config (%s), and is kept because replace.when is %q", whyStale(cause), machineOf(n).Replace.When)}
+	case have == want:
+		return nil
+	case vm.Fingerprint == "":
+		return []finding{note(`machine type %s, not %s; adoption replaces nothing, but "slurm-gcpd replace" does`, have, want)}
+	}
+	return []finding{note(`machine type %s, not %s: %s; that replaces nothing, but "slurm-gcpd replace" does`, have, want, whyByHand)}
+}
+
+func relabelling(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) finding {
+	changes, byHand := spec.Relabel(vm.VM, n.Index)
+	have, f := vm.Labels.Map(), finding{action: Update}
+	whys := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		if key == instance.SpecLabel || key == instance.ManagedLabel {
+			continue
+		}
+		old, had := have[key]
+		if had && old == "" {
+			old = gce.BlankLabel
+		}
+		f.values = append(f.values, Value{Name: "labels." + key, Old: old, New: changes[key]})
+		_, inConfig := machineOf(n).Labels[key]
+		_, inTemplate := spec.Blueprint.Template.Labels[key]
+		switch {
+		case changes[key] == "":
+			whys[whyEdit+" or the template dropped a label"] = true
+		case inTemplate && !inConfig:
+			whys[whyTemplate] = true
+		default:
+			whys[whyEdit] = true
+		}
+	}
+	switch {
+	case vm.Fingerprint == "":
+		f.why = "adoption: it has no fingerprint, so it is stamped with the current one"
+	case byHand:
+		f.why = whyByHand
+	case len(whys) == 0:
+		f.why = "the record of which labels are ours, " + instance.ManagedLabel + ", is out of date"
+	default:
+		f.why = strings.Join(slices.Sorted(maps.Keys(whys)), "; ")
+	}
+	return f
+}
