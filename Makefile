@@ -3,6 +3,7 @@
 export CGO_ENABLED := 0
 
 GO       ?= go
+PREFIX   ?= /usr/local
 MODULE   := github.com/slurm-gcpd/slurm-gcpd
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slurm-gcpd
@@ -15,11 +16,18 @@ FUZZTIME ?= 3m
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
 
-.PHONY: build demo test test-race test-slurm-matrix soak fuzz lint clean
+.PHONY: build install demo test test-race test-slurm-matrix soak sabotage fuzz lint clean
 
 build:
 	$(GO) build -ldflags '-s -w -X $(MODULE)/internal/version.stamped=$(VERSION)' -o bin/slurm-gcpd ./cmd/slurm-gcpd
 	@for hook in $(HOOKS); do ln -sfn slurm-gcpd bin/slurm-gcpd-$$hook; done
+
+# Not "install: build", so that root need not have Go.
+install:
+	install -D -m 0755 bin/slurm-gcpd $(DESTDIR)$(PREFIX)/bin/slurm-gcpd
+	@for hook in $(HOOKS); do ln -sfn slurm-gcpd $(DESTDIR)$(PREFIX)/bin/slurm-gcpd-$$hook; done
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system $(DESTDIR)/etc/slurm-gcpd
+	sed 's|/usr/bin/|$(PREFIX)/bin/|' systemd/slurm-gcpd.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/slurm-gcpd.service
 
 demo: build
 	bin/slurm-gcpd demo
@@ -37,6 +45,9 @@ test-slurm-matrix: build
 
 soak:
 	$(GO) test -count=1 -timeout 0 ./test/simulation -run TestInvariants -seeds $(SEEDS)
+
+sabotage:
+	scripts/sabotage.sh
 
 fuzz:
 	@set -e; for dir in $$(grep -rl --include='*_test.go' '^func Fuzz' internal | xargs -n1 dirname | sort -u); do \

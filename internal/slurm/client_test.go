@@ -34,13 +34,18 @@ type canned struct {
 	outputs []string
 	err     error
 	calls   []string
+	queue   string // if set, what squeue prints
 }
 
 func answering(outputs ...string) *slurm.Client { return slurm.New(&canned{outputs: outputs}) }
 
-func (c *canned) Run(ctx context.Context, _ string, args []string, stdin io.Reader, stdout io.Writer) error {
+func (c *canned) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		return errors.New("the call has no time limit")
+	}
+	if program == "squeue" && c.queue != "" {
+		_, err := io.WriteString(stdout, c.queue)
+		return err
 	}
 	call := strings.Join(args, "|")
 	if stdin != nil {
@@ -184,7 +189,7 @@ func TestTellJobsForgivesOnlyTheJobsState(t *testing.T) {
 		"scontrol: fatal: Unable to process configuration file\nalready finished\n": false,
 		"": false,
 	} {
-		err := slurm.New(&canned{err: failure(stderr)}).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}})
+		err := slurm.New(&canned{err: failure(stderr), queue: "3 0\n"}).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}})
 		if (err == nil) != forgiven {
 			t.Errorf("%q gave %v", stderr, err)
 		}
@@ -267,4 +272,12 @@ func FuzzOutput(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTellJobsNotifiesNoBatchJob(t *testing.T) {
+	runner := &canned{queue: "3 0\n4 1\n"}
+	if err := slurm.New(runner).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}, {Job: 4, Text: "x"}}); err != nil {
+		t.Fatal(err)
+	}
+	same(t, runner.calls, []string{"update|jobid=3,4|admincomment=x", "notify 3 x\n"})
 }
