@@ -7,26 +7,28 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 missed=0
 
-# sabotage NAME FILE SED-SCRIPT
+# sabotage NAME INVARIANTS FILE SED-SCRIPT
 sabotage() {
-	sed -E "$3" "$2" >"$work/changed.go"
-	if cmp -s "$2" "$work/changed.go"; then
-		echo "$1: $2 no longer has the line to change; mend $0" >&2
+	sed -E "$4" "$3" >"$work/changed.go"
+	if cmp -s "$3" "$work/changed.go"; then
+		echo "$1: $3 no longer has the line to change; mend $0" >&2
 		exit 1
 	fi
-	printf '{"Replace": {"%s": "%s"}}' "$PWD/$2" "$work/changed.go" >"$work/overlay.json"
+	printf '{"Replace": {"%s": "%s"}}' "$PWD/$3" "$work/changed.go" >"$work/overlay.json"
 	go test -overlay "$work/overlay.json" -c -o "$work/test" ./test/simulation
-	"$work/test" -test.run TestInvariants -test.failfast -seeds "${SEEDS:-200}" >"$work/log" 2>&1 || true
-	if finding=$(grep -m1 -oE 'invariant [0-9]: .*' "$work/log"); then
-		echo "$1: caught by seed $(grep -m1 -oP 'FAIL: TestInvariants/\K[0-9]+' "$work/log"), $finding"
+	"$work/test" -test.run TestInvariants -seeds "${SEEDS:-200}" >"$work/log" 2>&1 || true
+	if finding=$(grep -m1 -oP "\.go:[0-9]+: \Kinvariant [$2]: .*" "$work/log"); then
+		echo "$1: caught in $(grep -c 'FAIL: TestInvariants/' "$work/log") runs, as in $finding"
 	else
 		echo "$1: NOT CAUGHT"
 		missed=1
 	fi
 }
 
-sabotage "requestId reuse" internal/gce/create.go \
+sabotage "requestId reuse" 2 internal/gce/create.go \
 	's/RequestId: &cr\.RequestID/RequestId: new(uuid.NewString())/; s|^\t"google.golang.org/protobuf/proto"|&\n\t"github.com/google/uuid"|'
-sabotage "ownership check" internal/instance/marks.go 's/^\t\tOurs: +/&role != loginRole || /'
-sabotage "stale-read guard" internal/daemon/node.go 's/return n\.touched < epoch/return epoch > 0/'
+sabotage "ownership check" 4 internal/instance/marks.go 's/^\t\tOurs: +/&role != loginRole || /'
+sabotage "stale-read guard (a list's word for an absence)" 4 internal/reconcile/sync.go \
+	's/Action\{Verb: Verify, Reason: Unlisted, Repair: true, Alarming: alarming\}, /Action{Verb: Fail, Reason: Vanished, Alarming: alarming}, n.Slurm.Up() \&\& /'
+sabotage "stale-read guard (reads older than a node's last change)" 1-5 internal/daemon/node.go 's/return n\.touched < epoch/return epoch > 0/'
 exit $missed

@@ -74,6 +74,7 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		// A repeated requestId would only repeat the failure.
 		sum := sha256.Sum256(fmt.Append(nil, name, " ", try))
 		cr.RequestID = fmt.Sprintf("%s%x", order[:sharedDigits], sum[:6])
+		sent := time.Now() // an operation can take longer than our patience to fail
 		outcome := c.Create(ctx, cr)[name]
 		if outcome.Err == nil || outcome.Err.Class != AddressInUse {
 			return outcome
@@ -93,7 +94,7 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		if cr.Retrying != nil {
 			cr.Retrying(&held)
 		}
-		if holder.Name != "" && !holder.Deleting || time.Now().After(giveUp) || gax.Sleep(cr.Withdrawn, addressRetry) != nil {
+		if holder.Name != "" && !holder.Deleting || sent.After(giveUp) || gax.Sleep(cr.Withdrawn, addressRetry) != nil {
 			return Outcome{Err: &held}
 		}
 	}

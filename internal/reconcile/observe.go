@@ -60,7 +60,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason):
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
-	case v.Has(slurm.InvalidReg):
+	case v.Has(slurm.InvalidReg) && (before != nil || v.Reason == ""):
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
@@ -105,8 +105,7 @@ func (n *Node) setBySlurm(state slurm.Transition, reason string) bool {
 			return slices.ContainsFunc(texts, func(text string) bool { return strings.HasPrefix(part, text) })
 		}
 		// The drain of an invalid registration outlasts the INVALID_REG flag.
-		if begins("Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk") ||
-			begins("gres/") && strings.Contains(part, "count reported lower than configured") {
+		if begins("Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk", "gres/") {
 			drained = true
 		} else if !begins(resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted") {
 			return false

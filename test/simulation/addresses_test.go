@@ -23,11 +23,11 @@ func (w *world) squat(ip string) gcesim.VM {
 
 func TestNodesKeepTheirAddressesThroughQuickCycles(t *testing.T) {
 	s := oneNodeset(fixedAddresses)
-	s.cloud.AddressReleaseDelay = 10 * time.Second
+	s.cloud = gcesim.Options{InsertDuration: 25 * time.Second, DeleteDuration: 15 * time.Second, AddressReleaseDelay: 10 * time.Second}
 	simulate(t, s, func(w *world) {
 		for range 3 {
 			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[2-4]", Duration: time.Second})
-			w.awaitJob(time.Minute, job, slurmsim.Completed)
+			w.awaitJob(2*time.Minute, job, slurmsim.Completed)
 			equal(w, "requeues", w.job(job).Restarts, 0)
 			for i := 2; i <= 4; i++ {
 				vm := w.vm(fmt.Sprint("c-n-", i))

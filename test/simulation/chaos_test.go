@@ -331,6 +331,9 @@ func (c *chaos) slurmFaults() []fault {
 				})
 			})
 		}},
+		{"stale answers from Slurm", func() {
+			c.blindly(3*time.Minute, func(on bool) { c.set(func(s *switches) { s.slurmLag = ifElse(on, 50*time.Second, 0) }) })
+		}},
 		{"hooks are lost", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseHooks = on }) }) }},
 		{"resume files are broken", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseJobData = on }) }) }},
 	}

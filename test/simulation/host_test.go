@@ -223,7 +223,15 @@ type slurmRunner struct{ p *process }
 
 func (s slurmRunner) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
 	changes := stdin != nil || slices.Contains(args, "update")
-	return s.p.step("a Slurm update", changes, func() error { return s.p.host.w.slurm.Run(ctx, program, args, stdin, stdout) })
+	w := s.p.host.w
+	err := s.p.step("a Slurm update", changes, func() error { return w.slurm.Run(ctx, program, args, stdin, stdout) })
+	if lag := w.current().slurmLag; lag > 0 && !changes {
+		select { // the answer is on its way, and ageing
+		case <-time.After(time.Duration(w.chance(strings.Join(args, " ")) * float64(lag))):
+		case <-ctx.Done():
+		}
+	}
+	return err
 }
 
 type disk struct {

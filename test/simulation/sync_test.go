@@ -193,6 +193,15 @@ func TestAdministratorsStateOutlastsOurActions(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			w.judge.hold("c-n-0", slurm.SetDrain)
 		},
+		"drain, then an invalid registration": func(w *world) {
+			w.set(func(s *switches) { s.invalid = true })
+			w.admin("c-n-0", "power_up")
+			time.Sleep(2 * time.Second)
+			w.hosts[0].kill()
+			w.judge.hold("c-n-0", slurm.SetDrain)
+			time.Sleep(30 * time.Second)
+			w.hosts[0].start()
+		},
 		"down, then SuspendTime": func(w *world) {
 			w.slurm.Cancel(w.run("c-n-0"))
 			w.judge.hold("c-n-0", slurm.SetDown)

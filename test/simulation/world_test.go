@@ -84,7 +84,8 @@ type switches struct {
 	mute        bool // new VMs start no slurmd
 	invalid     bool // new VMs register invalidly
 	diskFull    bool
-	token       string // what the token service hands out; empty is a refusal
+	token       string        // what the token service hands out; empty is a refusal
+	slurmLag    time.Duration // how old Slurm's answers can be when they arrive
 	slurmFault  func(slurmsim.Command) slurmsim.Fault
 }
 
