@@ -128,6 +128,7 @@ type Machine struct {
 	Template     TemplateRef
 	MachineType  string // a bare name; empty keeps the template's
 	Provisioning Provisioning
+	Reservation  *ReservationRef // nil leaves it to the template
 	Labels       map[string]string
 	Metadata     map[string]string
 
@@ -151,6 +152,11 @@ type Nodeset struct {
 	Weight   int       // 0: computed, smaller machines first
 	NodeConf []Setting // sorted by key
 	GresConf []Setting // for the nodeset's line in the gres file; sorted by key
+
+	Placement       *Placement // nil: none
+	Rungs           []Rung     // the nodeset itself, then its fallback entries
+	SpreadOverZones bool       // a job's VMs need not share a zone
+	JobLabels       bool       // VMs and disks carry their job's id, user and account
 }
 
 // Partition is a [partition.NAME] table.

@@ -92,6 +92,8 @@ func TestReadsValuesAndDefaults(t *testing.T) {
 		}},
 		Partitions: []*Partition{{Name: "train", Nodesets: []string{"gpu"}, Default: true, Conf: []Setting{{"Hidden", "YES"}}}},
 	}
+	gpu := want.Nodesets[0]
+	gpu.Rungs = []Rung{{gpu.Machine, gpu.Zones}}
 	if diff := cmp.Diff(want, mustParse(t, full), cmpopts.IgnoreUnexported(Config{})); diff != "" {
 		t.Error(diff)
 	}

@@ -16,7 +16,7 @@ func TestManualListsExactlyTheKeys(t *testing.T) {
 access_config = {}
 additional_networks = { access_config = {}, ipv6_access_config = {}, alias_ip_range = {} }
 `
-	root, err := parseDocument("c.toml", "[nodeset.NAME]"+nested+"[instances.NAME]"+nested+"[partition.NAME]\n")
+	root, err := parseDocument("c.toml", "[nodeset.NAME]\nfallback = {}"+nested+"[instances.NAME]"+nested+"[partition.NAME]\n")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,7 @@ additional_networks = { access_config = {}, ipv6_access_config = {}, alias_ip_ra
 	for _, table := range root.doc.tables {
 		for _, key := range table.known {
 			// These are mere headings.
-			if !slices.Contains([]string{"daemon", "slurm", "compute", "nodeset", "instances", "partition", "replace"}, key) {
+			if !slices.Contains([]string{"daemon", "slurm", "compute", "nodeset", "instances", "partition", "replace", "placement"}, key) {
 				known = append(known, table.keyPath(key).String())
 			}
 		}

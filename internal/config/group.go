@@ -58,6 +58,9 @@ func (c *Config) readGroups(tables *table) {
 		group := &Group{Machine: c.readMachine(t), Name: name}
 		group.Hostname = strings.ToLower(cmp.Or(t.text("hostname"), cmp.Or(c.Cluster, "cluster")+"-"+name))
 		group.Zone = parsed(t, "zone", "", func(text string) (string, error) { return parseZone(text, group.Region) })
+		if zones := readReservation(t, &group.Machine, "zone", strings.Fields(group.Zone)); len(zones) > 0 {
+			group.Zone = zones[0]
+		}
 		group.Replace = readGroupReplace(t.table("replace"))
 		count := t.integer("num_instances", 1, 0, maxGroupSize)
 		requireAddresses(t, &group.Machine, count)

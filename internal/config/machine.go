@@ -15,6 +15,20 @@ const (
 	maxMetadataSize  = 512 << 10
 )
 
+// The labels that job_labels sets, and their number.
+const (
+	JobIDLabel      = "slurm_job_id"
+	JobUserLabel    = "slurm_job_user"
+	JobAccountLabel = "slurm_job_account"
+
+	JobLabelCount = 3
+)
+
+// IsJobLabel reports whether job_labels sets the label.
+func IsJobLabel(key string) bool {
+	return key == JobIDLabel || key == JobUserLabel || key == JobAccountLabel
+}
+
 func (c *Config) readMachine(t *table) Machine {
 	m := Machine{
 		Project:      parsed(t, "project", c.Project, parseProject),
@@ -34,10 +48,15 @@ func (c *Config) readMachine(t *table) Machine {
 	if !t.faulty["region"] {
 		m.Region = cmp.Or(m.Region, c.Region)
 	}
-	m.Template = parsed(t, "instance_template", TemplateRef{}, func(text string) (TemplateRef, error) {
+	m.Template = readTemplate(t, &m)
+	return m
+}
+
+// readTemplate returns the table's template, else the machine's.
+func readTemplate(t *table, m *Machine) TemplateRef {
+	return parsed(t, "instance_template", m.Template, func(text string) (TemplateRef, error) {
 		return parseTemplate(text, m.Project, m.Region)
 	})
-	return m
 }
 
 // texts returns a table of texts, or nil for an empty one.
@@ -60,6 +79,8 @@ func readLabels(owner *table) map[string]string {
 		switch {
 		case slices.Contains(marks, key) || strings.HasPrefix(key, "slurm_gcpd_"):
 			t.fail(key, "slurm-gcpd sets this label to know its own VMs; remove it")
+		case IsJobLabel(key):
+			t.fail(key, "this label is kept for job_labels; use another key")
 		case key == "" || !isLabelValue(key) || !madeOf(key[:1], lower):
 			t.fail(key, "a label's key has at most 63 lower-case letters, digits, _ and -, and starts with a letter")
 		case !isLabelValue(value):

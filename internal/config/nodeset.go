@@ -22,19 +22,26 @@ func (c *Config) readNodesets(tables *table) {
 		}
 		t := tables.table(name)
 		set := &Nodeset{
-			Machine:  c.readMachine(t),
-			Name:     name,
-			MinNodes: t.integer("min_nodes", 0, 0, hostlist.MaxNames),
-			Features: t.list("features", parseFeature),
-			Weight:   t.integer("weight", 0, 1, math.MaxInt32),
-			NodeConf: readSettings(t.table("node_conf"), nodeKeys, "NodeName", "State"),
-			GresConf: readSettings(t.table("gres_conf"), gresKeys, "NodeName"),
+			Machine:   c.readMachine(t),
+			Name:      name,
+			MinNodes:  t.integer("min_nodes", 0, 0, hostlist.MaxNames),
+			Features:  t.list("features", parseFeature),
+			Weight:    t.integer("weight", 0, 1, math.MaxInt32),
+			NodeConf:  readSettings(t.table("node_conf"), nodeKeys, "NodeName", "State"),
+			JobLabels: t.boolean("job_labels"),
+			GresConf:  readSettings(t.table("gres_conf"), gresKeys, "NodeName"),
 		}
-		set.Zones = t.list("zones", func(text string) (string, error) { return parseZone(text, set.Region) })
 		set.Replace = readNodesetReplace(t.table("replace"))
 		c.readNodes(t, set)
 		requireAddresses(t, &set.Machine, len(set.Nodes))
 		c.readNetworks(t, &set.Machine, len(set.Nodes))
+		readCapacity(t, set)
+		if key := set.PerJobKey(); key != "" && set.MinNodes > 0 {
+			t.fail("min_nodes", "keeps VMs on between jobs, and %s needs new VMs for each job; move those nodes to a nodeset of their own", key)
+		}
+		if room := maxLabels - JobLabelCount; set.JobLabels && len(set.Labels) > room {
+			t.fail("labels", "has %d labels; with job_labels a VM has room for %d", len(set.Labels), room)
+		}
 		if len(set.Nodes) > 0 && set.MinNodes > len(set.Nodes) {
 			t.fail("min_nodes", "is %d, but the nodeset has only %d nodes", set.MinNodes, len(set.Nodes))
 		}
@@ -129,6 +136,7 @@ func (c *Config) readPartitions(tables *table) {
 				t.suggest("nodesets", "there is no nodeset "+quote(set), func() string { return nearest(set, nodesets) })
 			}
 		}
+		c.requireExclusive(t, p)
 		if p.Default && defaultName != "" {
 			t.fail("default", "partition %s is the default too; choose one", defaultName)
 		} else if p.Default {

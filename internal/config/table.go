@@ -110,6 +110,11 @@ func (t *table) tables(key string) []*table {
 	return children
 }
 
+// hasUnknown reports whether the table has a key that nothing has asked for.
+func (t *table) hasUnknown() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(t.entries)), func(key string) bool { return !slices.Contains(t.known, key) })
+}
+
 // names returns the sorted keys of a table whose keys the user chooses.
 func (t *table) names() []string {
 	t.open = true
