@@ -119,7 +119,7 @@ func (c *tableCheck) run(ctx context.Context) {
 	c.disks(template)
 	spec := c.spec(template)
 	c.networks(ctx, spec.Blueprint.Interfaces())
-	if n := len(spec.LabelsOf(0)) + instance.SpareLabels; n > instance.MaxLabels {
+	if n := spec.MostLabels(); n > instance.MaxLabels {
 		c.fail(c.subject, fmt.Sprintf("its VMs would have up to %d labels, and Compute Engine allows %d", n, instance.MaxLabels),
 			fmt.Sprintf("remove %s from the template or the config", count(n-instance.MaxLabels, "label")))
 	}

@@ -11,11 +11,6 @@ import (
 	"github.com/google/uuid"
 )
 
-// addressMark begins the description of an address that we reserve; the cluster
-// and the owner follow. An address takes labels only in a second call, and a
-// crash in between would leave it unmarked.
-const addressMark = "slurm-gcpd:"
-
 const addressFields = "name,address,subnetwork,description,users"
 
 // Address is a reserved regional address.
@@ -56,9 +51,7 @@ func addressOf(project, region string, p *computepb.Address) Address {
 	if p.GetSubnetwork() != "" {
 		a.Subnet = subnetRefOf(p.GetSubnetwork(), project)
 	}
-	if mark, marked := strings.CutPrefix(p.GetDescription(), addressMark); marked {
-		a.Cluster, a.Owner, _ = strings.Cut(mark, ":")
-	}
+	a.Cluster, a.Owner = readMark(p.GetDescription())
 	for _, user := range p.GetUsers() {
 		a.Users = append(a.Users, partialLink(user))
 	}
@@ -76,7 +69,7 @@ func (c *Client) Reserve(ctx context.Context, a Address) error {
 		Project: a.Project, Region: a.Subnet.Region, RequestId: new(uuid.NewString()),
 		AddressResource: &computepb.Address{
 			Name: &name, Address: new(a.IP.String()), AddressType: new("INTERNAL"), Purpose: new("GCE_ENDPOINT"),
-			Subnetwork: new(a.Subnet.String()), Description: new(addressMark + a.Cluster + ":" + a.Owner),
+			Subnetwork: new(a.Subnet.String()), Description: new(mark(a.Cluster, a.Owner)),
 		},
 	}
 	scope := Operation{Project: a.Project, Region: a.Subnet.Region}

@@ -19,7 +19,8 @@ type Blueprint struct {
 	Template    *Template
 	MachineType string
 
-	project string
+	project   string
+	placement *config.Placement
 	// patch is what a request sends. An override that repeats the template is
 	// left out, so that writing out a default changes nothing.
 	patch *computepb.InstanceProperties
@@ -35,10 +36,13 @@ func (t *Template) With(m config.Machine) *Blueprint {
 	if b.MachineType != t.MachineType {
 		b.patch.MachineType = &b.MachineType
 	}
+	if m.Reservation != nil && isSpot(t.properties.GetScheduling()) {
+		m.Provisioning = config.Standard // Spot VMs cannot use a reservation
+	}
+	b.patch.ReservationAffinity = affinityFor(m)
 	b.patch.Scheduling = schedulingPatch(t.properties.GetScheduling(), m.Provisioning, b.MachineType)
 	if b.patch.MachineType != nil && hasAccelerators(b.MachineType) && t.properties.GetScheduling().GetOnHostMaintenance() != "TERMINATE" {
-		b.patch.Scheduling = cmp.Or(b.patch.Scheduling, &computepb.Scheduling{})
-		b.patch.Scheduling.OnHostMaintenance = new("TERMINATE") // a VM with accelerators cannot migrate
+		forbidMigration(b.patch) // a VM with accelerators cannot migrate
 	}
 	b.edits = proto.CloneOf(b.patch)
 	b.patch.Metadata, b.edits.Metadata = metadataPatch(t.properties.GetMetadata(), m.Metadata), metadataPatch(nil, m.Metadata)
@@ -63,8 +67,19 @@ func (b *Blueprint) effective() *computepb.InstanceProperties {
 	if b.patch.NetworkInterfaces != nil {
 		merged.NetworkInterfaces = nil
 	}
+	if b.patch.ReservationAffinity != nil {
+		merged.ReservationAffinity = nil
+	}
+	if b.patch.ResourcePolicies != nil {
+		merged.ResourcePolicies = nil
+	}
 	proto.Merge(merged, b.patch)
 	return merged
+}
+
+func forbidMigration(patch *computepb.InstanceProperties) {
+	patch.Scheduling = cmp.Or(patch.Scheduling, &computepb.Scheduling{})
+	patch.Scheduling.OnHostMaintenance = new("TERMINATE")
 }
 
 // hasAccelerators goes by the series, since a blueprint is made without reads.

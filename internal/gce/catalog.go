@@ -16,6 +16,13 @@ type Accelerator struct {
 	Count int
 }
 
+func acceleratorsOf(configs []*computepb.AcceleratorConfig) (all []Accelerator) {
+	for _, a := range configs {
+		all = append(all, Accelerator{lastSegment(a.GetAcceleratorType()), int(a.GetAcceleratorCount())})
+	}
+	return all
+}
+
 // MachineType is what a zone says about a machine type. It knows nothing of
 // sockets, cores or threads.
 type MachineType struct {
@@ -24,6 +31,7 @@ type MachineType struct {
 	MemoryMB     int
 	Architecture string
 	Accelerators []Accelerator
+	LocalSSDs    int // those that come with it
 }
 
 // MachineType reads a machine type. One that the zone lacks is NotFound.
@@ -35,6 +43,7 @@ func (c *Client) MachineType(ctx context.Context, project, zone, name string) (M
 		return MachineType{}, fmt.Errorf("read machine type %s in %s: %w", name, zone, err)
 	}
 	t := MachineType{Name: name, CPUs: int(reply.GetGuestCpus()), MemoryMB: int(reply.GetMemoryMb()), Architecture: reply.GetArchitecture()}
+	t.LocalSSDs = int(reply.GetBundledLocalSsds().GetPartitionCount())
 	for _, a := range reply.GetAccelerators() {
 		t.Accelerators = append(t.Accelerators, Accelerator{a.GetGuestAcceleratorType(), int(a.GetGuestAcceleratorCount())})
 	}

@@ -5,6 +5,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type Options struct {
 // Client talks to Compute Engine. It is safe for concurrent use.
 type Client struct {
 	transport   *transport
+	http        *http.Client // over transport
+	endpoint    string
 	pacer       *pacer
 	runningBulk *semaphore.Weighted // nil without a ceiling
 	observe     func(Exchange)
@@ -56,6 +59,8 @@ type Client struct {
 	subnetworks      *compute.SubnetworksClient
 	networks         *compute.NetworksClient
 	addresses        *compute.AddressesClient
+	policies         *compute.ResourcePoliciesClient
+	reservations     *compute.ReservationsClient
 }
 
 // New returns a client. It contacts nothing, and looks for credentials only at
@@ -73,13 +78,15 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 		c.runningBulk = semaphore.NewWeighted(int64(cfg.MaxRunningBulkInserts))
 	}
 
+	c.http = &http.Client{Transport: c.transport, CheckRedirect: refuseRedirect}
+	c.endpoint = cmp.Or(strings.TrimSuffix(cfg.Endpoint, "/"), googleEndpoint)
 	sdk := []option.ClientOption{
-		option.WithHTTPClient(&http.Client{Transport: c.transport, CheckRedirect: refuseRedirect}),
+		option.WithHTTPClient(c.http),
 		// The SDK's debug log, which the environment can switch on, prints metadata values.
 		option.WithLogger(slog.New(slog.DiscardHandler)),
 	}
 	if cfg.Endpoint != "" {
-		sdk = append(sdk, option.WithEndpoint(strings.TrimSuffix(cfg.Endpoint, "/")))
+		sdk = append(sdk, option.WithEndpoint(c.endpoint))
 	}
 	err := errors.Join(
 		connect(ctx, &c.instances, compute.NewInstancesRESTClient, sdk),
@@ -93,6 +100,8 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 		connect(ctx, &c.subnetworks, compute.NewSubnetworksRESTClient, sdk),
 		connect(ctx, &c.networks, compute.NewNetworksRESTClient, sdk),
 		connect(ctx, &c.addresses, compute.NewAddressesRESTClient, sdk),
+		connect(ctx, &c.policies, compute.NewResourcePoliciesRESTClient, sdk),
+		connect(ctx, &c.reservations, compute.NewReservationsRESTClient, sdk),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("set up the Compute Engine client: %w", err)

@@ -36,6 +36,10 @@ type Creation struct {
 	Order
 	Blueprint *Blueprint
 	Labels    map[string]string // all of them: an override replaces the template's
+	// Policy names a placement policy of the order's project and region.
+	Policy string
+	// DiskLabels are added to the disks that are created with the VMs.
+	DiskLabels map[string]string
 
 	// These three are optional.
 	Accepted  func(Operation) // called once the cloud has taken the call
@@ -132,6 +136,12 @@ func (cr Creation) properties() *computepb.InstanceProperties {
 		if key != RequestLabel {
 			properties.Labels[key] = value
 		}
+	}
+	if cr.Policy != "" {
+		cr.Blueprint.attach(properties, cr.Policy)
+	}
+	if len(cr.DiskLabels) > 0 {
+		properties.Disks = labelledDisks(cr.Blueprint.Template.properties.GetDisks(), cr.DiskLabels)
 	}
 	return properties
 }

@@ -48,6 +48,8 @@ type Error struct {
 	MayHaveApplied bool
 	// Zones are those that a failed create was tried in, if that is known.
 	Zones []string
+	// Quota is set for a Quota failure that names its metric and limit.
+	Quota *QuotaInfo
 
 	status int
 }
@@ -114,6 +116,7 @@ func replyError(err error) *Error {
 	if e.Class = classify(e.Code, e.Message); e.Class == Unknown {
 		e.Class = classifyStatus(reply.Code)
 	}
+	e.Quota = quotaOf(e.Class, e.Message, nil)
 	e.MayHaveApplied = e.Class == Unavailable && reply.Code != http.StatusBadRequest
 	return e
 }
@@ -129,6 +132,7 @@ func operationError(op *computepb.Operation) *Error {
 	for _, entry := range entries {
 		e := &Error{Class: classify(entry.GetCode(), entry.GetMessage()), Code: entry.GetCode(), Message: entry.GetMessage()}
 		if e.Class != Unknown {
+			e.Quota = quotaOf(e.Class, e.Message, entry.GetErrorDetails())
 			return e
 		}
 		if best.Code == "" || best.Code == minCountNotReached {

@@ -2,6 +2,7 @@ package gce
 
 import (
 	"context"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
@@ -32,12 +33,32 @@ func (cr Creation) instance() *computepb.Instance {
 	for field, value := range cr.properties().ProtoReflect().Range {
 		fields.Set(fields.Descriptor().Fields().ByName(field.Name()), value)
 	}
-	if vm.MachineType != nil {
-		vm.MachineType = new("zones/" + cr.Zones[0] + "/machineTypes/" + vm.GetMachineType())
+	zone := "zones/" + cr.Zones[0]
+	linkPolicies := func(names []string) {
+		for i := range names {
+			names[i] = *linkTo("projects/"+cr.Project+"/regions/"+cr.Region+"/resourcePolicies/", &names[i])
+		}
+	}
+	vm.MachineType = linkTo(zone+"/machineTypes/", vm.MachineType)
+	linkPolicies(vm.GetResourcePolicies())
+	for _, disk := range vm.GetDisks() {
+		disk.Source = linkTo(zone+"/disks/", disk.Source)
+		if params := disk.GetInitializeParams(); params != nil {
+			params.DiskType = linkTo(zone+"/diskTypes/", params.DiskType)
+			linkPolicies(params.GetResourcePolicies())
+		}
 	}
 	if cr.Address != "" {
 		vm.NetworkInterfaces = cloneNICs(cr.Blueprint.nics())
 		vm.NetworkInterfaces[0].NetworkIP = &cr.Address
 	}
 	return vm
+}
+
+// linkTo puts a bare name into a collection, and leaves anything else as it is.
+func linkTo(collection string, name *string) *string {
+	if name == nil || strings.Contains(*name, "/") {
+		return name
+	}
+	return new(collection + *name)
 }

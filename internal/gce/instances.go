@@ -60,12 +60,17 @@ type Instance struct {
 	MachineType string
 	IP          string // of the first interface
 	Spot        bool
-	Protected   bool // against deletion
+	Protected   bool   // against deletion
+	Policy      string // the name of its placement policy
+	// Block and SubBlock say where it runs. Compute Engine shows them only for a
+	// running VM with a compact policy or on dense capacity.
+	Block, SubBlock string
 }
 
 // instanceFields leaves out metadata, which is most of a record.
 const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
-	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)"
+	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)," +
+	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock))"
 
 func instanceOf(zone Zone, p *computepb.Instance) Instance {
 	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
@@ -77,6 +82,11 @@ func instanceOf(zone Zone, p *computepb.Instance) Instance {
 		MachineType: lastSegment(p.GetMachineType()),
 		Spot:        isSpot(p.GetScheduling()),
 		Protected:   p.GetDeletionProtection(),
+		Block:       p.GetResourceStatus().GetPhysicalHostTopology().GetBlock(),
+		SubBlock:    p.GetResourceStatus().GetPhysicalHostTopology().GetSubblock(),
+	}
+	if policies := p.GetResourcePolicies(); len(policies) > 0 {
+		vm.Policy = lastSegment(policies[0])
 	}
 	if nics := p.GetNetworkInterfaces(); len(nics) > 0 {
 		vm.IP = nics[0].GetNetworkIP()

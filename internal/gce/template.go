@@ -59,10 +59,8 @@ func (c *Client) Template(ctx context.Context, ref config.TemplateRef) (*Templat
 		Labels:           p.GetLabels(),
 		ThreadsPerCore:   int(p.GetAdvancedMachineFeatures().GetThreadsPerCore()),
 		VisibleCoreCount: int(p.GetAdvancedMachineFeatures().GetVisibleCoreCount()),
+		Accelerators:     acceleratorsOf(p.GetGuestAccelerators()),
 		properties:       p,
-	}
-	for _, a := range p.GetGuestAccelerators() {
-		t.Accelerators = append(t.Accelerators, Accelerator{lastSegment(a.GetAcceleratorType()), int(a.GetAcceleratorCount())})
 	}
 	for _, d := range p.GetDisks() {
 		t.Disks = append(t.Disks, Disk{Boot: d.GetBoot(), AutoDelete: d.GetAutoDelete(), Created: d.GetSource() == ""})

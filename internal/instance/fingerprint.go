@@ -81,11 +81,16 @@ func (f Fingerprint) at(addr netip.Addr) Fingerprint {
 	return hashes{h.trigger, digest(shapeDigits, h.shape, addr.String()), digest(editsDigits, h.edits, addr.String())}.fingerprint()
 }
 
-func fingerprintOf(trigger string, b *gce.Blueprint) Fingerprint {
+func fingerprintOf(trigger string, b *gce.Blueprint, placement *config.Placement) Fingerprint {
+	shape, edits := b.Shape(), append(b.Overrides(), b.Template.Ref.String())
+	if placement != nil {
+		line := "placement=" + placement.String() + " per " + string(placement.Scope)
+		shape, edits = append(shape, line), append(edits, line)
+	}
 	return hashes{
 		digest(triggerDigits, trigger),
-		digest(shapeDigits, b.Shape()...),
-		digest(editsDigits, append(b.Overrides(), b.Template.Ref.String())...),
+		digest(shapeDigits, shape...),
+		digest(editsDigits, edits...),
 	}.fingerprint()
 }
 

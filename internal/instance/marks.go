@@ -35,6 +35,9 @@ type VM struct {
 	Created     time.Time
 	MachineType string
 	IP          string
+	Policy      string
+	Block       string
+	SubBlock    string
 	Nodeset     string
 	Group       string // set for a VM of one of this cluster's [instances.*], past or present
 	Labels      Labels
@@ -71,6 +74,9 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		Created:     vm.Created,
 		MachineType: vm.MachineType,
 		IP:          vm.IP,
+		Policy:      vm.Policy,
+		Block:       vm.Block,
+		SubBlock:    vm.SubBlock,
 		Nodeset:     vm.Labels[NodesetLabel],
 		Group:       group,
 		Labels:      labelsOf(vm.Labels),

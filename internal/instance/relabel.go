@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -81,7 +82,7 @@ func (r receipt) read(have map[string]string) (keys []string, changed bool) {
 	}
 	ours := maps.Clone(have)
 	maps.DeleteFunc(ours, func(key, _ string) bool {
-		return !isMark(key) && (strings.HasPrefix(key, ownPrefix) || !hashes[shortHash(key, width)])
+		return !isMark(key) && (strings.HasPrefix(key, ownPrefix) || config.IsJobLabel(key) || !hashes[shortHash(key, width)])
 	})
 	changed = shortHash(encode(ours), receiptDigest) != string(r[:receiptDigest])
 	if changed && width < trustedHash {

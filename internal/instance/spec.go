@@ -24,26 +24,27 @@ type Spec struct {
 	// Fingerprint leaves out static addresses. A VM is compared with FingerprintOf.
 	Fingerprint Fingerprint
 
-	machine  *config.Machine
-	interned Labels
+	machine   *config.Machine
+	placement *config.Placement
+	jobLabels bool
+	interned  Labels
 }
 
 // ForNodeset combines a nodeset with its template.
 func ForNodeset(cfg *config.Config, set *config.Nodeset, template *gce.Template) *Spec {
-	return newSpec(&set.Machine, template, map[string]string{ClusterLabel: cfg.Cluster, RoleLabel: computeRole, NodesetLabel: set.Name})
+	spec := newSpec(&set.Machine, set.Placement, template, map[string]string{ClusterLabel: cfg.Cluster, RoleLabel: computeRole, NodesetLabel: set.Name})
+	spec.jobLabels = set.JobLabels
+	return spec
 }
 
 // ForGroup combines an [instances.NAME] table with its template.
 func ForGroup(cfg *config.Config, group *config.Group, template *gce.Template) *Spec {
-	return newSpec(&group.Machine, template, map[string]string{ClusterLabel: cfg.Cluster, RoleLabel: loginRole, GroupLabel: group.Name})
+	return newSpec(&group.Machine, nil, template, map[string]string{ClusterLabel: cfg.Cluster, RoleLabel: loginRole, GroupLabel: group.Name})
 }
 
-func newSpec(m *config.Machine, template *gce.Template, marks map[string]string) *Spec {
-	spec := &Spec{Blueprint: template.With(*m), Labels: map[string]string{}, machine: m}
-	spec.Fingerprint = fingerprintOf(m.ReplaceTrigger, spec.Blueprint)
-	maps.Copy(spec.Labels, template.Labels)
-	// A template made from one of our VMs must not pass on its marks or its hold.
-	maps.DeleteFunc(spec.Labels, func(key, _ string) bool { return isMark(key) || strings.HasPrefix(key, ownPrefix) })
+func newSpec(m *config.Machine, placement *config.Placement, template *gce.Template, marks map[string]string) *Spec {
+	spec := &Spec{Blueprint: template.With(*m).Placed(placement), Labels: inherited(template), machine: m, placement: placement}
+	spec.Fingerprint = fingerprintOf(m.ReplaceTrigger, spec.Blueprint, placement)
 	maps.Copy(spec.Labels, m.Labels)
 	maps.Copy(spec.Labels, marks)
 	spec.Labels[ManagedLabel] = string(receiptFor(spec.Labels))
@@ -52,6 +53,37 @@ func newSpec(m *config.Machine, template *gce.Template, marks map[string]string)
 		spec.Labels[SpecLabel] = string(spec.Fingerprint)
 	}
 	return spec
+}
+
+// inherited returns a template's labels. One made from a VM of ours must not
+// pass on its marks, its hold or its job.
+func inherited(template *gce.Template) map[string]string {
+	labels := map[string]string{}
+	for key, value := range template.Labels {
+		if !isMark(key) && !strings.HasPrefix(key, ownPrefix) && !config.IsJobLabel(key) {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
+// Rung returns the spec of a fallback rung, given its machine and template. It
+// keeps this spec's fingerprint and labels, so that its VMs are neither stale
+// nor relabelled. The rung's template only adds labels.
+func (s *Spec) Rung(m config.Machine, t *gce.Template) *Spec {
+	rung := *s
+	rung.Blueprint, rung.Labels = t.With(m).Placed(s.placement), inherited(t)
+	maps.Copy(rung.Labels, s.Labels)
+	return &rung
+}
+
+// MostLabels returns how many labels one of the spec's VMs may come to have.
+func (s *Spec) MostLabels() int {
+	n := len(s.LabelsOf(0)) + SpareLabels
+	if s.jobLabels {
+		n += config.JobLabelCount
+	}
+	return n
 }
 
 // FingerprintOf returns the fingerprint of the VM at an index of its table.

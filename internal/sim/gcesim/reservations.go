@@ -9,6 +9,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 const (
@@ -40,6 +41,8 @@ type Reservation struct {
 	Status string
 	// Before Start, assuredCount is 0 and no VM fits. End is deleteAtTime.
 	Start, End time.Time
+	// AutoDelete makes one with an End an ordinary reservation, not a calendar one.
+	AutoDelete bool
 }
 
 type reservation struct {
@@ -161,6 +164,8 @@ func (r *reservation) refuses(s *spec) *failure {
 		why = "Cannot use reservation '" + r.Name + "', it requires reservation to be in READY state."
 	case tpu && (s.machine.tpuChips == 0 || !strings.HasSuffix(r.TPUFamily, strings.ToUpper(s.machine.series))):
 		why = "Incompatible AggregateReservation VMFamily: " + r.TPUFamily + "."
+	case s.provisioning() == "RESERVATION_BOUND" && !r.Dense && !r.calendar():
+		why = "Specified reservation '" + r.Name + "' cannot be used with RESERVATION_BOUND."
 	case !policyFits || (!tpu && !r.matches(s)):
 		why = "No available resources in specified reservations."
 	case r.used+r.cost(s) > r.assured():
@@ -178,6 +183,9 @@ func (c *Cloud) getReservation(k *call) (proto.Message, *refusal) {
 	}
 	if r.Unreadable {
 		return nil, refuse(http.StatusForbidden, "forbidden", "Required 'compute.reservations.get' permission for '%s'", r.path())
+	}
+	if k.beta {
+		return r.betaProto(), nil
 	}
 	out := &computepb.Reservation{
 		Kind: new("compute#reservation"), Id: &r.id, Name: &k.name, SelfLink: new(linkPrefix + r.path()), Zone: &r.zone.link,
@@ -202,6 +210,17 @@ func (c *Cloud) getReservation(k *call) (proto.Message, *refusal) {
 		out.SpecificReservation = r.specificProto()
 	}
 	return out, nil
+}
+
+func (r *reservation) calendar() bool { return !r.End.IsZero() && !r.AutoDelete }
+
+// betaProto has only the name and the field that v1 lacks.
+func (r *reservation) betaProto() proto.Message {
+	mode := "DEFAULT"
+	if r.calendar() {
+		mode = "CALENDAR"
+	}
+	return &structpb.Struct{Fields: map[string]*structpb.Value{"name": structpb.NewStringValue(r.Name), "reservationMode": structpb.NewStringValue(mode)}}
 }
 
 func (r *reservation) chips(count int) []*computepb.AllocationAggregateReservationReservedResourceInfo {

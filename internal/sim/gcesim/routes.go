@@ -117,7 +117,8 @@ func (c *Cloud) route(r *http.Request) (*call, *refusal) {
 	}
 	var ok bool
 	k.route, ok = c.routes[r.Method+" "+strings.Join(append([]string{parts[4]}, rest...), "/")]
-	if !ok || (parts[1] != "v1" && (!k.beta || k.route.method != "resourcePolicies.insert")) {
+	servedInBeta := k.route.method == "resourcePolicies.insert" || k.route.method == "reservations.get"
+	if !ok || (parts[1] != "v1" && (!k.beta || !servedInBeta)) {
 		return unknown()
 	}
 	k.Method, k.Write = k.route.method, slices.Contains(k.route.params, "requestId")
