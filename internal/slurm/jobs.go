@@ -159,10 +159,23 @@ func (c *Client) StartNow(ctx context.Context, ids []JobID) error {
 	return nil
 }
 
+// HoldJobs keeps jobs pending until "scontrol release", which their owners may run. A job that
+// has nodes keeps them, and is held once it is requeued. Jobs that have ended are passed over.
+func (c *Client) HoldJobs(ctx context.Context, ids []JobID) error {
+	if err := c.commandJobs(ctx, ids, func(list string) []string { return []string{"uhold", list} }); err != nil {
+		return fmt.Errorf("holding jobs: %w", err)
+	}
+	return nil
+}
+
 func (c *Client) updateJobs(ctx context.Context, ids []JobID, setting string) error {
+	return c.commandJobs(ctx, ids, func(list string) []string { return []string{"update", "jobid=" + list, setting} })
+}
+
+func (c *Client) commandJobs(ctx context.Context, ids []JobID, args func(list string) []string) error {
 	var failure error
 	for batch := range slices.Chunk(distinct(ids), batchSize) {
-		if err := excuseJobState(c.command(ctx, "update", "jobid="+joinIDs(batch), setting)); err != nil {
+		if err := excuseJobState(c.command(ctx, args(joinIDs(batch))...)); err != nil {
 			if failure = err; !refused(err) {
 				break
 			}

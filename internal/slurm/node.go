@@ -50,6 +50,9 @@ type Node struct {
 	CPUs       int
 	RealMemory int // MB
 	Gres       string
+
+	InstanceType string
+	Topology     string // as Describe or its NodeName line set it; a place in the topology file is not shown
 }
 
 // Has reports whether any of the flags is set.

@@ -49,11 +49,16 @@ type nodeParser struct {
 	stamp *regexp.Regexp // compiled when the first reason is met
 	// inText is set after a line that ended in free text: Comment and Extra are printed with their newlines.
 	inText bool
+	last   string // the node whose text that is
 }
 
 func (p *nodeParser) add(line []byte) {
 	rest, isNode := bytes.CutPrefix(line, []byte("NodeName="))
 	if !isNode {
+		if node, ok := p.table.Nodes[p.last]; ok && p.inText {
+			p.parseTail(&node, line)
+			p.table.Nodes[p.last] = node
+		}
 		if !p.inText && len(bytes.TrimSpace(line)) > 0 && string(line) != "No nodes in the system" {
 			p.reject(excerpt(line))
 		}
@@ -65,6 +70,7 @@ func (p *nodeParser) add(line []byte) {
 		return
 	}
 	node := Node{Name: string(name)}
+	p.last = node.Name
 	// Of two lines for a node one comes from somebody's Comment, and nothing says which.
 	if _, twice := p.table.Nodes[node.Name]; !p.parse(&node, rest) || twice || p.bad[node.Name] {
 		delete(p.table.Nodes, node.Name)
@@ -120,11 +126,36 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 			node.Reason = p.parseReason(bytes.TrimPrefix(from, []byte("Reason=")))
 			p.inText = true
 		case "Comment", "Extra", "InstanceId", "InstanceType":
-			p.inText = true // all that matters comes before these
+			p.inText = true
+		case "Topology":
+			node.Topology = orEmpty(p.shared(value))
+		}
+		if p.inText {
+			p.parseTail(node, from)
 		}
 		sound = sound && err == nil
 	}
 	return sound && sawBoot && node.Base != ""
+}
+
+// parseTail reads, from the end, the keys that Slurm prints after a node's free text.
+func (p *nodeParser) parseTail(node *Node, text []byte) {
+	node.InstanceType = "" // one on an earlier line was part of the text
+	for {
+		text = bytes.TrimRight(text, " ")
+		start := bytes.LastIndexByte(text, ' ') + 1
+		switch key, value, _ := bytes.Cut(text[start:], []byte{'='}); string(key) {
+		case "InstanceType":
+			node.InstanceType = orEmpty(p.shared(value))
+			return
+		case "Topology":
+			node.Topology = orEmpty(p.shared(value))
+		case "ReservationName", "TLSCertLastRenewal":
+		default:
+			return
+		}
+		text = text[:start]
+	}
 }
 
 func (p *nodeParser) shared(value []byte) string {
@@ -166,7 +197,7 @@ func (p *nodeParser) parseState(node *Node, state []byte) {
 func (p *nodeParser) parseReason(text []byte) string {
 	const (
 		indent  = "        "
-		nextKey = ` +(?:Comment|Extra|InstanceId|InstanceType|ReservationName|TLSCertLastRenewal)=`
+		nextKey = ` +(?:Comment|Extra|InstanceId|InstanceType|ReservationName|TLSCertLastRenewal|Topology)=`
 	)
 	if p.stamp == nil {
 		p.stamp = regexp.MustCompile(`( \[[^ \[\]]+@[0-9T:-]+\])(?: *$|` + indent + `| +[A-Z]\w*=)|(` + nextKey + `)`)

@@ -41,6 +41,8 @@ type Partition struct {
 	Default                                    bool
 	ResumeTimeout, SuspendTimeout, SuspendTime *time.Duration
 	PowerDownOnIdle                            bool
+	Exclusive                                  bool // every job gets whole nodes
+	Oversubscribes                             bool // jobs may share a CPU
 }
 
 // ResumeTimeoutFor returns how long Slurm waits for a node that is in these partitions: the
@@ -142,6 +144,8 @@ func parsePartition(line string) (Partition, error) {
 		bad = errors.Join(bad, err)
 		return &d
 	}
+	sharing, jobsPerCPU, _ := strings.Cut(field(line, "OverSubscribe"), ":")
+	exclusive := field(line, "Exclusive") // from 26.05
 	partition := Partition{
 		Name:            field(line, "PartitionName"),
 		Nodes:           field(line, "Nodes"),
@@ -150,6 +154,8 @@ func parsePartition(line string) (Partition, error) {
 		SuspendTimeout:  override("SuspendTimeout"),
 		SuspendTime:     override("SuspendTime"),
 		PowerDownOnIdle: field(line, "PowerDownOnIdle") == "YES",
+		Exclusive:       sharing == "EXCLUSIVE" || exclusive == "NODE" || exclusive == "TOPO",
+		Oversubscribes:  (sharing == "YES" || sharing == "FORCE") && jobsPerCPU != "1",
 	}
 	return partition, bad
 }

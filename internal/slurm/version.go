@@ -27,6 +27,12 @@ func (v Version) AtLeast(major, minor int) bool {
 	return v.Major > major || v.Major == major && v.Minor >= minor
 }
 
+// HasInstanceType reports whether nodes have an InstanceType.
+func (v Version) HasInstanceType() bool { return v.AtLeast(23, 11) }
+
+// HasLiveTopology reports whether Slurm reads topology.yaml, and lets scontrol move a node in it.
+func (v Version) HasLiveTopology() bool { return v.AtLeast(25, 5) }
+
 func (v Version) String() string { return fmt.Sprintf("%d.%02d.%d", v.Major, v.Minor, v.Patch) }
 
 // Version returns the release of the installed commands. It needs no controller and no slurm.conf.

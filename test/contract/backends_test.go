@@ -103,6 +103,9 @@ mv %[2]s/$$.new %[2]s/$$.hook`, kind, c.Dir))
 		nodes = append(nodes, line)
 		partitions = append(partitions, fmt.Sprintf("PartitionName=%s Nodes=%s ResumeTimeout=%.0f SuspendTime=%.0f SuspendTimeout=%.0f",
 			p.Name, p.Nodes, p.ResumeTimeout.Seconds(), p.SuspendTime.Seconds(), p.SuspendTimeout.Seconds()))
+		if p.Exclusive {
+			partitions[len(partitions)-1] += " OverSubscribe=EXCLUSIVE"
+		}
 	}
 	if len(spared) > 0 {
 		partitions = append(partitions, "SuspendExcNodes="+strings.Join(spared, ","))
@@ -146,6 +149,9 @@ func (b realSlurm) submit(spec slurmsim.JobSpec) (slurm.JobID, error) {
 	}
 	if spec.Exclusive {
 		args = append(args, "--exclusive")
+	}
+	if spec.Account != "" {
+		args = append(args, "--account="+spec.Account)
 	}
 	if spec.NoRequeue {
 		args = append(args, "--no-requeue")

@@ -35,6 +35,10 @@ func clusters() []cluster {
 			{name: "asap", run: powerDownWaitsForTheJob},
 			{name: "again", run: hooksAreRepeated},
 			{name: "reserve", run: reservations},
+			{name: "owners", run: owners},
+			{name: "whole", exclusive: true, run: exclusivePartition},
+			{name: "hold", run: heldJobs},
+			{name: "facts", run: instanceType},
 		}},
 		{name: "backup", backup: true, idleOnSuspend: true, scenarios: []scenario{{name: "takeover", run: takeover}}},
 	}

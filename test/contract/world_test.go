@@ -32,6 +32,7 @@ type scenario struct {
 	resumeTimeout, suspendTime, suspendTimeout time.Duration // long unless set
 	gpu                                        bool          // the nodes are said to have a GPU, and lack it
 	spareSecond                                bool          // the second node is in SuspendExcNodes
+	exclusive                                  bool          // the partition gives whole nodes
 	run                                        func(w *world)
 }
 
@@ -39,7 +40,7 @@ func (s scenario) nodes() string { return s.name + "[1-2]" }
 
 func (s scenario) partition() slurm.Partition {
 	return slurm.Partition{
-		Name: s.name, Nodes: s.nodes(),
+		Name: s.name, Nodes: s.nodes(), Exclusive: s.exclusive,
 		ResumeTimeout:  new(cmp.Or(s.resumeTimeout, longTimeout)),
 		SuspendTime:    new(cmp.Or(s.suspendTime, longTimeout)),
 		SuspendTimeout: new(cmp.Or(s.suspendTimeout, longTimeout)),

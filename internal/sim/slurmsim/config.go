@@ -17,6 +17,8 @@ type Config struct {
 	Nodes       []NodeSpec
 	// Partitions default to one, "all". Nodes may be "ALL". Of the times, nil means the global one.
 	Partitions []slurm.Partition
+	// Topologies names the trees of topology.yaml. Nodes can be moved in them, which scheduling ignores.
+	Topologies []string
 
 	ResumeTimeout    time.Duration // 60s
 	SuspendTime      time.Duration // here 300s; slurm.Infinite for never

@@ -27,6 +27,8 @@ type JobSpec struct {
 	// Interactive is srun or salloc: the job sees notices, and dies with a node.
 	Interactive bool
 	NoRequeue   bool
+	User        string // default root
+	Account     string
 }
 
 // Cause is why a job lost its nodes.
@@ -63,6 +65,7 @@ type Job struct {
 	State        slurm.JobState
 	Nodes        []string
 	Restarts     int
+	Held         bool // until "scontrol release"
 	AdminComment string
 	Notices      []string // those that Slurm accepted
 	Failures     []Failure
@@ -110,8 +113,10 @@ func (j *job) snapshot() Job {
 	return view
 }
 
+func (j *job) exclusive() bool { return j.Spec.Exclusive || j.partition.Exclusive }
+
 func (j *job) cpusOn(n *node) int {
-	if j.Spec.Exclusive {
+	if j.exclusive() {
 		return n.CPUs
 	}
 	return j.Spec.CPUs

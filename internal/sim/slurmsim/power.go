@@ -99,7 +99,7 @@ func (s *Sim) finishPowerDown(n *node) {
 	n.set(slurm.PoweredDown)
 	n.withheld = false
 	if n.Has(slurm.Cloud) {
-		n.Addr = n.Name
+		n.Addr, n.InstanceType, n.Topology = n.Name, "", ""
 	}
 }
 
@@ -150,11 +150,11 @@ func (s *Sim) resumeFile(resumed []*node, all string) []byte {
 		}
 		sharing := `"oversubscribe":"OK"`
 		switch {
-		case s.habits.newest && j.Spec.Exclusive:
+		case s.habits.newest && j.exclusive():
 			sharing = `"oversubscribe":"NO","exclusive":"NODE","priority":1`
 		case s.habits.newest:
 			sharing = `"oversubscribe":"NO","exclusive":"NO","priority":1`
-		case j.Spec.Exclusive:
+		case j.exclusive():
 			sharing = `"oversubscribe":"NO"`
 		}
 		entries = append(entries, fmt.Sprintf(

@@ -26,7 +26,7 @@ func (c Command) String() string { return c.Program + " " + strings.Join(c.Args,
 // Changes reports whether the command is more than a question.
 func (c Command) Changes() bool {
 	switch c.verb() {
-	case "update", "create", "delete", "notify", "reboot":
+	case "update", "create", "delete", "notify", "reboot", "uhold", "release":
 		return true
 	}
 	return false
@@ -228,6 +228,8 @@ func (s *Sim) execute(command Command, r *reply) {
 		s.show(command.words()[1:], r)
 	case verb == "notify":
 		s.notify(command.words()[1:], r)
+	case verb == "uhold" || verb == "release":
+		s.holdJobs(command.words()[1:], verb == "uhold", r)
 	case verb == "reboot":
 		s.reboot(command, r)
 	case command.Changes() && command.Value("reservationname") != "":

@@ -27,7 +27,7 @@ func (s *Sim) schedule() {
 	var unfit shape // a queue is mostly runs of like jobs
 	for _, j := range s.live {
 		this := shape{j.partition, j.Spec}
-		if j.State != slurm.Pending || !s.reached(j.Eligible) || this == unfit {
+		if j.State != slurm.Pending || j.Held || !s.reached(j.Eligible) || this == unfit {
 			continue
 		}
 		if j.nodes = j.choose(); j.nodes == nil {

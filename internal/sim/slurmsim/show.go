@@ -16,6 +16,8 @@ const null = "(null)"
 // show prints as "scontrol -o show" does, less most keys that say nothing here.
 func (s *Sim) show(words []string, r *reply) {
 	switch entity := strings.Join(words, " "); entity {
+	case "topoconf":
+		s.showTopologies(r)
 	case "nodes":
 		s.showNodes(r)
 	case "config":
@@ -32,6 +34,16 @@ func (s *Sim) show(words []string, r *reply) {
 		}
 	default:
 		r.complain("invalid entity:%s for keyword:show", entity)
+	}
+}
+
+func (s *Sim) showTopologies(r *reply) {
+	if !s.cfg.Version.HasLiveTopology() {
+		r.complain("invalid entity:topoconf for keyword:show")
+		return
+	}
+	for _, name := range s.cfg.Topologies {
+		r.printf("- topology: %s\n  tree:\n", name)
 	}
 }
 
@@ -62,6 +74,12 @@ func (s *Sim) showNodes(r *reply) {
 			} else {
 				add("        ", line)
 			}
+		}
+		if n.InstanceType != "" {
+			add(" InstanceType=", n.InstanceType)
+		}
+		if n.Topology != "" {
+			add(" Topology=", n.Topology)
 		}
 		add("\n")
 	}
@@ -120,8 +138,17 @@ func (s *Sim) showPartitions(r *reply) {
 	}
 	yes := map[bool]string{true: "YES", false: "NO"}
 	for _, p := range s.partitions {
-		r.printf("PartitionName=%s Default=%s Nodes=%s ResumeTimeout=%s SuspendTimeout=%s SuspendTime=%s PowerDownOnIdle=%s\n",
-			p.Name, yes[p.Default], cmp.Or(listOf(p.nodes), null),
+		sharing := "OverSubscribe=NO"
+		switch {
+		case p.Exclusive && s.habits.newest:
+			sharing = "Exclusive=NODE OverSubscribe=NO"
+		case p.Exclusive:
+			sharing = "OverSubscribe=EXCLUSIVE"
+		case p.Oversubscribes:
+			sharing = "OverSubscribe=FORCE:4"
+		}
+		r.printf("PartitionName=%s Default=%s Nodes=%s %s ResumeTimeout=%s SuspendTimeout=%s SuspendTime=%s PowerDownOnIdle=%s\n",
+			p.Name, yes[p.Default], cmp.Or(listOf(p.nodes), null), sharing,
 			override(p.ResumeTimeout), override(p.SuspendTimeout), override(p.SuspendTime), yes[p.PowerDownOnIdle])
 	}
 }
@@ -140,9 +167,10 @@ func (s *Sim) ping(r *reply) {
 	r.failed = r.failed || s.firstUp() < 0
 }
 
-// squeue knows the one format that the client asks for.
+// squeue knows the formats that the client asks for.
 func (s *Sim) squeue(command Command, r *reply) {
-	if format := command.Value("--format"); format != "%A|%T|%N" {
+	columns := command.Value("--Format")
+	if format := command.Value("--format"); format != "%A|%T|%N" && !strings.HasPrefix(columns, "JobID:") {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return
 	}
@@ -163,8 +191,36 @@ func (s *Sim) squeue(command Command, r *reply) {
 		}
 	}
 	for _, j := range jobs {
-		if s.remembered(j) && (all || slices.Contains(states, string(j.State))) {
+		switch {
+		case !s.remembered(j) || !all && !slices.Contains(states, string(j.State)):
+		case strings.HasPrefix(columns, "JobID:"):
+			s.printColumns(j, columns, r)
+		default:
 			r.printf("%d|%s|%s\n", j.ID, j.State, listOf(j.nodes))
 		}
 	}
+}
+
+// printColumns pads or cuts each "Name:width" to that many bytes.
+func (s *Sim) printColumns(j *job, columns string, r *reply) {
+	values := map[string]string{
+		"JobID": j.ID.String(), "UserName": cmp.Or(j.Spec.User, "root"), "Account": cmp.Or(j.Spec.Account, null), "OverSubscribe": "OK",
+	}
+	if j.exclusive() || s.habits.newest {
+		values["OverSubscribe"] = "NO"
+	}
+	if s.habits.newest {
+		values["Exclusive"] = map[bool]string{true: "NODE", false: "NO"}[j.exclusive()]
+	}
+	for column := range strings.SplitSeq(columns, ",") {
+		name, size, _ := strings.Cut(column, ":")
+		value, known := values[name]
+		width, err := strconv.Atoi(size)
+		if !known || err != nil || width < 1 {
+			r.complain("squeue: error: Invalid job format specification: %s", name)
+			return
+		}
+		r.printf("%s", (value + strings.Repeat(" ", width))[:width])
+	}
+	r.printf("\n")
 }

@@ -48,9 +48,19 @@ func (s *Sim) updateNodes(command Command, r *reply) {
 		}
 		resumeAfter = s.now.Add(time.Duration(seconds) * time.Second)
 	}
+	instanceType, topology := command.Value("instancetype"), command.Value("topology")
+	if instanceType != "" && !s.cfg.Version.HasInstanceType() || topology != "" && !s.cfg.Version.HasLiveTopology() {
+		r.complain("Update of this parameter is not supported: %s", command.Args[len(command.Args)-1])
+		return
+	}
+	if name, _, _ := strings.Cut(topology, ":"); topology != "" && !slices.Contains(s.cfg.Topologies, name) {
+		r.complain("slurm_update error: Requested topology configuration is not available")
+		return
+	}
 	nodes, known := s.lookUp(command.Value("nodename"))
 	valid := true
 	for _, n := range nodes {
+		n.InstanceType, n.Topology = cmp.Or(instanceType, n.InstanceType), cmp.Or(topology, n.Topology)
 		if reason != "" {
 			s.setReason(n, reason)
 		}
@@ -206,6 +216,19 @@ func (s *Sim) updateJobs(command Command, r *reply) {
 			j.Eligible = s.now
 		default:
 			r.complain("Job is no longer pending execution for job %s", id)
+		}
+	}
+}
+
+func (s *Sim) holdJobs(lists []string, held bool, r *reply) {
+	for id := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		switch j := s.knownJob(id); {
+		case j == nil:
+			r.complain("Invalid job id specified for job %s", id)
+		case j.Ended():
+			r.complain("Job has already finished for job %s", id)
+		default:
+			j.Held = held
 		}
 	}
 }
