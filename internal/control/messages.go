@@ -67,7 +67,16 @@ type NodesetStatus struct {
 	Breaker     bool          `json:"breaker_open"`
 	MinNodes    int           `json:"min_nodes"`
 	ReservesIPs bool          `json:"reserve_ips"`
+	VMs         []Purchase    `json:"vms"`
 	Rollout     Rollout       `json:"rollout"`
+}
+
+// Purchase counts a nodeset's VMs of one kind.
+type Purchase struct {
+	MachineType  string `json:"machine_type"`
+	Provisioning string `json:"provisioning"`
+	Zone         string `json:"zone"`
+	Count        int    `json:"count"`
 }
 
 // Rollout is how far the replacement of a nodeset's stale VMs has come.

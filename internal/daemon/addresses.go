@@ -30,11 +30,8 @@ func (d *Daemon) steerAddresses() {
 	}
 	cfg, wanted, ready := d.cfg, false, true
 	subnets := map[string]gce.SubnetRef{}
-	var regions []region
+	regions := regionsOf(cfg)
 	add := func(name string, m config.Machine, spec *instance.Spec) {
-		if r := (region{m.Project, m.Region}); !slices.Contains(regions, r) {
-			regions = append(regions, r)
-		}
 		if wanted = wanted || m.ReserveIPs; spec != nil {
 			subnets[name] = spec.Blueprint.Interfaces()[0].SubnetIn(m.Region)
 		} else if m.ReserveIPs {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,25 +24,30 @@ type region struct{ project, name string }
 
 // reading is the last good answer about something, and the latest error.
 type reading[T any] struct {
-	value   T
-	err     error
-	began   time.Time
-	running bool
+	value    T
+	err      error
+	began    time.Time
+	running  bool
+	answered bool // a read has ended, well or not
 }
 
 // catalog holds templates and zones, so that a resume needs no read of the cloud.
 type catalog struct {
-	templates  map[config.TemplateRef]*reading[*gce.Template]
-	regions    map[region]*reading[[]string]
-	specs      map[string]*instance.Spec // by nodeset
-	groupSpecs map[string]*instance.Spec
+	templates    map[config.TemplateRef]*reading[*gce.Template]
+	regions      map[region]*reading[[]string]
+	specs        map[string]*instance.Spec // by nodeset
+	groupSpecs   map[string]*instance.Spec
+	ladders      map[string][]*rung // by nodeset
+	reservations map[reservationKey]*reading[*gce.ReservationInfo]
+	machineTypes map[machineTypeKey]*reading[gce.MachineType]
 }
 
 func newCatalog() catalog {
 	return catalog{
-		templates: map[config.TemplateRef]*reading[*gce.Template]{},
-		regions:   map[region]*reading[[]string]{},
-		specs:     map[string]*instance.Spec{},
+		templates:    map[config.TemplateRef]*reading[*gce.Template]{},
+		regions:      map[region]*reading[[]string]{},
+		reservations: map[reservationKey]*reading[*gce.ReservationInfo]{},
+		machineTypes: map[machineTypeKey]*reading[gce.MachineType]{},
 	}
 }
 
@@ -56,27 +62,31 @@ func (c *catalog) regionOf(m config.Machine) *reading[[]string] {
 	return entry(c.regions, region{m.Project, m.Region})
 }
 
-// zonesOf returns the zones that a nodeset may use, or none if they are unknown.
-func (c *catalog) zonesOf(set *config.Nodeset) []string {
-	if len(set.Zones) > 0 {
-		return set.Zones
-	}
-	return c.regionOf(set.Machine).value
-}
-
 // zonesOfGroup is the whole region, since a VM stays where it is when its zone is edited.
 func (c *catalog) zonesOfGroup(group *config.Group) []string { return c.regionOf(group.Machine).value }
 
-// machines returns the machine of each nodeset and group.
+// machines returns the machine of each rung and group.
 func machines(cfg *config.Config) []config.Machine {
 	var all []config.Machine
 	for _, set := range cfg.Nodesets {
-		all = append(all, set.Machine)
+		for _, r := range set.Rungs {
+			all = append(all, r.Machine)
+		}
 	}
 	for _, group := range cfg.Groups {
 		all = append(all, group.Machine)
 	}
 	return all
+}
+
+func regionsOf(cfg *config.Config) []region {
+	var regions []region
+	for _, m := range machines(cfg) {
+		if r := (region{m.Project, m.Region}); !slices.Contains(regions, r) {
+			regions = append(regions, r)
+		}
+	}
+	return regions
 }
 
 func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []string) reconcile.Nodeset {
@@ -98,6 +108,9 @@ func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []str
 // readCatalog reads each template again, since one can be made anew under its
 // name. Each read stands alone, so a slow one holds up no other nodeset.
 func (d *Daemon) readCatalog() {
+	for _, set := range d.cfg.Nodesets {
+		d.readReservations(set)
+	}
 	for _, m := range machines(d.cfg) {
 		refresh(d, entry(d.catalog.templates, m.Template), tick, func(ctx context.Context) (*gce.Template, error) {
 			return d.opts.Cloud.Template(ctx, m.Template)
@@ -122,7 +135,7 @@ func refresh[T any](d *Daemon, r *reading[T], maxAge time.Duration, read func(co
 		defer cancel()
 		value, err := read(ctx)
 		return func() {
-			if r.running, r.err = false, err; err == nil {
+			if r.running, r.answered, r.err = false, true, err; err == nil {
 				r.value = value
 			}
 			d.buildSpecs(false)
@@ -165,7 +178,16 @@ func (d *Daemon) buildSpecs(reloaded bool) {
 			return instance.ForGroup(d.cfg, group, t)
 		})
 	}
-	c.specs, c.groupSpecs = specs, groupSpecs
+	c.specs, c.groupSpecs, c.ladders = specs, groupSpecs, map[string][]*rung{}
+	for _, set := range d.cfg.Nodesets {
+		c.ladders[set.Name] = c.buildLadder(set, specs[set.Name])
+		for _, r := range set.Rungs[1:] {
+			if err := entry(c.templates, r.Template).err; err != nil && r.Template != set.Template {
+				faults = append(faults, fmt.Errorf("a fallback of nodeset %s: %w", set.Name, err))
+			}
+		}
+		d.readMachineTypes(set)
+	}
 	if err := errors.Join(faults...); err != nil {
 		d.raise(problemTemplate, err.Error())
 	} else {

@@ -14,6 +14,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -102,6 +103,10 @@ func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
 			return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them`, r.Nodeset)
 		default:
 			d.setHealth(r.Nodeset, store.Health{})
+			d.shortages = placement.Shortages{}
+			for _, name := range d.cfg.Nodeset(r.Nodeset).Nodes {
+				d.nodes[name].benched = time.Time{}
+			}
 		}
 		d.startSync()
 		return nil

@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,20 +24,37 @@ import (
 // gather for the next one; but a silent connection holds them no longer than this.
 const gatherLimit = 2 * time.Second
 
-// attempt is a create call in progress.
-type attempt struct {
-	*store.Attempt
-	serving  int // nodes whose resume still waits for it
-	withdraw context.CancelFunc
-	// recovered is set for a call of an earlier term. Its verdict may be long
-	// out of date.
-	recovered bool
-	accepted  bool // by the cloud
+// wave is what the orders of one turn share. Its functions do their work once,
+// and only if an order needs them.
+type wave struct {
+	zones     jobZones
+	policyUse func() map[string]int
+	owners    func() *owners
 }
 
-// createReady sends the nodes that are ready. A job's nodes go together, so one
-// that still waits for a delete holds the others back: they could only idle.
+// createReady sends the nodes that are ready.
 func (d *Daemon) createReady(w *reconcile.World) {
+	groups := placement.Groups(d.readyNodes(w), func(id slurm.JobID) int { return d.jobs[id].size })
+	if len(groups) == 0 {
+		return
+	}
+	gathering := map[string]bool{}
+	for _, a := range d.attempts {
+		if !a.Together && !a.accepted && !a.Single && w.Now.Sub(a.Started) < gatherLimit {
+			gathering[a.Nodeset] = true
+		}
+	}
+	shared := wave{zones: d.jobZonesWithout(nil), policyUse: sync.OnceValue(d.policyUse), owners: sync.OnceValue(d.readOwners)}
+	for _, group := range groups {
+		if group.Job != 0 || !gathering[group.Nodeset] {
+			d.create(group, shared)
+		}
+	}
+}
+
+// readyNodes leaves out the nodes of a job that has one still waiting, as for a
+// delete: they could only idle.
+func (d *Daemon) readyNodes(w *reconcile.World) []placement.Node {
 	incomplete := map[share]bool{}
 	var ready []*node
 	for _, n := range d.pending {
@@ -50,189 +70,167 @@ func (d *Daemon) createReady(w *reconcile.World) {
 	}
 	var nodes []placement.Node
 	for _, n := range ready {
-		if !slices.ContainsFunc(n.Request.Jobs, func(job slurm.JobID) bool { return incomplete[share{n.Set.Name, job}] }) {
-			nodes = append(nodes, placement.Node{
-				Name: n.Name, Nodeset: n.Set.Name, Jobs: n.Request.Jobs, Unsent: n.Request.Attempt,
-				Alone: d.needsSingleInserts(n.Set), Tried: strings.Join(n.Request.Tried, " "),
-			})
+		if slices.ContainsFunc(n.Request.Jobs, func(job slurm.JobID) bool { return incomplete[share{n.Set.Name, job}] }) {
+			continue
 		}
-	}
-
-	gathering := map[string]bool{}
-	for _, a := range d.attempts {
-		if !a.Together && !a.accepted && !a.Single && w.Now.Sub(a.Started) < gatherLimit {
-			gathering[a.Nodeset] = true
+		node := placement.Node{Name: n.Name, Nodeset: n.Set.Name, Jobs: n.Request.Jobs, Unsent: n.Request.Attempt, Kind: strings.Join(n.Request.Tried, " ")}
+		if n.Set.SpreadOverZones {
+			node.Jobs = nil // it stays all or nothing through the rollback
 		}
-	}
-	groups := placement.Groups(nodes)
-	if len(groups) == 0 {
-		return
-	}
-	taken := d.jobZonesWithout(nil)
-	for _, group := range groups {
-		if group.Job != 0 || !gathering[group.Nodeset] {
-			d.create(group, taken)
+		if len(n.Set.StaticIPs) > 0 {
+			node.Kind = n.Name // sharing an order would save no call
+		} else if n.Set.JobLabels {
+			node.Kind += fmt.Sprint(n.Request.Jobs)
 		}
+		nodes = append(nodes, node)
 	}
+	return nodes
 }
 
-// needsSingleInserts reports whether a nodeset's VMs differ in more than their names.
-func (d *Daemon) needsSingleInserts(set *config.Nodeset) bool {
-	return len(set.StaticIPs) > 0 || d.catalog.specs[set.Name].Blueprint.PerVM()
-}
-
-func (d *Daemon) create(group placement.Group, taken jobZones) {
-	set, spec := d.cfg.Nodeset(group.Nodeset), d.catalog.specs[group.Nodeset]
+// create records an order, and sends it.
+func (d *Daemon) create(group placement.Group, shared wave) {
+	set := d.cfg.Nodeset(group.Nodeset)
 	nodes := make([]*node, len(group.Nodes))
 	for i, name := range group.Nodes {
 		nodes[i] = d.nodes[name]
 	}
-	order := gce.Order{Project: set.Project, Region: set.Region, Names: group.Nodes, Together: group.Job != 0, Single: d.needsSingleInserts(set)}
-	order.Zones = d.zonesFor(nodes, order.Together, order.Single || group.Split, taken)
-	order.RequestID = d.requestID(group.Unsent, &order)
-	if order.Together && len(order.Zones) == 1 {
-		taken.add(share{set.Name, group.Job}, order.Zones[0])
+	unsent := d.takeUnsent(group.Unsent, set)
+	choice := d.choose(nodes, group, unsent, shared.zones)
+	r := d.catalog.ladders[set.Name][choice.Rung]
+	record := &store.Attempt{
+		Order: gce.Order{
+			RequestID: uuid.NewString(), Project: set.Project, Region: set.Region, Zones: choice.Zones, Names: group.Nodes,
+			Together: group.Job != 0, Single: len(set.StaticIPs) > 0 || r.spec.Blueprint.PerVM(),
+		},
+		Nodeset: set.Name, Job: group.Job, Rung: choice.Rung, Started: time.Now(),
+	}
+	parts := partsOf(record, nodes, r, d.policyNames(nodes, group.Job, choice, shared.policyUse))
+	// The cloud may have received an interrupted order and show no sign of it yet.
+	if unsent != nil && (unsent.InParts && record.InParts || !unsent.InParts && !record.InParts && slices.Equal(unsent.Names, record.Names)) {
+		record.RequestID = unsent.RequestID
+	}
+	if record.Together && len(record.Zones) == 1 {
+		shared.zones.add(set.Name, group.Job, record.Zones[0])
 	}
 
 	withdrawn, withdraw := context.WithCancel(d.ctx)
-	a := &attempt{Attempt: &store.Attempt{Order: order, Nodeset: set.Name, Job: group.Job, Started: time.Now()}, serving: len(nodes), withdraw: withdraw}
+	a := &attempt{Attempt: record, serving: len(nodes), withdraw: withdraw}
 	d.attempts[a.RequestID], d.journal.attempts[a.RequestID] = a, true
-	members := map[string]gce.Member{}
 	for _, n := range nodes {
 		if n.Request.Tries == 0 {
 			d.metrics.phase(set.Name, phaseQueued, a.Started.Sub(n.Request.At))
 		}
 		n.Request.Attempt, n.CloudBusy, n.ready, n.touched = a.RequestID, true, false, d.epoch
 		d.save(n)
-		if order.Single {
-			member := gce.Member{Labels: spec.LabelsOf(n.Index)}
-			if addr, static := set.Address(n.Index); static {
-				member.Address = addr.String()
-			}
-			members[n.Name] = member
-		}
 	}
 	d.metrics.bulkSize.Observe(float64(len(nodes)))
-	detail := fmt.Sprintf("%s in %s", spec.Blueprint.MachineType, strings.Join(order.Zones, " or "))
-	if !order.Single {
-		detail = fmt.Sprintf("%d × %s, request %s", len(nodes), detail, order.RequestID)
-	}
-	d.note(note{reason: reconcile.Resume, message: "creating VMs", detail: detail}, nodes...)
+	d.note(note{reason: reconcile.Resume, message: "creating VMs", detail: describeOrder(record, r)}, nodes...)
 
+	creation := gce.Creation{Order: record.Order, Blueprint: r.spec.Blueprint, Labels: r.spec.Labels, Withdrawn: withdrawn}
+	preparePolicy, jobLabels := d.preparePolicies(set, a), jobLabelsFor(nodes, shared)
 	d.spawn(func(ctx context.Context) func() {
-		creation := gce.Creation{
-			Order: order, Blueprint: spec.Blueprint, Labels: spec.Labels, Withdrawn: withdrawn,
-			Accepted: func(op gce.Operation) { d.post(ctx, func() { d.accepted(a, op) }) },
-			Retrying: func(e *gce.Error) { d.post(ctx, func() { d.heldUp(a, e) }) },
+		creation.Accepted = func(op gce.Operation) { d.post(ctx, func() { d.accepted(a, op) }) }
+		creation.Retrying = func(e *gce.Error) { d.post(ctx, func() { d.heldUp(a, e) }) }
+		if labels := jobLabels(); labels != nil {
+			creation.DiskLabels = labels
+			for i := range parts {
+				parts[i].Labels = maps.Clone(parts[i].Labels)
+				maps.Copy(parts[i].Labels, labels)
+			}
 		}
-		var outcomes map[string]gce.Outcome
-		if order.Single {
-			outcomes = d.opts.Cloud.CreateEach(ctx, creation, members)
-		} else {
-			outcomes = d.opts.Cloud.Create(ctx, creation)
-		}
+		outcomes := d.opts.Cloud.CreateParts(ctx, creation, parts, preparePolicy)
 		return func() { d.conclude(a, outcomes) }
 	})
 }
 
-// requestID keeps the id and zones of a call that a crash interrupted, if the
-// same call is still wanted: the cloud may have received it and not yet show any
-// sign of that. Single inserts can be sent again in part.
-func (d *Daemon) requestID(unsent string, order *gce.Order) string {
-	before := d.unsent[unsent]
+// takeUnsent returns an order that a crash interrupted, if the config still allows it.
+func (d *Daemon) takeUnsent(id string, set *config.Nodeset) *store.Attempt {
+	before, ladder := d.unsent[id], d.catalog.ladders[set.Name]
 	if before == nil {
-		return uuid.NewString()
+		return nil
 	}
-	delete(d.unsent, unsent)
-	d.journal.attempts[unsent] = true
-	allowed := d.catalog.zonesOf(d.nodes[order.Names[0]].Set)
-	if before.Project != order.Project || before.Single != order.Single ||
-		slices.ContainsFunc(before.Zones, func(zone string) bool { return !slices.Contains(allowed, zone) }) ||
-		!order.Single && (before.Together != order.Together || !slices.Equal(before.Names, order.Names)) {
-		return uuid.NewString()
+	delete(d.unsent, id)
+	d.journal.attempts[id] = true
+	if before.Project != set.Project || before.Rung >= len(ladder) ||
+		slices.ContainsFunc(before.Zones, func(zone string) bool { return !slices.Contains(ladder[before.Rung].usableZones(time.Now()), zone) }) {
+		return nil
 	}
-	order.Zones = before.Zones
-	return unsent
+	return before
 }
 
-func (d *Daemon) accepted(a *attempt, op gce.Operation) {
-	if a.accepted && a.Single {
-		return
+func (d *Daemon) choose(nodes []*node, group placement.Group, unsent *store.Attempt, zones jobZones) placement.Choice {
+	set := nodes[0].Set
+	ladder, wish := d.catalog.ladders[set.Name], d.wishFor(nodes, group.Job, zones)
+	wish.Preferred = cmp.Or(wish.Preferred, d.neighboursZone(nodes[0]))
+	// Several calls can share a zone only if we choose it, and a policy has one zone.
+	wish.OneZone = group.Spans || len(nodes) > gce.MaxBulk && group.Job != 0 || len(set.StaticIPs) > 0 ||
+		set.Placement != nil && (group.Job != 0 || !set.Placement.PerJob()) ||
+		slices.ContainsFunc(ladder, func(r *rung) bool { return r.spec != nil && r.spec.Blueprint.PerVM() })
+	if unsent != nil && (len(unsent.Zones) == 1 || !wish.OneZone) {
+		return placement.Choice{Rung: unsent.Rung, Zones: unsent.Zones}
 	}
-	a.accepted = true
-	d.heldUp(a, nil)
-	d.resolve(problemThrottled)
+	if choice, found := placement.Choose(wish); found {
+		return choice
+	}
+	// The nodes have been regrouped, or a reservation's window has closed. The
+	// cloud's answer will say what is wrong.
+	return placement.Choice{Zones: ladder[0].zones[:1]}
+}
+
+// partsOf splits an order into calls, and notes in its record what that needs.
+func partsOf(record *store.Attempt, nodes []*node, r *rung, policies []string) []gce.Part {
+	var parts []gce.Part
+	for i, n := range nodes {
+		if last := len(parts) - 1; record.Single || last < 0 || parts[last].Policy != policies[i] || len(parts[last].Names) == gce.MaxBulk {
+			part := gce.Part{Policy: policies[i], Labels: r.spec.LabelsOf(n.Index)}
+			if addr, static := n.Set.Address(n.Index); static {
+				part.Address = addr.String()
+			}
+			parts = append(parts, part)
+		}
+		parts[len(parts)-1].Names = append(parts[len(parts)-1].Names, n.Name)
+		if policies[i] != "" {
+			if record.Policies == nil {
+				record.Policies = map[string]int{}
+			}
+			record.Policies[policies[i]]++
+		}
+	}
+	record.InParts = !record.Whole(parts)
+	return parts
+}
+
+// jobLabelsFor returns what the order's task calls for its job labels, if any.
+func jobLabelsFor(nodes []*node, shared wave) func() map[string]string {
+	jobs := nodes[0].Request.Jobs
+	if !nodes[0].Set.JobLabels || len(jobs) != 1 {
+		return func() map[string]string { return nil }
+	}
+	read, job := shared.owners(), jobs[0]
+	read.jobs = append(read.jobs, job)
+	return func() map[string]string { return read.labels(job) }
+}
+
+func describeOrder(a *store.Attempt, r *rung) string {
+	text := fmt.Sprintf("%s %s in %s", provisioningOf(r.offer.Spot), r.offer.MachineType, strings.Join(a.Zones, " or "))
+	if r.offer.Reservation != "" {
+		text += ", from reservation " + r.offer.Reservation
+	}
+	if a.Rung > 0 {
+		text += fmt.Sprintf(" (fallback %d)", a.Rung)
+	}
+	if policies := slices.Sorted(maps.Keys(a.Policies)); len(policies) > 0 {
+		text += ", placed by " + strings.Join(policies, ", ")
+	}
 	if a.Single {
-		return // it has an operation for each VM, and recovery searches for those
+		return text // a line for all such nodes, not for each
 	}
-	a.Operation, d.journal.attempts[a.RequestID] = &op, true
-	for _, n := range d.pending {
-		if n.ready {
-			d.review(n) // it may have been gathering behind this call
-		}
-	}
+	return text + ", request " + a.RequestID
 }
 
-func (d *Daemon) heldUp(a *attempt, e *gce.Error) {
-	if e != nil && e.Class == gce.RateLimit {
-		d.raise(problemThrottled, e.Error())
+func provisioningOf(spot bool) config.Provisioning {
+	if spot {
+		return config.Spot
 	}
-	for _, name := range a.Names {
-		if n := d.nodes[name]; n.servedBy(a) {
-			n.LastError = e
-		}
-	}
-}
-
-func (n *node) servedBy(a *attempt) bool { return n.Resuming() && n.Request.Attempt == a.RequestID }
-
-// unlink frees a node's resume from its create. A call that nobody waits for is
-// not sent again; one that was accepted runs on, as operations cannot be cancelled.
-func (d *Daemon) unlink(n *node) {
-	if n.Request == nil {
-		return
-	}
-	if a := d.attempts[n.Request.Attempt]; a != nil {
-		if a.serving--; a.serving == 0 {
-			a.withdraw()
-		}
-	}
-	n.Request.Attempt = ""
-}
-
-func (d *Daemon) recoverAttempt(record *store.Attempt) {
-	if record.Operation == nil {
-		d.unsent[record.RequestID] = record
-		for _, name := range record.Names {
-			d.node(name).Unsure = true
-		}
-		return
-	}
-	a := &attempt{Attempt: record, withdraw: func() {}, recovered: true, accepted: true}
-	d.attempts[a.RequestID] = a
-	for _, name := range a.Names {
-		n := d.node(name)
-		n.CloudBusy = true
-		if n.servedBy(a) {
-			a.serving++
-		}
-	}
-	order, op := a.Order, *a.Operation
-	d.spawn(func(ctx context.Context) func() {
-		outcomes := d.opts.Cloud.Follow(ctx, order, op)
-		return func() { d.conclude(a, outcomes) }
-	})
-}
-
-// dropUnsent forgets interrupted calls that no resume refers to any longer.
-func (d *Daemon) dropUnsent() {
-	for id, record := range d.unsent {
-		if !slices.ContainsFunc(record.Names, func(name string) bool {
-			n := d.nodes[name]
-			return n != nil && n.Resuming() && n.Request.Attempt == id
-		}) {
-			delete(d.unsent, id)
-			d.journal.attempts[id] = true
-		}
-	}
+	return config.Standard
 }

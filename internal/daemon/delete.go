@@ -77,6 +77,7 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 	case "":
 		d.note(note{reason: reason, message: "VMs deleted"}, n)
 		d.metrics.deletes.WithLabelValues(n.nodeset(), string(reason)).Inc()
+		d.policies.outdated = true
 		n.VMs = slices.DeleteFunc(n.VMs, func(known reconcile.VM) bool { return known.Ref == vm })
 		if asked && len(n.Ours()) == 0 {
 			d.metrics.suspended(n.nodeset(), resultOK)

@@ -50,18 +50,18 @@ func (d *Daemon) createMember(n *node) {
 	n.Member.Zone, n.CloudBusy, n.touched = zone, true, d.epoch
 	d.save(n)
 
-	member := gce.Member{Address: n.Member.Address, Labels: spec.LabelsOf(n.Index)}
+	member := gce.Part{Names: []string{n.Name}, Address: n.Member.Address, Labels: spec.LabelsOf(n.Index)}
 	static, isStatic := group.Address(n.Index)
 	if isStatic {
 		member.Address = static.String()
 	}
-	order := gce.Order{RequestID: n.Member.RequestID, Project: group.Project, Region: group.Region, Zones: []string{zone}, Names: []string{n.Name}}
+	order := gce.Order{RequestID: n.Member.RequestID, Project: group.Project, Region: group.Region, Zones: []string{zone}, Names: member.Names, Single: true}
 	d.note(note{reason: reconcile.Missing, message: "creating VMs", detail: spec.Blueprint.MachineType + " in " + zone}, n)
 	d.spawn(func(ctx context.Context) func() {
 		sending, cancel := context.WithTimeout(ctx, searchTimeout)
 		defer cancel()
 		creation := gce.Creation{Order: order, Blueprint: spec.Blueprint, Withdrawn: sending}
-		outcome := d.opts.Cloud.CreateEach(ctx, creation, map[string]gce.Member{order.Names[0]: member})[order.Names[0]]
+		outcome := d.opts.Cloud.CreateParts(ctx, creation, []gce.Part{member}, nil)[order.Names[0]]
 		return func() { d.memberCreated(n, outcome, isStatic) }
 	})
 }

@@ -41,7 +41,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 		return fmt.Errorf("its node list: %w", err)
 	}
 	jobs := d.jobsByNode(r)
-	now := time.Now()
+	now, anyRunning := time.Now(), r.Kind == inbox.Resume && d.anyRunning()
 	nodes := make([]*node, 0, len(list))
 	for _, name := range list {
 		n := d.node(name)
@@ -67,6 +67,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 		if !late && !r.At.After(now) {
 			n.Checked = r.At
 		}
+		n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
 		n.Unsure = n.Unsure || r.Kind == inbox.Resume && (late || !d.syncs.hasListed)
 	}
 	d.journal.probe = true // the file goes after the next commit
@@ -88,6 +89,7 @@ func (d *Daemon) jobsByNode(r inbox.Request) map[string][]slurm.JobID {
 	}
 	byNode := map[string][]slurm.JobID{}
 	for _, job := range jobs {
+		d.learnJob(job.ID, job.Allocated, job.Nodes)
 		for _, name := range job.Nodes {
 			byNode[name] = append(byNode[name], job.ID)
 		}
@@ -151,6 +153,6 @@ func (d *Daemon) timedOut(n *node) {
 func (d *Daemon) endRequest(n *node) {
 	d.unlink(n)
 	n.Request, n.Checked, n.Swept, n.ready = nil, time.Time{}, false, false
-	n.NotBefore, n.LastError, n.Setbacks = time.Time{}, nil, 0
+	n.NotBefore, n.LastError, n.Setbacks, n.mayFit, n.LacksJobData = time.Time{}, nil, 0, false, false
 	d.save(n)
 }

@@ -39,7 +39,7 @@ func (d *Daemon) startLook() {
 	}
 	asked, epoch, shared, withJobs := d.looks.asked, d.beginRead(), d.roles.shared, false
 	for _, n := range asked {
-		withJobs = withJobs || n.Failure != nil || n.Approved || n.Resuming() && len(n.Request.Jobs) == 0
+		withJobs = withJobs || n.Failure != nil || n.Approved || n.LacksJobData || n.Resuming() && len(n.Request.Jobs) == 0
 	}
 	d.looks.asked, d.looks.running = map[string]*node{}, true
 	d.spawn(func(ctx context.Context) func() {
@@ -126,6 +126,14 @@ func (d *Daemon) observe(n *node, answer slurmAnswer, epoch uint64) {
 		d.save(n)
 	}
 	d.noteJobs(n, view.Jobs)
+	if n.Resuming() && answer.jobsRead {
+		n.LacksJobData = false
+		for _, job := range view.Jobs {
+			if !d.jobs[job.ID].whole {
+				d.learnJob(job.ID, job.Nodes, nil)
+			}
+		}
+	}
 }
 
 // noteJobs learns of jobs that no resume file named. Slurm gives a booting node

@@ -25,17 +25,18 @@ const (
 type phase string
 
 const (
-	phaseQueued phase = "queued"
-	phaseCreate phase = "create"
-	phaseBoot   phase = "boot"
+	phaseQueued    phase = "queued"
+	phasePlacement phase = "placement"
+	phaseCreate    phase = "create"
+	phaseBoot      phase = "boot"
 )
 
 // Metrics are the daemon's counters. No label holds a node or a job.
 type Metrics struct {
-	resumes, suspends, deletes, requests *prometheus.CounterVec
-	phases, deleteDuration, latency      *prometheus.HistogramVec
-	bulkSize                             prometheus.Histogram
-	lastSync, reloadOK                   prometheus.Gauge
+	resumes, suspends, creates, stockouts, deletes, requests *prometheus.CounterVec
+	phases, deleteDuration, latency                          *prometheus.HistogramVec
+	bulkSize                                                 prometheus.Histogram
+	lastSync, reloadOK                                       prometheus.Gauge
 }
 
 // NewMetrics registers the metrics.
@@ -54,6 +55,8 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	m := &Metrics{
 		resumes:        counter("node_resumes_total", "Nodes whose resume has ended, by result.", "nodeset", "result"),
 		suspends:       counter("node_suspends_total", "Nodes that Slurm has powered down, by result.", "nodeset", "result"),
+		creates:        counter("vm_creates_total", "VMs created for nodes, by what was bought; rung 0 is the first choice.", "nodeset", "machine_type", "provisioning", "rung"),
+		stockouts:      counter("stockouts_total", "Nodes that a zone had no stock for, whether or not a later try worked.", "nodeset", "zone"),
 		deletes:        counter("vm_deletes_total", "VMs deleted, by reason.", "nodeset", "reason"),
 		requests:       counter("compute_requests_total", "Requests to Compute Engine, by HTTP status; 0 is no answer.", "method", "code"),
 		phases:         seconds("resume_duration_seconds", "Time that a node's resume spent in each phase.", "nodeset", "phase"),
@@ -77,7 +80,7 @@ func (m *Metrics) configure(cfg *config.Config) {
 		}
 		m.suspends.WithLabelValues(set.Name, string(resultOK))
 		m.deleteDuration.WithLabelValues(set.Name)
-		for _, p := range []phase{phaseQueued, phaseCreate, phaseBoot} {
+		for _, p := range []phase{phaseQueued, phasePlacement, phaseCreate, phaseBoot} {
 			m.phases.WithLabelValues(set.Name, string(p))
 		}
 	}
@@ -91,6 +94,10 @@ func (m *Metrics) ObserveExchange(e gce.Exchange) {
 
 func (m *Metrics) resumed(nodeset string, result reconcile.Reason) {
 	m.resumes.WithLabelValues(nodeset, string(result)).Inc()
+}
+
+func (m *Metrics) created(a *attempt, vm gce.Instance) {
+	m.creates.WithLabelValues(a.Nodeset, vm.MachineType, string(provisioningOf(vm.Spot)), strconv.Itoa(a.Rung)).Inc()
 }
 
 func (m *Metrics) suspended(nodeset string, result reconcile.Reason) {

@@ -28,6 +28,10 @@ type node struct {
 	deleting int       // VMs whose delete is running
 	keeping  []gce.Ref // VMs whose hold was ordered, and no read has shown yet
 
+	mayFit  bool      // this resume has failed for something other than a quota that is too small
+	benched time.Time // until then its address is taken, and it is kept from jobs
+	told    facts
+
 	lastSeen slurmState
 	report   reconcile.Action // what the last sync found that needs a person
 }

@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -22,14 +24,16 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 
 	made, cause := a.tally(outcomes)
 	if a.Together && cause != nil && made > 0 {
-		// Single inserts have no minCount. The VMs that were made are spent,
+		// No minCount spans several calls. The VMs that were made are spent,
 		// and go when their nodes are tried elsewhere or powered down.
 		made = 0
 	} else {
 		cause = nil
 	}
-	var taken jobZones
+	d.policiesUsed(a, made > 0)
+	zones := sync.OnceValue(func() jobZones { return d.jobZonesWithout(a) })
 	var verdict *gce.Error
+	var spreadJob slurm.JobID
 	for _, name := range a.Names {
 		n, outcome := d.nodes[name], outcomes[name]
 		n.CloudBusy = false
@@ -48,17 +52,21 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 		if isNew && cause == nil {
 			d.note(note{reason: reconcile.Resume, message: "VMs created", detail: outcome.VM.Zone}, n)
 			d.metrics.phase(a.Nodeset, phaseCreate, time.Since(a.Started))
+			d.metrics.created(a, *outcome.VM)
 			d.served(n, reconcile.VM{VM: instance.Read(d.cfg, *outcome.VM)})
 			continue
+		}
+		if outcome.Err != nil && outcome.Err.Class == gce.AddressInUse {
+			// Slurm would give the job this same node again.
+			n.benched, d.rests.outdated = time.Now().Add(d.cfg.Daemon.MaxBackoff), true
 		}
 		if cause != nil {
 			outcome = gce.Outcome{Err: cause}
 		}
-		if taken == nil {
-			taken = d.jobZonesWithout(a)
-		}
-		if e := d.notCreated(n, a, outcome, made > 0, taken); e != nil {
-			verdict = e
+		if e := d.notCreated(n, a, outcome, made > 0, zones()); e != nil {
+			if verdict = e; n.Set != nil && n.Set.SpreadOverZones && len(n.Failure.Jobs) > 0 && d.jobs[n.Failure.Jobs[0]].size > 1 {
+				spreadJob = n.Failure.Jobs[0] // its own VMs may be what has used up the stock
+			}
 		}
 	}
 
@@ -66,7 +74,7 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 	case made > 0:
 		d.setHealth(a.Nodeset, reconcile.AfterCreate(health))
 	case verdict != nil && verdict.Class != gce.AddressInUse: // that is one node's trouble
-		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, a.Job))
+		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, cmp.Or(a.Job, spreadJob)))
 	}
 }
 
@@ -87,7 +95,7 @@ func (a *attempt) tally(outcomes map[string]gce.Outcome) (made int, cause *gce.E
 func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
 
 // notCreated has a node tried again or fails it, and returns the error if it fails.
-func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade bool, taken jobZones) *gce.Error {
+func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade bool, zones jobZones) *gce.Error {
 	e := outcome.Err
 	n.Request.Tries++
 	switch {
@@ -98,21 +106,33 @@ func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade
 	case e == nil:
 		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
 	}
-	switch {
-	case !reconcile.Lasting(e), transient(e) && n.Setbacks+1 < maxTries, e.MayHaveApplied && a.accepted, a.recovered:
+	policyMayBeGone := a.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid)
+	if !reconcile.Lasting(e) || transient(e) && n.Setbacks+1 < maxTries || e.MayHaveApplied && a.accepted || a.recovered ||
+		policyMayBeGone || isPolicyQuota(e) && d.policyIsLeaving() {
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
 		n.setBack(e)
 		return nil
-	case d.tryElsewhere(n, a, e, taken):
-		d.note(note{reason: reconcile.Reason(e.Class), message: "out of stock, so another zone is tried", detail: strings.Join(e.Zones, ", ")}, n)
+	}
+	hopeless := d.neverFits(n.Set, a, e)
+	n.mayFit = n.mayFit || hopeless == ""
+	if e.Class == gce.Stockout {
+		d.metrics.stockouts.WithLabelValues(a.Nodeset, cmp.Or(placement.Agreed(e.Zones), "several")).Inc()
+	}
+	switch {
+	case d.climb(n, a, e, zones):
+		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: e.Error()}, n)
 		n.LastError = e
 		return nil
 	case a.Together && len(n.Request.Jobs) > 1 && e.Class != gce.AddressInUse:
 		// Another job names the node too, and may fit where this one did not.
 		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == a.Job })
-		n.Request.Tried = nil
+		n.Request.Tried, n.mayFit = nil, false
 		return nil
+	case !n.mayFit:
+		d.fail(n, reconcile.Reason(e.Class), hopeless)
+		n.Failure.Hold = a.Job
+	default:
+		d.fail(n, reconcile.Reason(e.Class), e.Error())
 	}
-	d.fail(n, reconcile.Reason(e.Class), e.Error())
 	return e
 }

@@ -35,6 +35,8 @@ const (
 	problemRelabel           problemName = "relabel_failed"
 	problemAddresses         problemName = "reserve_ips_failed"
 	problemLeftoverAddresses problemName = "leftover_addresses"
+	problemPolicies          problemName = "policy_cleanup_failed"
+	problemDormant           problemName = "dormant"
 	problemRollout           problemName = "rollout_halted"
 	problemResting           problemName = "resting"
 	problemBreaker           problemName = "breaker_open"
@@ -80,6 +82,8 @@ func describeProblem(name problemName) problem {
 		p.Advice, p.lifetime = "the sync serves its nodes from Slurm's state", time.Hour
 	case problemRelabel:
 		p.Advice, p.lifetime = "it is tried again at each sync", 5*time.Minute
+	case problemPolicies:
+		p.Advice, p.lifetime, p.hiddenBy = "it is tried again at each sync", 2*time.Minute, []problemName{problemCredentials, problemCloud}
 	case problemAddresses:
 		p.Advice, p.hiddenBy = `run "slurm-gcpd check"`, []problemName{problemCredentials, problemCloud}
 	case problemLeftoverAddresses:
@@ -144,6 +148,9 @@ func (d *Daemon) restProblems() []control.Problem {
 				Name: string(problemRollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),
 				Advice: "mend the template or restore the config; the rollout goes on once a new VM registers",
 			})
+		}
+		if d.catalog.dormant(set, time.Now()) {
+			list = append(list, control.Problem{Name: string(problemDormant), Detail: fmt.Sprintf("nodeset %s takes no jobs while its calendar reservation is outside its window", set.Name)})
 		}
 		name, next := problemResting, "until"
 		if health.Breaker {

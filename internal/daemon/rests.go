@@ -17,7 +17,7 @@ import (
 
 const (
 	restPrefix = "slurm-gcpd-rest-"
-	// A breaker has no end, but its reservation must expire if the daemon dies.
+	// A breaker has no end, nor does a reservation say when its window opens, but our reservation must expire if the daemon dies.
 	breakerLease = 10 * time.Minute
 )
 
@@ -104,15 +104,17 @@ func (d *Daemon) wantedReservations(now time.Time) []slurm.Reservation {
 	for _, set := range d.cfg.Nodesets {
 		health := d.health[set.Name]
 		r := slurm.Reservation{Name: restPrefix + set.Name, End: health.Until}
-		if health.Breaker {
+		if health.Breaker || d.catalog.dormant(set, now) {
 			r.End = now.Truncate(breakerLease / 2).Add(breakerLease)
 		}
-		if r.End.Sub(now) < tick {
-			continue
-		}
+		resting := r.End.Sub(now) >= tick
 		for _, name := range set.Nodes {
 			n := d.nodes[name]
-			if n.lastSeen.known && (n.Request != nil || n.Failure != nil || n.Boot == nil && !n.lastSeen.view().Up() || n.lastSeen.base == slurm.Down) {
+			if !resting {
+				if n.benched.Sub(now) >= tick && n.Boot == nil {
+					r.Nodes, r.End = append(r.Nodes, name), slices.MaxFunc([]time.Time{r.End, n.benched}, time.Time.Compare)
+				}
+			} else if n.lastSeen.known && (n.Request != nil || n.Failure != nil || n.Boot == nil && !n.lastSeen.view().Up() || n.lastSeen.base == slurm.Down) {
 				r.Nodes = append(r.Nodes, name)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -34,7 +35,7 @@ func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
 		for _, set := range d.cfg.Nodesets {
 			row := control.NodesetStatus{
 				Name: set.Name, Nodes: map[control.State]int{}, Resting: w.Nodesets[set.Name].Resting, Breaker: d.health[set.Name].Breaker,
-				MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: d.progress(w, set),
+				MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: d.progress(w, set), VMs: d.purchases(set),
 			}
 			for _, state := range control.States() {
 				row.Nodes[state] = 0
@@ -46,6 +47,20 @@ func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
 		}
 		return status, nil
 	})
+}
+
+func (d *Daemon) purchases(set *config.Nodeset) []control.Purchase {
+	list, index := []control.Purchase{}, map[control.Purchase]int{}
+	for _, name := range set.Nodes {
+		if vm, exists := d.nodes[name].Primary(); exists && !vm.Unread() {
+			kind := control.Purchase{MachineType: vm.MachineType, Provisioning: string(provisioningOf(vm.Spot)), Zone: vm.Zone}
+			if _, seen := index[kind]; !seen {
+				index[kind], list = len(list), append(list, kind)
+			}
+			list[index[kind]].Count++
+		}
+	}
+	return list
 }
 
 // Explain returns the latest history of a node or job.

@@ -13,6 +13,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 )
 
 const (
@@ -34,8 +35,9 @@ type syncs struct {
 	lastGood        time.Time
 	alarmedSince    time.Time
 
-	settings   *slurm.Settings
-	settingsAt time.Time
+	settings     *slurm.Settings
+	settingsAt   time.Time
+	liveTopology bool // the controller has our topology, and can move nodes in it
 }
 
 type zoneListing struct {
@@ -85,10 +87,13 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 		var (
 			settings slurm.Settings
 			answer   slurmAnswer
+			live     bool
 			err      error
 		)
 		if readSettings {
-			settings, err = d.opts.Slurm.Settings(ctx)
+			if settings, err = d.opts.Slurm.Settings(ctx); err == nil && settings.Version.HasLiveTopology() {
+				live, _ = d.opts.Slurm.HasTopology(ctx, slurmconf.TreeTopology) // asked again with the next settings
+			}
 		}
 		if err == nil {
 			answer, err = readSlurm(ctx, d.opts.Slurm, shared, booting)
@@ -106,7 +111,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 				return
 			}
 			if readSettings {
-				s.settings, s.settingsAt = &settings, time.Now()
+				s.settings, s.settingsAt, s.liveTopology = &settings, time.Now(), live
 			}
 			d.applySlurm(answer, epoch)
 			if cloudWhole {
@@ -122,7 +127,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 func (d *Daemon) zonesToList() []gce.Zone {
 	zones := map[gce.Zone]bool{}
 	for _, set := range d.cfg.Nodesets {
-		for _, name := range set.Zones {
+		for _, name := range d.catalog.zonesOf(set) {
 			zones[gce.Zone{Project: set.Project, Name: name}] = true
 		}
 	}
@@ -191,6 +196,7 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 		}
 	}
 	d.steerAddresses()
+	d.sweepPolicies()
 
 	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
 	complete := failure == nil && !unknownZones
@@ -233,6 +239,7 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 	}
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
 	d.dropUnsent()
+	d.forgetJobs()
 }
 
 // noteFinding keeps what a sync has to carry over to the next, and to status.

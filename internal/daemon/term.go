@@ -41,12 +41,14 @@ type term struct {
 	unsent   map[string]*store.Attempt // recorded before a crash, perhaps never sent
 	health   map[string]store.Health
 	rollouts map[string]rollout
+	jobs     map[slurm.JobID]job
 
 	catalog   catalog
 	looks     looks
 	syncs     syncs
 	rests     rests
 	addresses addresses
+	policies  policies
 	shortages placement.Shortages
 }
 
@@ -140,6 +142,8 @@ func (d *Daemon) takeCharge() {
 		unsent:    map[string]*store.Attempt{},
 		health:    map[string]store.Health{},
 		rollouts:  map[string]rollout{},
+		jobs:      map[slurm.JobID]job{},
+		policies:  policies{known: map[string]*policy{}},
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},
 		rests:     rests{mayExist: true},
@@ -171,7 +175,7 @@ func (d *Daemon) recover(state store.State) {
 			n.VMs = []reconcile.VM{{VM: instance.VM{Ref: boot.VM, Ours: true, Spot: boot.Spot}, Spent: boot.Registered}}
 		}
 		if record.Request != nil {
-			n.heard = record.Request.At
+			n.heard, n.LacksJobData = record.Request.At, n.Resuming()
 		}
 		n.Unsure = n.Unsure || record.Request != nil || record.Boot != nil && !record.Boot.Registered
 		d.review(n)

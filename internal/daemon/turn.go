@@ -31,7 +31,8 @@ func (d *Daemon) world() *reconcile.World {
 	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
 	for _, set := range d.cfg.Nodesets {
 		known := d.catalog.describe(set.Machine, d.catalog.specs[set.Name], set.Zones)
-		known.Resting = reconcile.Resting(d.health[set.Name], w.Now)
+		known.Ready = known.Ready && !d.catalog.awaitsFirstRead(set)
+		known.Resting = reconcile.Resting(d.health[set.Name], w.Now) || d.catalog.dormant(set, w.Now)
 		known.Proven, known.Halted = d.rollouts[set.Name].proven, d.rollouts[set.Name].halted != ""
 		w.Nodesets[set.Name] = known
 	}
@@ -51,6 +52,7 @@ func (d *Daemon) turn() {
 	}
 	d.startLook()
 	d.steerRests()
+	d.steerPolicies()
 	d.commit()
 }
 
@@ -65,12 +67,15 @@ func (d *Daemon) decideAndAct() {
 
 	for _, t := range work[reconcile.AskSlurm] {
 		// A node that waits for Slurm to move asks again at the next tick.
-		if v := t.Slurm; v == nil || t.Failure != nil && !v.JobsRead {
+		if v := t.Slurm; v == nil || (t.Failure != nil || t.LacksJobData) && !v.JobsRead {
 			d.askSlurm(t.node)
 		}
 	}
 	if len(work[reconcile.ReadSpec]) > 0 {
 		d.readCatalog()
+	}
+	if isSync {
+		d.describeNodes(nodes)
 	}
 	d.verify(work[reconcile.Verify])
 	d.delete(work[reconcile.Delete])

@@ -65,7 +65,7 @@ func (d *Daemon) update(tasks []task) {
 		return
 	}
 	var updates []slurm.NodeUpdate
-	var requeued []slurm.JobID
+	var requeued, hopeless []slurm.JobID
 	type change struct{ steps, text string }
 	for _, batch := range groupBy(tasks, func(t task) change { return change{fmt.Sprint(t.action.Steps), t.action.Text} }) {
 		action := batch[0].action
@@ -89,6 +89,9 @@ func (d *Daemon) update(tasks []task) {
 		if t.action.Reason == reconcile.Preempted || t.action.Reason == reconcile.HostError {
 			requeued = append(requeued, t.action.Jobs...)
 		}
+		if t.Failure != nil && t.Failure.Hold != 0 {
+			hopeless = append(hopeless, t.Failure.Hold)
+		}
 	}
 	d.changeSlurm(tasks, func(ctx context.Context) error { return d.opts.Slurm.UpdateNodes(ctx, updates...) }, func(err error) {
 		for i, t := range tasks {
@@ -107,9 +110,9 @@ func (d *Daemon) update(tasks []task) {
 				t.lastSeen = slurmState{known: true, base: slurm.Idle, flags: slurm.PoweredDown}
 			}
 		}
-		if len(requeued) > 0 {
-			d.liftRequeueHold(union(requeued, nil))
-		}
+		// Slurm holds a requeued job for two minutes, which a preempted one can skip.
+		d.onceRequeued(union(requeued, nil), d.opts.Slurm.StartNow)
+		d.onceRequeued(union(hopeless, nil), d.opts.Slurm.HoldJobs)
 	})
 }
 
@@ -151,9 +154,12 @@ func (d *Daemon) changeSlurm(tasks []task, change func(context.Context) error, d
 	})
 }
 
-// liftRequeueHold spares jobs the two minutes that Slurm holds a requeued job.
-// Sent while a job is still COMPLETING, the new start time would be overwritten.
-func (d *Daemon) liftRequeueHold(jobs []slurm.JobID) {
+// onceRequeued changes jobs as they become PENDING. A change to one that is
+// still COMPLETING would be overwritten.
+func (d *Daemon) onceRequeued(jobs []slurm.JobID, change func(context.Context, []slurm.JobID) error) {
+	if len(jobs) == 0 {
+		return
+	}
 	d.spawn(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, requeuePatience)
 		defer cancel()
@@ -170,7 +176,7 @@ func (d *Daemon) liftRequeueHold(jobs []slurm.JobID) {
 					completing = append(completing, job)
 				}
 			}
-			if d.opts.Slurm.StartNow(ctx, pending) == nil {
+			if change(ctx, pending) == nil {
 				jobs = completing
 			}
 		}

@@ -17,14 +17,16 @@ func TestGroups(t *testing.T) {
 		node("a10", "a", 1), node("a2", "a", 2), node("a3", "a"),
 		node("a4", "a", 3), node("a5", "a", 4, 3), node("a6", "a", 3),
 		node("b1", "b", 3),
-		{Name: "c1", Nodeset: "c", Alone: true}, {Name: "c2", Nodeset: "c", Alone: true},
-	})
+		{Name: "c1", Nodeset: "c", Kind: "1"}, {Name: "c2", Nodeset: "c", Kind: "2"},
+		node("d1", "d", 9),
+	}, func(job slurm.JobID) int { return map[slurm.JobID]int{9: 2}[job] })
 	want := []Group{
 		{Nodeset: "a", Nodes: []string{"a2", "a3", "a10"}},
-		{Nodeset: "b", Nodes: []string{"b1"}},
 		{Nodeset: "c", Nodes: []string{"c1"}},
 		{Nodeset: "c", Nodes: []string{"c2"}},
-		{Nodeset: "a", Job: 3, Nodes: []string{"a4", "a5", "a6"}},
+		{Nodeset: "a", Job: 3, Nodes: []string{"a4", "a5", "a6"}, Spans: true},
+		{Nodeset: "b", Job: 3, Nodes: []string{"b1"}, Spans: true},
+		{Nodeset: "d", Job: 9, Nodes: []string{"d1"}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

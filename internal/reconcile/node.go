@@ -56,6 +56,7 @@ type Node struct {
 	Unsure    bool      // a create that we cannot account for may have left a VM
 
 	Checked       time.Time     // when Slurm last stood behind Request
+	LacksJobData  bool          // Slurm could tell the zone, the policy or the labels for Request
 	Swept         bool          // Request has had its search or its delete
 	NotBefore     time.Time     // no new cloud call until then
 	Setbacks      int           // cloud calls in a row that have failed
@@ -119,6 +120,8 @@ type Failure struct {
 	// Unborn is set when the node never came up, so that its jobs' other new
 	// VMs are of no use.
 	Unborn bool
+	// Hold is a job that can never run, and must not come back by itself.
+	Hold slurm.JobID
 }
 
 // Text is what Slurm's Reason and the job's AdminComment say.

@@ -52,6 +52,7 @@ const (
 	Labels     Reason = "labels"
 	Missing    Reason = "missing"
 	Dropped    Reason = "dropped"
+	Placement  Reason = "placement"
 	ReserveIPs Reason = "reserve_ips"
 )
 

@@ -148,4 +148,9 @@ func freshBoot(_ *World, n *Node) (Action, bool) {
 	return do(Action{Verb: Delete, Reason: FreshBoot, VMs: n.Ours()})
 }
 
+// learnJobs waits a moment for what the resume file did not say.
+func learnJobs(w *World, n *Node) (Action, bool) {
+	return Action{Verb: AskSlurm}, n.LacksJobData && w.Now.Sub(n.Checked) < hookPatience
+}
+
 func create(*World, *Node) (Action, bool) { return do(Action{Verb: Create, Reason: Resume}) }

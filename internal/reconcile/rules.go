@@ -52,6 +52,7 @@ func serveResume(w *World, n *Node) (Action, bool) {
 		adoptNewVM,
 		nameBlocked,
 		freshBoot,
+		learnJobs,
 		create,
 	)
 }

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -42,13 +43,17 @@ func Status(s control.Status, now time.Time) string {
 		for _, state := range control.States() {
 			header = append(header, strings.ToUpper(string(state)))
 		}
-		rows := [][]string{header}
+		rows := [][]string{append(header, "VMS")}
 		for _, set := range s.Nodesets {
 			row := []string{set.Name}
 			for _, state := range control.States() {
 				row = append(row, fmt.Sprint(set.Nodes[state]))
 			}
-			rows = append(rows, row)
+			var bought []string
+			for _, p := range set.VMs {
+				bought = append(bought, printable(fmt.Sprintf("%d %s %s in %s", p.Count, p.Provisioning, p.MachineType, p.Zone)))
+			}
+			rows = append(rows, append(row, cmp.Or(strings.Join(bought, ", "), "none")))
 		}
 		out.WriteString("\n" + table(rows))
 	}

@@ -41,7 +41,7 @@ type Request struct {
 	Missed  bool          `json:"missed,omitempty"`  // inferred from Slurm's state; no hook came
 	Attempt string        `json:"attempt,omitempty"` // the requestId of the create that serves it
 	Tries   int           `json:"tries,omitempty"`   // calls that have ended without serving it
-	Tried   []string      `json:"tried,omitempty"`   // zones that were out of stock
+	Tried   []string      `json:"tried,omitempty"`   // the zones of each rung that have failed it
 }
 
 // Boot is the VM that serves a node.
@@ -68,7 +68,10 @@ type Admin struct {
 type Attempt struct {
 	gce.Order
 	Nodeset   string         `json:"nodeset"`
-	Job       slurm.JobID    `json:"job,omitempty"` // set for an all-or-nothing call
+	Job       slurm.JobID    `json:"job,omitempty"`      // set for an all-or-nothing call
+	Rung      int            `json:"rung,omitempty"`     // 0 is the nodeset itself, 1 its first fallback
+	Policies  map[string]int `json:"policies,omitempty"` // how many VMs go in each
+	InParts   bool           `json:"in_parts,omitempty"` // it takes several calls, so it has no one Operation
 	Started   time.Time      `json:"started"`
 	Operation *gce.Operation `json:"operation,omitempty"`
 }

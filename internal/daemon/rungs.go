@@ -1,0 +1,130 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+)
+
+// rung is a nodeset's own settings, or a fallback's, with what has been read
+// about them.
+type rung struct {
+	spec        *instance.Spec // nil until its template has been read
+	offer       placement.Offer
+	zones       []string
+	reservation *gce.ReservationInfo // nil if it has none, or one that we may not read
+	machineType gce.MachineType      // zero until read; it only explains quotas
+	placement   *config.Placement    // nil if its VMs get no policy of ours
+}
+
+func (r *rung) usableZones(now time.Time) []string {
+	if r.spec == nil || r.dormant(now) {
+		return nil
+	}
+	return r.zones
+}
+
+func (r *rung) dormant(now time.Time) bool { return r.reservation != nil && r.reservation.Dormant(now) }
+
+type reservationKey struct {
+	zone string
+	ref  config.ReservationRef
+}
+
+type machineTypeKey struct{ project, zone, name string }
+
+func (c *catalog) zonesOfRung(r config.Rung) []string {
+	if len(r.Zones) > 0 {
+		return r.Zones
+	}
+	return c.regionOf(r.Machine).value
+}
+
+// zonesOf returns every zone that a nodeset may use, or none if some are unknown.
+func (c *catalog) zonesOf(set *config.Nodeset) []string {
+	var all []string
+	for _, r := range set.Rungs {
+		zones := c.zonesOfRung(r)
+		if len(zones) == 0 {
+			return nil
+		}
+		all = append(all, zones...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (c *catalog) reservationOf(r config.Rung) *reading[*gce.ReservationInfo] {
+	return entry(c.reservations, reservationKey{r.Zones[0], *r.Reservation})
+}
+
+// awaitsFirstRead reports whether a create now would go without something that
+// is about to be known: a reservation decides how its VMs are asked for.
+func (c *catalog) awaitsFirstRead(set *config.Nodeset) bool {
+	return slices.ContainsFunc(set.Rungs, func(r config.Rung) bool {
+		return !entry(c.templates, r.Template).answered || r.Reservation != nil && !c.reservationOf(r).answered
+	})
+}
+
+func (d *Daemon) readReservations(set *config.Nodeset) {
+	for _, r := range set.Rungs {
+		if r.Reservation != nil {
+			refresh(d, d.catalog.reservationOf(r), tick, func(ctx context.Context) (*gce.ReservationInfo, error) {
+				info, err := d.opts.Cloud.Reservation(ctx, r.Zones[0], *r.Reservation)
+				return &info, err
+			})
+		}
+	}
+}
+
+func (d *Daemon) readMachineTypes(set *config.Nodeset) {
+	for _, r := range d.catalog.ladders[set.Name] {
+		if r.spec != nil && len(r.zones) > 0 {
+			key := machineTypeKey{r.offer.Project, r.zones[0], r.offer.MachineType}
+			refresh(d, entry(d.catalog.machineTypes, key), zonesKeptFor, func(ctx context.Context) (gce.MachineType, error) {
+				return d.opts.Cloud.MachineType(ctx, key.project, key.zone, key.name)
+			})
+		}
+	}
+}
+
+func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*rung {
+	ladder := make([]*rung, len(set.Rungs))
+	for i, settings := range set.Rungs {
+		r := &rung{zones: c.zonesOfRung(settings), placement: set.Placement}
+		ladder[i] = r
+		template := entry(c.templates, settings.Template).value
+		if primary == nil || template == nil {
+			continue
+		}
+		spec := *primary
+		if i > 0 {
+			spec = *primary.Rung(settings.Machine, template)
+		}
+		r.offer = placement.Offer{Project: settings.Project, MachineType: spec.Blueprint.MachineType, Spot: spec.Blueprint.Spot()}
+		if settings.Reservation != nil {
+			r.offer.Reservation, r.reservation = settings.Reservation.String(), c.reservationOf(settings).value
+		}
+		if r.reservation != nil {
+			spec.Blueprint = spec.Blueprint.In(*r.reservation)
+			if !r.reservation.TakesOurPolicy() {
+				r.placement = nil // a VM must have exactly its reservation's policy
+			}
+		}
+		if r.spec = &spec; len(r.zones) > 0 {
+			r.machineType = entry(c.machineTypes, machineTypeKey{settings.Project, r.zones[0], r.offer.MachineType}).value
+		}
+	}
+	return ladder
+}
+
+// dormant reports whether all that a nodeset has are reservations outside their window.
+func (c *catalog) dormant(set *config.Nodeset, now time.Time) bool {
+	ladder := c.ladders[set.Name]
+	return len(ladder) > 0 && !slices.ContainsFunc(ladder, func(r *rung) bool { return !r.dormant(now) })
+}
