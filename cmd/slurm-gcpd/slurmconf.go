@@ -18,7 +18,7 @@ import (
 func newSlurmConfCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "slurm-conf",
-		Short: "Render the nodes, partitions and power saving for slurm.conf",
+		Short: "Render the nodes, partitions, topology and power saving for slurm.conf",
 		Long: "Render cloud.conf, for slurm.conf to include. Nodes get their sizes from Compute Engine,\n" +
 			"and what slurm.conf already sets is kept. slurmctld need not be running.",
 		Args: cobra.NoArgs,
@@ -63,6 +63,16 @@ func renderSlurmConf(ctx context.Context, in slurmconf.Input, outDir string) (ou
 	} else if in.Site, err = slurmconf.Read(path); err != nil {
 		return output, err
 	}
+	var dirs []string
+	if in.Site.Path != "" {
+		dirs = append(dirs, filepath.Dir(in.Site.Path))
+	}
+	if outDir != "" {
+		dirs = append(dirs, outDir)
+	}
+	if in.Topology, err = slurmconf.FindTopology(dirs...); err != nil {
+		return output, err
+	}
 	binary, err := os.Executable()
 	if err != nil {
 		return output, fmt.Errorf("find this program's path: %w", err)
@@ -79,10 +89,12 @@ func renderSlurmConf(ctx context.Context, in slurmconf.Input, outDir string) (ou
 	output.Notes = append(output.Notes, notes...)
 	if outDir != "" {
 		err = output.Write(outDir)
-	} else if len(output.Files) > 1 {
-		output.Notes = append(output.Notes, "the GPUs also need "+slurmconf.GresConf+", which --out DIR writes")
+		return output, err
 	}
-	return output, err
+	for _, file := range output.Files[1:] {
+		output.Notes = append(output.Notes, file.Name+" goes with this file; --out DIR writes both")
+	}
+	return output, nil
 }
 
 func surveyHardware(ctx context.Context, cfg *config.Config) (map[string]slurmconf.Hardware, error) {

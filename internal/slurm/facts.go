@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -51,13 +50,16 @@ func oneValue(text string) string {
 	}, text[:min(len(text), MaxText)])
 }
 
-// HasTopology reports whether the running controller has a topology of this name, which only
+// HasTopology reports whether the running controller has a tree of this name, which only
 // topology.yaml can give it. Ask only if Version.HasLiveTopology.
 func (c *Client) HasTopology(ctx context.Context, name string) (bool, error) {
-	found := false
+	named, found := false, false
 	err := c.read(ctx, func(line []byte) {
-		if value, ok := bytes.CutPrefix(bytes.TrimLeft(line, "- "), []byte("topology: ")); ok {
-			found = found || string(bytes.Trim(value, `"' `)) == name
+		switch key, value, _ := strings.Cut(strings.TrimLeft(string(line), "- "), ": "); key {
+		case "topology":
+			named = strings.Trim(value, `"' `) == name
+		case "switch":
+			found = found || named
 		}
 	}, "scontrol", "show", "topoconf")
 	if err != nil {

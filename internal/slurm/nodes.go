@@ -140,7 +140,7 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 
 // parseTail reads, from the end, the keys that Slurm prints after a node's free text.
 func (p *nodeParser) parseTail(node *Node, text []byte) {
-	node.InstanceType = "" // one on an earlier line was part of the text
+	node.InstanceType, node.Topology = "", "" // one on an earlier line was part of the text
 	for {
 		text = bytes.TrimRight(text, " ")
 		start := bytes.LastIndexByte(text, ' ') + 1

@@ -62,6 +62,22 @@ func TestFreeTextIsNoKey(t *testing.T) {
 	}
 }
 
+func TestFactsFollowFreeText(t *testing.T) {
+	for tail, want := range map[string]string{
+		" Topology=t:a": "||t:a",
+		" InstanceId=1 InstanceType=c2 ReservationName=r":         "|c2|",
+		" Reason=a InstanceType=x Topology=y [root@1]":            "a InstanceType=x Topology=y||",
+		" Reason=a [root@1]        b Topology=t:a":                "a\nb||t:a",
+		" Comment=InstanceType=x y InstanceType=c2":               "|c2|",
+		" Extra=a InstanceType=x\nb InstanceType=c2 Topology=t:a": "|c2|t:a",
+	} {
+		table, err := answering(nodeLine("n", "Linux", tail)).Nodes(t.Context())
+		must(t, err)
+		node := table.Nodes["n"]
+		same(t, node.Reason+"|"+node.InstanceType+"|"+node.Topology, want)
+	}
+}
+
 func TestUnreadableLinesStopNothing(t *testing.T) {
 	twice := nodeLine("twice", "Linux", "")
 	table, err := answering("noise\nNodeName=short CPUTot=2\n" + twice + twice + twice + nodeLine("good", "Linux", "")).Nodes(t.Context())

@@ -20,6 +20,7 @@ type Hardware struct {
 	CPUs, Sockets, CoresPerSocket, ThreadsPerCore int
 	RealMemory                                    int // MB, less what the kernel keeps
 	GPUs                                          int
+	MachineType                                   string // set by Survey
 }
 
 // Catalog is the part of Compute Engine that describes machines.
@@ -69,7 +70,9 @@ func survey(ctx context.Context, catalog Catalog, set *config.Nodeset) (Hardware
 	for _, zone := range zones {
 		machine, err := MachineType(ctx, catalog, set.Project, zone, name)
 		if err == nil {
-			return Describe(template, machine), nil
+			h := Describe(template, machine)
+			h.MachineType = name
+			return h, nil
 		}
 		if gce.ClassOf(err) != gce.NotFound {
 			failure = err

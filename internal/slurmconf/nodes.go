@@ -164,6 +164,9 @@ func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
 			r.note("partition %s is exclusive, so its min_nodes too are powered down after each job, and then started again", p.Name)
 		}
 	}
+	if topology := r.partitionTopology(p); topology != "" {
+		entry.set("Topology", topology)
+	}
 	entry.override(p.Conf)
 	r.conf.WriteString("\n" + entry.String())
 }

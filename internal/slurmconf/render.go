@@ -27,6 +27,7 @@ type Input struct {
 	Version  slurm.Version
 	Hardware map[string]Hardware // by nodeset
 	Hooks    Hooks
+	Topology SiteTopology
 }
 
 // File is one rendered file.
@@ -46,10 +47,13 @@ type Output struct {
 type renderer struct {
 	Input
 	Output
-	conf, gres strings.Builder
-	gresTypes  []string
-	siteNames  map[string]bool // of its nodes and NodeSets, which share a namespace
-	permanent  []string        // the site's nodes that are not in the cloud
+	conf, gres  strings.Builder
+	gresTypes   []string
+	siteNames   map[string]bool        // of its nodes and NodeSets, which share a namespace
+	permanent   []string               // the site's nodes that are not in the cloud
+	siteNodes   []string               // the site's nodes that are in no nodeset
+	unreadNodes string                 // the place of a line whose nodes are not among them
+	hasTopology func(name string) bool // nil unless partitions can name one
 }
 
 // Render returns cloud.conf and the files that go with it. It depends only on
@@ -67,6 +71,7 @@ func Render(in Input) (Output, error) {
 	if err := r.powerSaving(); err != nil {
 		return Output{}, err
 	}
+	r.topology()
 	r.conf.WriteString(nodes.String())
 	for _, partition := range in.Config.Partitions {
 		r.partition(partition, memoryPerCPU)
@@ -107,11 +112,16 @@ func (r *renderer) readSiteNodes() {
 		nodes, err := hostlist.Expand(names)
 		if err != nil || len(r.siteNames) > 2*hostlist.MaxNames {
 			r.note("%s: these nodes could not be read; if they must stay on, add them to SuspendExcNodes", line.Place)
+			r.unreadNodes = line.Place
 			continue
 		}
 		for _, node := range nodes {
 			r.siteNames[node] = true
-			if set, _ := r.Config.NodesetOf(node); set == nil && kind == "nodename" && !strings.EqualFold(state, "CLOUD") {
+			if set, _ := r.Config.NodesetOf(node); set != nil || kind != "nodename" {
+				continue
+			}
+			r.siteNodes = append(r.siteNodes, node)
+			if !strings.EqualFold(state, "CLOUD") {
 				r.permanent = append(r.permanent, node)
 			}
 		}

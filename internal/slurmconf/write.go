@@ -16,6 +16,11 @@ func (o *Output) Write(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	if own, err := FindTopology(dir); err != nil {
+		return err
+	} else if own.Path != "" && (o.has(TopologyConf) || o.has(TopologyYAML)) {
+		return fmt.Errorf("%s was not written by slurm-gcpd and would be overridden; run this again", own.Path)
+	}
 	o.connectGres(dir)
 	for _, file := range slices.Backward(o.Files) { // cloud.conf last, as it names the others
 		path := filepath.Join(dir, file.Name)
@@ -26,12 +31,36 @@ func (o *Output) Write(dir string) error {
 			return fmt.Errorf("write %s: %w", path, err)
 		}
 	}
+	return o.removeStaleTopology(dir)
+}
+
+func (o *Output) has(name string) bool {
+	return slices.ContainsFunc(o.Files, func(f File) bool { return f.Name == name })
+}
+
+// removeStaleTopology removes the topology files of ours that were not rendered this time. Slurm
+// needs no setting to read topology.yaml, and prefers it to topology.conf.
+func (o *Output) removeStaleTopology(dir string) error {
+	for _, file := range [][2]string{{TopologyYAML, header}, {TopologyConf, header}, {partYAML, partHeader}, {partConf, partHeader}} {
+		path := filepath.Join(dir, file[0])
+		if text, _ := readFile(path); o.has(file[0]) || !strings.HasPrefix(text, file[1]) {
+			continue
+		}
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+		o.Notes = append(o.Notes, fmt.Sprintf("removed %s, which no longer applies; remove any copies on other hosts", path))
+		if file[0] == TopologyYAML {
+			o.Notes = append(o.Notes, `before restarting slurmctld, power down any node for which "scontrol show nodes" shows Topology=`+
+				TreeTopology+", or it will not start")
+		}
+	}
 	return nil
 }
 
 // connectGres makes sure that Slurm, which reads only gres.conf, sees our file.
 func (o *Output) connectGres(dir string) {
-	if !slices.ContainsFunc(o.Files, func(f File) bool { return f.Name == GresConf }) {
+	if !o.has(GresConf) {
 		if exists(filepath.Join(dir, GresConf)) {
 			o.Files = append(o.Files, File{GresConf, header, 0o644}) // emptied, as gres.conf may still include it
 		}

@@ -43,7 +43,7 @@ func (s *Sim) showTopologies(r *reply) {
 		return
 	}
 	for _, name := range s.cfg.Topologies {
-		r.printf("- topology: %s\n  tree:\n", name)
+		r.printf("- topology: %s\n  tree:\n    switches:\n    - switch: root\n", name)
 	}
 }
 
