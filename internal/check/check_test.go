@@ -131,11 +131,7 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 	finite, infinite := time.Minute, slurm.Infinite
 	const static, group = "subnetwork = 'hpc'\nstatic_ips = '10.0.0.10-12'\n", "[instances.login]\ninstance_template = 't'\n"
 	old := slurm.Version{Major: 22, Minor: 5}
-	for _, c := range []struct {
-		severity Severity // empty if nothing is wrong
-		want     string
-		change   func(w *world)
-	}{
+	oneFindingEach(t, []faultCase{
 		{"", "sound", func(*world) {}},
 		{Error, "correct instance_template", func(w *world) { w.template.Name = "other" }},
 		{Error, "no zone us-central1-z", func(w *world) { w.extra = `zones = ["us-central1-a", "us-central1-z"]` }},
@@ -227,7 +223,17 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Warning, "configless", func(w *world) {
 			w.siteConf = "SlurmctldParameters=enable_configless\nInclude " + w.write("cloud.conf", "")
 		}},
-	} {
+	})
+}
+
+type faultCase struct {
+	severity Severity // empty if nothing is wrong
+	want     string
+	change   func(w *world)
+}
+
+func oneFindingEach(t *testing.T, cases []faultCase) {
+	for _, c := range cases {
 		t.Run(c.want, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(t)

@@ -22,15 +22,17 @@ type Cloud interface {
 	AutoMode(ctx context.Context, network string) (bool, error)
 	Addresses(ctx context.Context, project, region string) ([]gce.Address, error)
 	Leases(ctx context.Context, project string, zones []string) ([]gce.Lease, error)
+	Policy(ctx context.Context, project, region, name string) (gce.Policy, error)
+	Reservation(ctx context.Context, zone string, ref config.ReservationRef) (gce.ReservationInfo, error)
 }
 
 // machine is what a nodeset's VMs have.
 type machine struct {
 	slurmconf.Hardware
-	memoryMB int // before the kernel takes its share
+	kind gce.MachineType
 }
 
-// tableCheck checks a nodeset or a group against the cloud.
+// tableCheck checks a group, or one rung of a nodeset, against the cloud.
 type tableCheck struct {
 	findings
 	*config.Machine
@@ -43,6 +45,12 @@ type tableCheck struct {
 	zonesFix func(zones []string) string
 	spec     func(*gce.Template) *instance.Spec
 
+	placement     *config.Placement
+	alwaysOn      int // how many of the VMs
+	hasOtherRungs bool
+	primary       *tableCheck // set for a fallback rung
+
+	template    *gce.Template
 	regionZones []string
 	machine     *machine
 	outage      error // the cloud as a whole failed, which is reported once
@@ -50,15 +58,23 @@ type tableCheck struct {
 
 func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 	for _, set := range cfg.Nodesets {
-		checks = append(checks, &tableCheck{
-			Machine: &set.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: set.Zones,
-			zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
-			spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
-		})
+		for i, rung := range set.Rungs {
+			c := &tableCheck{
+				Machine: &rung.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: rung.Zones,
+				placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1,
+				zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
+				spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
+			}
+			if i > 0 {
+				c.subject, c.primary = fmt.Sprintf("%s, fallback %d", c.subject, i), checks[len(checks)-i]
+			}
+			checks = append(checks, c)
+		}
 	}
 	for _, group := range cfg.Groups {
 		checks = append(checks, &tableCheck{
 			Machine: &group.Machine, name: group.Name, subject: "instances." + group.Name, vms: group.Names, zones: strings.Fields(group.Zone),
+			alwaysOn: len(group.Names),
 			zonesFix: func(zones []string) string { return `set zone = "` + zones[0] + `"` },
 			spec:     func(t *gce.Template) *instance.Spec { return instance.ForGroup(cfg, group, t) },
 		})
@@ -66,7 +82,8 @@ func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 	return checks
 }
 
-func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings, map[string]*machine) {
+// checkCloud also returns the machines of each table's rungs; nil for one that is unknown.
+func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings, map[string][]*machine) {
 	checks := tableChecks(cfg)
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -83,10 +100,17 @@ func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings,
 	} else if err != nil {
 		f.fail("Compute Engine", "cannot be reached: "+err.Error(), "check this host's network and compute.endpoint, or use --offline")
 	}
-	machines := map[string]*machine{}
+	machines := map[string][]*machine{}
+	type fault struct{ table, problem string }
+	reported := map[fault]bool{} // rungs inherit most of their faults
 	for _, c := range checks {
-		f = append(f, c.findings...)
-		machines[c.name] = c.machine
+		c.compareWithPrimary()
+		for _, finding := range c.findings {
+			if key := (fault{c.name, finding.Problem}); !reported[key] {
+				reported[key], f = true, append(f, finding)
+			}
+		}
+		machines[c.name] = append(machines[c.name], c.machine)
 	}
 	return f, machines
 }
@@ -117,8 +141,30 @@ func (c *tableCheck) run(ctx context.Context) {
 	}
 	c.machineType(ctx, template, zones)
 	c.disks(template)
-	spec := c.spec(template)
-	c.networks(ctx, spec.Blueprint.Interfaces())
+	c.template = template
+	blueprint := template.With(*c.Machine)
+	if c.primary == nil || c.primary.Template != c.Template {
+		c.networks(ctx, blueprint.Interfaces())
+	}
+	c.policy(ctx, blueprint.MachineType)
+	if c.Reservation != nil && c.machine != nil && c.outage == nil {
+		c.reservation(ctx, blueprint.ShapeOn(c.machine.kind))
+	}
+	if c.primary == nil {
+		c.labels(c.spec(template))
+	}
+}
+
+// compareWithPrimary checks what a fallback rung takes from its nodeset, once both are read.
+func (c *tableCheck) compareWithPrimary() {
+	if c.primary == nil || c.primary.template == nil || c.template == nil {
+		return
+	}
+	c.sameArchitecture(c.primary.machine)
+	c.labels(c.spec(c.primary.template).Rung(*c.Machine, c.template))
+}
+
+func (c *tableCheck) labels(spec *instance.Spec) {
 	if n := spec.MostLabels(); n > instance.MaxLabels {
 		c.fail(c.subject, fmt.Sprintf("its VMs would have up to %d labels, and Compute Engine allows %d", n, instance.MaxLabels),
 			fmt.Sprintf("remove %s from the template or the config", count(n-instance.MaxLabels, "label")))
@@ -154,7 +200,7 @@ func (c *tableCheck) machineType(ctx context.Context, template *gce.Template, zo
 			return
 		}
 		offering = append(offering, zone)
-		c.machine = &machine{slurmconf.Describe(template, found), found.MemoryMB}
+		c.machine = &machine{slurmconf.Describe(template, found), found}
 	}
 	problem := fmt.Sprintf("the machine type %s is not offered in %s", name, strings.Join(lacking, ", "))
 	switch {

@@ -42,7 +42,7 @@ func readSlurm(ctx context.Context, controller Slurm) (v slurmView) {
 	return v
 }
 
-func (v *slurmView) check(cfg *config.Config, machines map[string]*machine) findings {
+func (v *slurmView) check(cfg *config.Config, machines map[string][]*machine) findings {
 	if v.err != nil {
 		v.fail("Slurm", "cannot be read: "+v.err.Error(), "start slurmctld, or correct slurm.conf and slurm.bin_dir in the config, or use --offline")
 		return v.findings
@@ -117,11 +117,12 @@ type nodeFault struct {
 	problem, fix string
 }
 
-func (v *slurmView) nodeset(set *config.Nodeset, vm *machine, spared map[string]bool) {
+func (v *slurmView) nodeset(set *config.Nodeset, rungs []*machine, spared map[string]bool) {
 	var order []nodeFault
 	affected := map[nodeFault][]string{}
 	for i, name := range set.Nodes {
-		for _, fault := range append(v.node(name, i < set.MinNodes, vm, spared[name]), v.address(set, i)...) {
+		own := v.node(name, i < set.MinNodes, rungs[0], spared[name])
+		for _, fault := range slices.Concat(own, v.address(set, i), v.sharing(set, name), smallRungs(v.table.Nodes[name], rungs)) {
 			if affected[fault] == nil {
 				order = append(order, fault)
 			}
@@ -185,8 +186,8 @@ func (v *slurmView) node(name string, alwaysOn bool, vm *machine, spared bool) (
 	if node.CPUs > vm.CPUs {
 		add(Error, fmt.Sprintf("Slurm expects %d CPUs and the VM has %d, so it will be drained", node.CPUs, vm.CPUs), resize)
 	}
-	if node.RealMemory > vm.memoryMB {
-		add(Error, fmt.Sprintf("Slurm expects %d MB and the VM has %d", node.RealMemory, vm.memoryMB), resize)
+	if node.RealMemory > vm.kind.MemoryMB {
+		add(Error, fmt.Sprintf("Slurm expects %d MB and the VM has %d", node.RealMemory, vm.kind.MemoryMB), resize)
 	} else if node.RealMemory > vm.RealMemory {
 		add(Warning, fmt.Sprintf("Slurm expects %d MB and the VM's kernel leaves about %d", node.RealMemory, vm.RealMemory), resize)
 	}

@@ -21,6 +21,8 @@ type Shape struct {
 	MinCPUPlatform string
 	Accelerators   []Accelerator
 	LocalSSDs      int
+	// These say, of a VM, that the machine type brings them along.
+	BundledGPUs, BundledSSDs bool
 }
 
 // ReservationInfo is what a zone says about a reservation as a whole.
@@ -156,7 +158,8 @@ func (b *Blueprint) In(r ReservationInfo) *Blueprint {
 // ShapeOn returns the shape of the blueprint's VMs, given their machine type.
 func (b *Blueprint) ShapeOn(t MachineType) Shape {
 	shape := Shape{MachineType: b.MachineType, MinCPUPlatform: b.Template.properties.GetMinCpuPlatform(), Accelerators: t.Accelerators}
-	if len(shape.Accelerators) == 0 {
+	shape.BundledGPUs, shape.BundledSSDs = len(t.Accelerators) > 0, t.LocalSSDs > 0
+	if !shape.BundledGPUs {
 		shape.Accelerators = b.Template.Accelerators
 	}
 	for _, disk := range b.Template.properties.GetDisks() {

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// defaultNetwork is the one network in auto mode.
+// defaultNetwork is always in auto mode.
 const defaultNetwork = "default"
 
 // Subnet is a subnetwork.
@@ -25,6 +25,8 @@ type Subnet struct {
 	SecondaryRanges map[string]string
 	// DualStack allows NICs with IPv6.
 	DualStack bool
+	// AutoMode puts its network in auto mode, where a subnet has the network's name.
+	AutoMode bool
 }
 
 type subnet struct {
@@ -62,6 +64,9 @@ func (c *Cloud) putSubnet(r *region, s Subnet, prefix netip.Prefix) {
 	s.SecondaryRanges = maps.Clone(s.SecondaryRanges)
 	if r.project.networks[s.Network] == 0 {
 		r.project.networks[s.Network] = c.newID()
+	}
+	if s.AutoMode || s.Network == defaultNetwork {
+		r.project.autoMode[s.Network] = true
 	}
 	path := r.path + "/subnetworks/" + s.Name
 	r.subnets.put(s.Name, &subnet{
@@ -140,7 +145,7 @@ func (c *Cloud) getNetwork(k *call) (proto.Message, *refusal) {
 		return nil, notFound(path)
 	}
 	out := &computepb.Network{
-		Kind: new("compute#network"), Id: &id, Name: &k.name, SelfLink: new(linkPrefix + path), AutoCreateSubnetworks: new(k.name == defaultNetwork),
+		Kind: new("compute#network"), Id: &id, Name: &k.name, SelfLink: new(linkPrefix + path), AutoCreateSubnetworks: new(k.project.autoMode[k.name]),
 	}
 	for _, r := range sortedValues(k.project.regions) {
 		for _, s := range r.subnets.all() {

@@ -66,10 +66,10 @@ func (c *Cloud) nicSubnet(r *region, field string, config *computepb.NetworkInte
 	if p := c.projects[network.project]; p == nil || p.networks[network.name] == 0 {
 		return nil, invalid(field+".network", link, "The referenced network resource cannot be found.")
 	}
-	if network.name != defaultNetwork {
+	if !c.projects[network.project].autoMode[network.name] {
 		return nil, invalid(field, link, "Subnetwork should be specified for custom subnetmode network")
 	}
-	return c.subnetAt(r, field+".subnetwork", "projects/"+network.project+"/regions/"+r.name+"/subnetworks/"+defaultNetwork)
+	return c.subnetAt(r, field+".subnetwork", "projects/"+network.project+"/regions/"+r.name+"/subnetworks/"+network.name)
 }
 
 func (c *Cloud) resolveExternal(r *region, field string, n *nicSpec) *refusal {

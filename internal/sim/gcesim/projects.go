@@ -24,6 +24,7 @@ type project struct {
 	zones      map[string]*zone
 	templates  map[string]*computepb.InstanceTemplate // by path
 	networks   map[string]uint64                      // ids by name
+	autoMode   map[string]bool                        // by network
 	requests   map[string]*operation                  // by requestId
 }
 
@@ -92,7 +93,7 @@ func (c *Cloud) ensureProject(name string) *project {
 	if c.projects[name] == nil {
 		c.projects[name] = &project{
 			name: name, path: "projects/" + name,
-			regions: map[string]*region{}, zones: map[string]*zone{}, networks: map[string]uint64{},
+			regions: map[string]*region{}, zones: map[string]*zone{}, networks: map[string]uint64{}, autoMode: map[string]bool{},
 			templates: map[string]*computepb.InstanceTemplate{}, requests: map[string]*operation{},
 		}
 	}

@@ -15,9 +15,29 @@ import (
 // DefaultMachineType is small, so that a slurmd on any real host can pass for it.
 const DefaultMachineType = "n2-standard-2"
 
-// Cloud adds the config's projects, regions, zones and templates, and returns
-// the zones, sorted. A config does not say what its templates hold, so all have
-// the given machine type.
+// table is a group, or one rung of a nodeset.
+type table struct {
+	config.Rung
+	vms       int
+	placement *config.Placement
+}
+
+func tablesOf(cfg *config.Config) (tables []table) {
+	for _, set := range cfg.Nodesets {
+		for _, rung := range set.Rungs {
+			tables = append(tables, table{rung, len(set.Nodes), set.Placement})
+		}
+	}
+	for _, group := range cfg.Groups {
+		tables = append(tables, table{Rung: config.Rung{Machine: group.Machine, Zones: strings.Fields(group.Zone)}, vms: len(group.Names)})
+	}
+	return tables
+}
+
+// Cloud adds all that the config names: projects, regions, zones, templates,
+// networks, external addresses, reservations and policies. It returns the zones,
+// sorted. A config does not say what its templates hold, so all have the given
+// machine type.
 func Cloud(cloud *gcesim.Cloud, cfg *config.Config, machineType string) []string {
 	var all []string
 	addRegion := func(project, region string, named []string) {
@@ -26,24 +46,27 @@ func Cloud(cloud *gcesim.Cloud, cfg *config.Config, machineType string) []string
 		all = append(all, zones...)
 	}
 	addRegion(cfg.Project, cfg.Region, nil)
-	for _, set := range cfg.Nodesets {
-		addRegion(set.Project, set.Region, set.Zones)
-		template := set.Template
-		cloud.AddRegion(template.Project, set.Region) // for the template's network
+	tables := tablesOf(cfg)
+	for _, t := range tables {
+		addRegion(t.Project, t.Region, t.Zones)
+		cloud.AddRegion(t.Template.Project, t.Region) // for the template's network
 		cloud.AddTemplate(gcesim.Template{
-			Project: template.Project, Region: template.Region, Name: template.Name, MachineType: machineType,
-			Scheduling: gcesim.Scheduling{OnHostMaintenance: maintenance(cfg, template, machineType)},
+			Project: t.Template.Project, Region: t.Template.Region, Name: t.Template.Name, MachineType: machineType,
+			Scheduling: gcesim.Scheduling{OnHostMaintenance: maintenance(tables, t.Template, machineType)},
 		})
 	}
+	addNetworks(cloud, tables)
+	addReservations(cloud, tables, machineType)
+	addPolicies(cloud, cfg)
 	slices.Sort(all)
 	return slices.Compact(all)
 }
 
 // maintenance suits the machines made from a template: GPUs cannot migrate, and
 // only E2 has to.
-func maintenance(cfg *config.Config, template config.TemplateRef, machineType string) string {
-	if slices.ContainsFunc(cfg.Nodesets, func(set *config.Nodeset) bool {
-		return set.Template == template && !strings.HasPrefix(cmp.Or(set.MachineType, machineType), "e2-")
+func maintenance(tables []table, template config.TemplateRef, machineType string) string {
+	if slices.ContainsFunc(tables, func(t table) bool {
+		return t.Template == template && !strings.HasPrefix(cmp.Or(t.MachineType, machineType), "e2-")
 	}) {
 		return "TERMINATE"
 	}
