@@ -84,7 +84,7 @@ func TestOnlyOurPoliciesAreReusedOrDeleted(t *testing.T) {
 		}
 		expect(w, "policies left", len(w.cloud.Policies()), 2)
 
-		w.cloud.SetQuota(project, region, gcesim.QuotaPolicies, 2)
+		w.must(w.cloud.SetQuota(project, region, gcesim.QuotaPolicies, 2))
 		expect(w, "quota", *AsError(w.client.CreatePolicy(w.Context(), ourPolicy("more"), settings)).Quota, QuotaInfo{"AFFINITY_GROUPS", 2})
 	})
 }

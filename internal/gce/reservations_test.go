@@ -69,7 +69,7 @@ func TestACalendarReservationIsDormantOutsideItsWindow(t *testing.T) {
 func TestAQuotaErrorNamesItsLimit(t *testing.T) {
 	for _, opts := range []gcesim.Options{{Shortage: gcesim.ShortageInReply}, {Shortage: gcesim.ShortageInOperation}} {
 		simulate(t, opts, func(w *world) {
-			w.cloud.SetQuota(project, region, "N2_CPUS", 5)
+			w.must(w.cloud.SetQuota(project, region, "N2_CPUS", 5))
 			cr := w.creation(names("n", 3), zoneA)
 			cr.Together = true
 			expect(w, "quota", *w.client.Create(w.Context(), cr)["n-0"].Err.Quota, QuotaInfo{"N2_CPUS", 5})
