@@ -54,7 +54,7 @@ func (d *Daemon) steerAddresses() {
 			if !wanted && gce.ClassOf(err) == gce.Denied {
 				err = nil // a site that reserves nothing need not grant addresses.list
 			}
-			if err == nil && ready && cfg == d.cfg {
+			if refused := err != nil && reconcile.Lasting(gce.AsError(err)); (err == nil && ready || refused) && cfg == d.cfg {
 				d.addresses.next = time.Now().Add(addressInterval)
 			}
 			d.reportAddresses(plan, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,7 @@ func (d *Daemon) Reload(ctx context.Context) error {
 			d.raise(problemReload, err.Error())
 			return err
 		}
+		before := d.cfg
 		d.cfg = cfg
 		d.metrics.configure(cfg)
 		d.log.Info("config reloaded", zap.String("file", cfg.Path))
@@ -44,6 +46,12 @@ func (d *Daemon) Reload(ctx context.Context) error {
 		}
 		d.bindConfig()
 		d.buildSpecs(true)
+		for _, set := range cfg.Nodesets {
+			// Addresses shape VMs too, and are not in a spec's own fingerprint.
+			if old := before.Nodeset(set.Name); old != nil && !slices.Equal(old.StaticIPs, set.StaticIPs) {
+				delete(d.rollouts, set.Name)
+			}
+		}
 		for name := range d.health {
 			if cfg.Nodeset(name) == nil {
 				d.setHealth(name, store.Health{})

@@ -121,6 +121,7 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 			d.metrics.phase(set.Name, phaseQueued, a.Started.Sub(n.Request.At))
 		}
 		n.Request.Attempt, n.CloudBusy, n.ready, n.touched = a.RequestID, true, false, d.epoch
+		n.Confirmed = time.Time{}
 		d.save(n)
 	}
 	d.metrics.bulkSize.Observe(float64(len(nodes)))

@@ -26,6 +26,10 @@ func (d *Daemon) delete(tasks []task) {
 	owners := map[gce.Ref]task{}
 	for _, t := range tasks {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
+		if t.Confirmed = (time.Time{}); t.Member != nil {
+			t.Member.Doomed = t.action.VMs[0].ID
+			d.save(t.node)
+		}
 		d.note(note{reason: t.action.Reason, message: "deleting VMs", detail: t.action.Detail}, t.node)
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,11 +27,15 @@ func (d *Daemon) unsettledMembers(w *reconcile.World, group *config.Group) int {
 }
 
 // keepPlace records where a group's VM is, for the one that takes its place.
-func (d *Daemon) keepPlace(n *node, vm instance.VM) {
+func (d *Daemon) keepPlace(n *node, vm instance.VM, stale bool) {
 	if n.Member == nil {
 		n.Member = &store.Member{}
 	}
-	if place := (store.Member{Zone: vm.Zone, Address: vm.IP, Made: n.Member.Made}); *n.Member != place {
+	place := store.Member{Zone: vm.Zone, Address: vm.IP, Made: n.Member.Made}
+	if n.Member.Doomed == vm.ID && !vm.Held && !vm.Protected && (stale || vm.Status != gce.Running) {
+		place.Doomed = vm.ID
+	}
+	if *n.Member != place {
 		*n.Member = place
 		d.save(n)
 	}
@@ -78,7 +83,7 @@ func (d *Daemon) memberCreated(n *node, outcome gce.Outcome, isStatic bool) {
 		d.note(note{reason: reconcile.Missing, message: "VMs created", detail: outcome.VM.Zone}, n)
 	case e == nil:
 		n.setBack(nil)
-	case !isStatic && n.Member.Address != "" && (e.Class == gce.AddressInUse || e.Class == gce.Invalid):
+	case !isStatic && n.Member.Address != "" && (e.Class == gce.AddressInUse || e.Class == gce.Invalid && strings.Contains(e.Message, n.Member.Address)):
 		n.Member.Address = "" // its last ephemeral address was worth a try, and no more
 	default:
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error(), failure: true}, n)

@@ -64,7 +64,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 		d.supersede(n, r.Kind)
 		n.Request = &store.Request{Kind: r.Kind, At: r.At, Jobs: jobs[name]}
 		late := r.At.Before(d.listening) || now.Sub(r.At) > lateRequest
-		if !late && !r.At.After(now) {
+		if !late && !r.At.After(now) && (r.Kind == inbox.Resume || !n.lastSeen.view().Busy()) {
 			n.Checked = r.At
 		}
 		n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
@@ -131,11 +131,11 @@ func (d *Daemon) supersede(n *node, kind inbox.Kind) {
 	case n.Suspending() && kind == inbox.Resume && !n.Swept && n.deleting == 0:
 		d.metrics.suspended(n.nodeset(), reconcile.Withdrawn)
 	}
-	if n.Failure != nil {
-		n.Failure.TellOnly = true
+	if n.Failure != nil && !n.Failure.TellOnly {
+		n.Failure.TellOnly, n.Failure.JobsLostAt = true, n.heard
 	}
 	d.endRequest(n)
-	n.Approved, n.Suspicion = false, reconcile.Suspicion{}
+	n.Approved, n.Suspicion, n.Confirmed = false, reconcile.Suspicion{}, time.Time{}
 }
 
 // timedOut gives the verdict on a node that Slurm has stopped waiting for.

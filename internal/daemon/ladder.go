@@ -21,7 +21,9 @@ func (d *Daemon) wishFor(nodes []*node, job slurm.JobID, zones jobZones) placeme
 	}
 	wish := placement.Wish{
 		Together: job != 0,
-		Short:    func(offer placement.Offer, zone string) bool { return d.shortages.Short(offer, zone, size, now) },
+		Short: func(offer placement.Offer, zone string) bool {
+			return d.shortages.Short(offer, zone, size, now) || d.syncs.unreadable[gce.Zone{Project: offer.Project, Name: zone}]
+		},
 	}
 	for _, r := range d.catalog.ladders[set.Name] {
 		wish.Rungs = append(wish.Rungs, placement.Rung{Offer: r.offer, Zones: r.usableZones(now)})

@@ -28,9 +28,10 @@ type node struct {
 	deleting int       // VMs whose delete is running
 	keeping  []gce.Ref // VMs whose hold was ordered, and no read has shown yet
 
-	mayFit  bool      // this resume has failed for something other than a quota that is too small
-	benched time.Time // until then its address is taken, and it is kept from jobs
-	told    facts
+	mayFit     bool      // this resume has failed for something other than a quota that is too small
+	benched    time.Time // until then it is kept from jobs, for a fault of its own
+	benchedFor *gce.Error
+	told       facts
 
 	lastSeen slurmState
 	report   reconcile.Action // what the last sync found that needs a person
@@ -115,6 +116,14 @@ func (n *node) jobs() []slurm.JobID {
 		return n.Boot.Jobs
 	}
 	return nil
+}
+
+// resumedAt returns when Slurm asked for the VM that the node has, or waits for.
+func (n *node) resumedAt() time.Time {
+	if n.Request == nil {
+		return n.Boot.Asked
+	}
+	return n.Request.At
 }
 
 // remember adds a VM that was read, or updates it.

@@ -56,9 +56,9 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 			d.served(n, reconcile.VM{VM: instance.Read(d.cfg, *outcome.VM)})
 			continue
 		}
-		if outcome.Err != nil && outcome.Err.Class == gce.AddressInUse {
+		if outcome.Err != nil && isOneNodesTrouble(outcome.Err) {
 			// Slurm would give the job this same node again.
-			n.benched, d.rests.outdated = time.Now().Add(d.cfg.Daemon.MaxBackoff), true
+			n.benched, n.benchedFor, d.rests.outdated = time.Now().Add(d.cfg.Daemon.MaxBackoff), outcome.Err, true
 		}
 		if cause != nil {
 			outcome = gce.Outcome{Err: cause}
@@ -73,7 +73,7 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 	switch health := d.health[a.Nodeset]; {
 	case made > 0:
 		d.setHealth(a.Nodeset, reconcile.AfterCreate(health))
-	case verdict != nil && verdict.Class != gce.AddressInUse: // that is one node's trouble
+	case verdict != nil && !isOneNodesTrouble(verdict):
 		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, cmp.Or(a.Job, spreadJob)))
 	}
 }
@@ -90,6 +90,11 @@ func (a *attempt) tally(outcomes map[string]gce.Outcome) (made int, cause *gce.E
 		}
 	}
 	return made, cause
+}
+
+// isOneNodesTrouble matches a taken address, and a leftover disk of the node's name.
+func isOneNodesTrouble(e *gce.Error) bool {
+	return e.Class == gce.AddressInUse || e.Class == gce.Exists
 }
 
 func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
@@ -123,7 +128,7 @@ func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: e.Error()}, n)
 		n.LastError = e
 		return nil
-	case a.Together && len(n.Request.Jobs) > 1 && e.Class != gce.AddressInUse:
+	case a.Together && len(n.Request.Jobs) > 1 && !isOneNodesTrouble(e):
 		// Another job names the node too, and may fit where this one did not.
 		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == a.Job })
 		n.Request.Tried, n.mayFit = nil, false

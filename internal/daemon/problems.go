@@ -37,6 +37,7 @@ const (
 	problemLeftoverAddresses problemName = "leftover_addresses"
 	problemPolicies          problemName = "policy_cleanup_failed"
 	problemDormant           problemName = "dormant"
+	problemBenched           problemName = "benched"
 	problemRollout           problemName = "rollout_halted"
 	problemResting           problemName = "resting"
 	problemBreaker           problemName = "breaker_open"
@@ -168,13 +169,22 @@ func (d *Daemon) restProblems() []control.Problem {
 }
 
 func (d *Daemon) nodeProblems() []control.Problem {
-	reported := map[string]*node{}
+	reported, benched, now := map[string]*node{}, map[string]*node{}, time.Now()
 	for name, n := range d.nodes {
+		if n.Boot == nil && now.Before(n.benched) {
+			benched[name] = n
+		}
 		if n.report.Reason != "" {
 			reported[name] = n
 		}
 	}
 	var list []control.Problem
+	if nodes := inOrder(benched); len(nodes) > 0 {
+		list = append(list, control.Problem{
+			Name: string(problemBenched), Nodes: hostlist.Sorted(names(nodes)), Detail: nodes[0].benchedFor.Error(),
+			Advice: fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].nodeset()),
+		})
+	}
 	for _, nodes := range groupBy(inOrder(reported), func(n *node) reconcile.Reason { return n.report.Reason }) {
 		report := nodes[0].report
 		list = append(list, control.Problem{Name: string(report.Reason), Nodes: hostlist.Sorted(names(nodes)), Detail: cmp.Or(report.Detail, reportDetail(report.Reason))})

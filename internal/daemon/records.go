@@ -85,12 +85,13 @@ func (d *Daemon) settle(n *node) {
 
 // rollBack gives up the other new VMs of jobs that have lost a node before they
 // could start. Slurm would leave them idle, at the user's cost, until SuspendTime.
-func (d *Daemon) rollBack(lost []slurm.JobID) {
-	isLost := func(job slurm.JobID) bool {
-		_, found := slices.BinarySearch(lost, job)
-		return found
-	}
+// lost says when each did: a node resumed after that belongs to its next run.
+func (d *Daemon) rollBack(lost map[slurm.JobID]time.Time) {
 	for _, n := range d.nodes {
+		isLost := func(job slurm.JobID) bool {
+			at, found := lost[job]
+			return found && !n.resumedAt().After(at)
+		}
 		var jobs *[]slurm.JobID
 		switch {
 		case n.Resuming():
@@ -124,7 +125,7 @@ func (d *Daemon) expect(n *node) {
 // served ends a resume with a VM.
 func (d *Daemon) served(n *node, vm reconcile.VM) {
 	d.metrics.resumed(n.nodeset(), resultOK)
-	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Since: time.Now(), Jobs: n.Request.Jobs}
+	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Since: time.Now(), Jobs: n.Request.Jobs}
 	d.endRequest(n)
 }
 

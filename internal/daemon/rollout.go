@@ -33,8 +33,7 @@ func (d *Daemon) proveSpecs(w *reconcile.World) {
 				return false
 			}
 			vm, exists := n.Primary()
-			_, stale := vm.Fingerprint.Stale(spec.FingerprintOf(n.Index), set.Replace.When)
-			return exists && !vm.Unread() && !stale
+			return exists && vm.Fingerprint == spec.FingerprintOf(n.Index)
 		})
 		if r.halted != "" && !slices.ContainsFunc(set.Nodes, func(name string) bool { return d.nodes[name].Replacing }) {
 			r.halted = ""

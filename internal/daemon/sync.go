@@ -30,8 +30,9 @@ type syncs struct {
 	running         bool
 	again           bool // as soon as this one ends
 	waitingForZones bool
-	fresh           bool // this turn has a sync's answers
-	hasListed       bool // our picture of the cloud is good enough to create without searching
+	fresh           bool              // this turn has a sync's answers
+	hasListed       bool              // our picture of the cloud is good enough to create without searching
+	unreadable      map[gce.Zone]bool // in the latest listing
 	lastGood        time.Time
 	alarmedSince    time.Time
 
@@ -163,12 +164,15 @@ func listZones(ctx context.Context, cloud *gce.Client, cfg *config.Config, zones
 }
 
 func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
-	whole := map[gce.Zone]bool{}
+	whole, unreadable := map[gce.Zone]bool{}, map[gce.Zone]bool{}
 	var failure error
 	for _, l := range listings {
 		if whole[l.zone] = l.err == nil; l.err != nil {
-			failure = l.err
+			failure, unreadable[l.zone] = l.err, true
 		}
+	}
+	if d.syncs.unreadable = unreadable; len(unreadable) == len(listings) {
+		d.syncs.unreadable = nil // then it is no zone's fault
 	}
 	current := func(n *node) bool { return n.current(epoch) && !n.CloudBusy }
 	for _, n := range d.nodes {
@@ -251,7 +255,8 @@ func (d *Daemon) noteFinding(w *reconcile.World, n *node, action reconcile.Actio
 		n.Suspicion = reconcile.Suspicion{}
 	}
 	if vm, exists := n.Current(); exists && n.Group != nil && !vm.Unlisted && action.Verb != reconcile.Create {
-		d.keepPlace(n, vm.VM)
+		_, stale := n.Stale(w)
+		d.keepPlace(n, vm.VM, stale || !w.Groups[n.Group.Name].Ready)
 	}
 	if action.Verb != reconcile.Report {
 		if action.Reason != reconcile.Unlisted {

@@ -46,15 +46,19 @@ func (d *Daemon) tell(tasks []task) {
 		if err != nil {
 			return
 		}
-		var lost []slurm.JobID
+		lost := map[slurm.JobID]time.Time{}
 		for i, t := range tasks {
 			failures[i].Told = union(failures[i].Told, t.action.Jobs)
-			if failures[i].Unborn {
-				lost = append(lost, t.action.Jobs...)
+			for _, job := range t.action.Jobs {
+				if at := failures[i].JobsLostAt; failures[i].Unborn && !at.IsZero() {
+					lost[job] = at
+				} else if failures[i].Unborn {
+					lost[job] = time.Now()
+				}
 			}
 		}
 		if len(lost) > 0 {
-			d.rollBack(union(lost, nil))
+			d.rollBack(lost)
 		}
 	})
 }

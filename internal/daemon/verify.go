@@ -34,6 +34,10 @@ func (d *Daemon) verify(tasks []task) {
 				d.readCatalog()
 				continue
 			}
+			if !search.AwaitInserts {
+				// No call of ours is unaccounted for, so one zone's outage need not stop the others.
+				search.Zones = slices.DeleteFunc(slices.Clone(search.Zones), func(zone string) bool { return d.syncs.unreadable[gce.Zone{Project: search.Project, Name: zone}] })
+			}
 			for id := range d.attempts {
 				search.Unrelated[id] = true
 			}

@@ -47,6 +47,7 @@ type Client struct {
 	runningBulk *semaphore.Weighted // nil without a ceiling
 	observe     func(Exchange)
 	jitter      func() float64
+	holdings    sharedReads[[2]string, holdings] // by project and region
 
 	instances        *compute.InstancesClient
 	regionInstances  *compute.RegionInstancesClient

@@ -3,7 +3,6 @@ package gce
 import (
 	"context"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -45,51 +44,63 @@ func (c *Client) Leases(ctx context.Context, project string, zones []string) ([]
 	})
 }
 
-// AddressHolder names what has an address. It looks in the given zones first,
-// but a subnet spans its region. Networks can overlap, so it may name several.
-func (c *Client) AddressHolder(ctx context.Context, project, region string, zones []string, addr netip.Addr) (Holder, error) {
-	holder, err := c.holderIn(ctx, project, zones, addr)
-	if err != nil || holder.Name != "" {
-		return holder, err
-	}
-	all, err := c.Zones(ctx, project, region)
-	if err != nil {
-		return Holder{}, err
-	}
-	holder, err = c.holderIn(ctx, project, slices.DeleteFunc(all, func(zone string) bool { return slices.Contains(zones, zone) }), addr)
-	if err != nil || holder.Name != "" {
-		return holder, err
-	}
-	reserved, err := c.listAddresses(ctx, project, region, new(equals("address", addr.String())))
-	var users []string
-	for _, a := range reserved {
-		users = append(users, a.Users...)
-	}
-	return Holder{Name: strings.Join(users, " or ")}, err
+// holdings is who has which address in a region.
+type holdings struct {
+	vms      map[netip.Addr][]Ref
+	deleting map[uint64]bool
+	users    map[netip.Addr][]string // of reserved addresses
 }
 
-func (c *Client) holderIn(ctx context.Context, project string, zones []string, addr netip.Addr) (Holder, error) {
-	leases, err := c.Leases(ctx, project, zones)
-	if err != nil {
-		return Holder{}, err
-	}
+// AddressHolder names what has an address. A subnet spans its region, and
+// networks can overlap, so it may name several. A thousand nodes can be waiting
+// for their addresses at once, so they share the reads.
+func (c *Client) AddressHolder(ctx context.Context, project, region string, addr netip.Addr) (Holder, error) {
+	all, err := c.holdings.get(ctx, [2]string{project, region}, addressRetry, func() (holdings, error) { return c.readHoldings(ctx, project, region) })
 	var holder Holder
 	var names []string
-	for _, lease := range leases {
-		if lease.IP != addr {
-			continue
-		}
-		names = append(names, "VM "+lease.VM.Name+" in "+lease.VM.Zone)
-		// A status cannot tell a VM that is being deleted from one being stopped.
-		query := operationQuery{filter: unfinished, fields: "operationType,targetId"}
-		err = c.eachOperation(ctx, Operation{Project: project, Zone: lease.VM.Zone}, query, func(op *computepb.Operation) bool {
-			holder.Deleting = holder.Deleting || (op.GetOperationType() == "delete" && op.GetTargetId() == lease.VM.ID)
-			return !holder.Deleting
-		})
-		if err != nil {
-			break
-		}
+	for _, vm := range all.vms[addr] {
+		names, holder.Deleting = append(names, "VM "+vm.Name+" in "+vm.Zone), holder.Deleting || all.deleting[vm.ID]
+	}
+	if len(names) == 0 {
+		names = all.users[addr]
 	}
 	holder.Name = strings.Join(names, " or ")
 	return holder, err
+}
+
+func (c *Client) readHoldings(ctx context.Context, project, region string) (holdings, error) {
+	all := holdings{map[netip.Addr][]Ref{}, map[uint64]bool{}, map[netip.Addr][]string{}}
+	zones, err := c.Zones(ctx, project, region)
+	if err != nil {
+		return all, err
+	}
+	leases, err := c.Leases(ctx, project, zones)
+	if err != nil {
+		return all, err
+	}
+	// A status cannot tell a VM that is being deleted from one being stopped.
+	dying, err := gather(ctx, zones, func(ctx context.Context, zone string) (ids []uint64, err error) {
+		query := operationQuery{filter: unfinished, fields: "operationType,targetId"}
+		err = c.eachOperation(ctx, Operation{Project: project, Zone: zone}, query, func(op *computepb.Operation) bool {
+			if op.GetOperationType() == "delete" {
+				ids = append(ids, op.GetTargetId())
+			}
+			return true
+		})
+		return ids, err
+	})
+	if err != nil {
+		return all, err
+	}
+	for _, lease := range leases {
+		all.vms[lease.IP] = append(all.vms[lease.IP], lease.VM)
+	}
+	for _, id := range dying {
+		all.deleting[id] = true
+	}
+	reserved, _ := c.Addresses(ctx, project, region) // it only adds names, and may not be permitted
+	for _, a := range reserved {
+		all.users[a.IP] = a.Users
+	}
+	return all, nil
 }

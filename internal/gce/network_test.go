@@ -110,7 +110,7 @@ func TestAStaticAddressIsTakenHeldAndFreed(t *testing.T) {
 			return w.client.Create(w.Context(), cr)[name]
 		}
 		holder := func() Holder {
-			h, err := w.client.AddressHolder(w.Context(), project, region, []string{zoneA}, addr)
+			h, err := w.client.AddressHolder(w.Context(), project, region, addr)
 			w.must(err)
 			return h
 		}

@@ -107,7 +107,7 @@ func derivedID(order string, names []string, try int) string {
 // holder of one that is not.
 func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 	name, order, began := cr.Names[0], cr.RequestID, time.Now()
-	giveUp := began.Add(releasePatience)
+	giveUp, stayed := began.Add(releasePatience), false
 	for try := 0; ; try++ {
 		// A repeated requestId would only repeat the failure.
 		cr.RequestID = derivedID(order, cr.Names, try)
@@ -119,7 +119,7 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		var holder Holder
 		// At first the likely holder is the node's last VM, which has just gone.
 		if addr, err := netip.ParseAddr(cr.Address); err == nil && try > 0 {
-			holder, _ = c.AddressHolder(cr.Withdrawn, cr.Project, cr.Region, cr.Zones, addr) // unnamed if it cannot be read
+			holder, _ = c.AddressHolder(cr.Withdrawn, cr.Project, cr.Region, addr) // unnamed if it cannot be read
 		}
 		if holder.Deleting && time.Since(began) < holderPatience {
 			giveUp = time.Now().Add(releasePatience)
@@ -131,8 +131,13 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		if cr.Retrying != nil {
 			cr.Retrying(&held)
 		}
-		if holder.Name != "" && !holder.Deleting || sent.After(giveUp) || gax.Sleep(cr.Withdrawn, addressRetry) != nil {
+		// A holder that is seen only once may have ended its delete between two reads.
+		stays := holder.Name != "" && !holder.Deleting
+		if stayed, stays = stays, stays && stayed; stays || sent.After(giveUp) {
 			return Outcome{Err: &held}
+		}
+		if gax.Sleep(cr.Withdrawn, addressRetry) != nil {
+			return Outcome{Err: &Error{Class: Unavailable, Message: "the wait for " + cr.Address + " was called off"}}
 		}
 	}
 }

@@ -90,7 +90,7 @@ func drift(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) []finding {
 	switch {
 	case kept:
 		return []finding{note("differs from the config (%s), and is kept because replace.when is %q", whyStale(cause), machineOf(n).Replace.When)}
-	case have == want:
+	case have == want, n.Set != nil && slices.ContainsFunc(n.Set.Rungs[1:], func(r config.Rung) bool { return r.MachineType == have || r.Template != n.Set.Template }):
 		return nil
 	case vm.Fingerprint == "":
 		return []finding{note(`machine type %s, not %s; adoption replaces nothing, but "slurm-gcpd replace" does`, have, want)}

@@ -59,22 +59,26 @@ func missingMember(w *World, n *Node) (Action, bool) {
 func staleMember(w *World, n *Node) (Action, bool) {
 	cause, isStale := n.Stale(w)
 	vm, _ := n.Current()
-	if !isStale || vm.Status != gce.Running || vm.Held || vm.Protected {
+	// One whose delete a restart interrupted has had its turn, and may look stopped.
+	begun := n.doomed(vm)
+	if group := w.Groups[n.Group.Name]; !isStale || vm.Held || vm.Protected || !begun && (vm.Status != gce.Running || !group.Ready || group.Err != nil) {
 		return pass()
 	}
 	action := Action{Verb: Delete, Reason: Stale, Detail: staleDetail(cause), VMs: []VM{vm}}
-	if !n.Approved || !n.confirmed(w.Now) {
-		action.Verb, action.Rollout = Verify, true
+	if !n.confirmed(w.Now) || !n.Approved && !begun {
+		action.Verb, action.Rollout = Verify, !begun
 	}
 	return do(action)
 }
+
+func (n *Node) doomed(vm VM) bool { return n.Member != nil && n.Member.Doomed == vm.ID }
 
 // Settled reports whether a group's member is in no need of time, so that
 // another may be replaced. RUNNING only means booting, hence the wait.
 func (n *Node) Settled(now time.Time, bootTime time.Duration) bool {
 	vm, exists := n.Current()
 	booted := vm.Status == gce.Running && (n.Member == nil || now.Sub(n.Member.Made) >= bootTime)
-	return exists && !n.CloudBusy && !n.Approved && !vm.Unlisted && (booted || vm.Status == gce.Terminated || vm.Status == gce.Suspended)
+	return exists && !n.CloudBusy && !n.Approved && !vm.Unlisted && !n.doomed(vm) && (booted || vm.Status == gce.Terminated || vm.Status == gce.Suspended)
 }
 
 // MemberZone returns where a group's VM is created: where the config says, else

@@ -48,9 +48,16 @@ func Guard(w *World, repairs []Repair, fleet int, alarmedSince time.Time) Verdic
 			verdict.Approved = append(verdict.Approved, r)
 		}
 	}
-	// Whoever was read longest ago goes first, so that none starves.
+	// New VMs that lists do not show yet come last. Of the rest, whoever was read
+	// longest ago goes first, so that none starves.
+	lagging := func(r Repair) int {
+		if r.Reason == Unlisted && r.Node.has(func(vm VM) bool { return vm.Unlisted && !vm.Listed }) {
+			return 1
+		}
+		return 0
+	}
 	slices.SortFunc(verdict.Approved, func(a, b Repair) int {
-		return cmp.Or(a.Node.Confirmed.Compare(b.Node.Confirmed), cmp.Compare(a.Node.Name, b.Node.Name))
+		return cmp.Or(cmp.Compare(lagging(a), lagging(b)), a.Node.Confirmed.Compare(b.Node.Confirmed), cmp.Compare(a.Node.Name, b.Node.Name))
 	})
 	verdict.Approved = verdict.Approved[:min(len(verdict.Approved), w.Config.Daemon.MaxRepairsPerSync)]
 	return verdict

@@ -84,7 +84,7 @@ func rest(h store.Health, cfg config.Daemon, from time.Time, cause Reason, detai
 	for i := 0; i < h.Rests && length < cfg.MaxBackoff; i++ {
 		length *= 2
 	}
-	h.Rests++
+	h.Rests, h.Failures, h.FailedJobs = h.Rests+1, 0, nil
 	h.Until, h.Cause, h.Detail = from.Add(min(length, cfg.MaxBackoff)), cause, detail
 	return h
 }

@@ -15,9 +15,12 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-// freshFor is how long a hook's word, or a direct read of a VM, is acted on
-// without asking again.
-const freshFor = 10 * time.Second
+const (
+	// freshFor is how long a hook's word is acted on without asking Slurm.
+	freshFor = 10 * time.Second
+	// confirmedFor lets a direct read outlast the slowest read of Slurm that follows it.
+	confirmedFor = 90 * time.Second
+)
 
 // World is what holds for all nodes.
 type World struct {
@@ -116,7 +119,8 @@ type Failure struct {
 	Jobs   []slurm.JobID // to be told, besides those on the node
 	Told   []slurm.JobID
 	// TellOnly is set when Slurm has already given the node up.
-	TellOnly bool
+	TellOnly   bool
+	JobsLostAt time.Time // when it did
 	// Unborn is set when the node never came up, so that its jobs' other new
 	// VMs are of no use.
 	Unborn bool
@@ -192,6 +196,6 @@ func (n *Node) Obstacle() (VM, Reason) {
 	return VM{}, ""
 }
 
-func (n *Node) confirmed(now time.Time) bool { return now.Sub(n.Confirmed) < freshFor }
+func (n *Node) confirmed(now time.Time) bool { return now.Sub(n.Confirmed) < confirmedFor }
 
 func (n *Node) waited(now time.Time) bool { return now.Sub(n.Checked) >= freshFor }

@@ -60,11 +60,11 @@ func (n *Node) adminState(v *View) *store.Admin {
 	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason):
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
-	case v.Has(slurm.InvalidReg) && (before != nil || v.Reason == ""):
+	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.setBySlurm(v)):
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
-	case n.setBySlurm(state, v.Reason):
+	case n.setBySlurm(v):
 		if restoring {
 			return before
 		}
@@ -92,26 +92,38 @@ func stateOf(v *View) slurm.Transition {
 
 // setBySlurm recognises a DOWN or DRAIN that only says that the VM has failed.
 // Slurm joins its reasons with " : ".
-func (n *Node) setBySlurm(state slurm.Transition, reason string) bool {
+func (n *Node) setBySlurm(v *View) bool {
+	reason, down := v.Reason, stateOf(v) == slurm.SetDown
 	if n.StaleReason != "" {
 		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
 	}
-	if state == slurm.SetDown && strings.HasSuffix(reason, "reboot timed out") {
+	if down && strings.HasSuffix(reason, "reboot timed out") {
 		return true
 	}
 	drained := false
 	for part := range strings.SplitSeq(reason, " : ") {
-		begins := func(texts ...string) bool {
-			return slices.ContainsFunc(texts, func(text string) bool { return strings.HasPrefix(part, text) })
-		}
-		// The drain of an invalid registration outlasts the INVALID_REG flag.
-		if begins("Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk", "gres/") {
+		if isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
 			drained = true
-		} else if !begins(resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted") {
+		} else if !slices.Contains([]string{resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted"}, part) {
 			return false
 		}
 	}
-	return drained || state == slurm.SetDown
+	return drained || down
+}
+
+// isInvalidRegistration knows Slurm's texts, since their drain outlasts the
+// INVALID_REG flag. An administrator's reason may well begin like one.
+func isInvalidRegistration(reason string, flagged bool) bool {
+	if strings.HasPrefix(reason, "gres/") {
+		return flagged || strings.Contains(reason, " count reported lower than configured (")
+	}
+	for finding := range strings.SplitSeq(reason, ", ") {
+		text, _, _ := strings.Cut(finding, " (reported")
+		if !slices.Contains([]string{"Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk"}, text) {
+			return false
+		}
+	}
+	return true
 }
 
 // adminHolds reports whether somebody else keeps the node out of use.

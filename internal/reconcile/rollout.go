@@ -90,7 +90,8 @@ func stale(w *World, n *Node) (Action, bool) {
 	v := n.Slurm
 	cause, isStale := n.Stale(w)
 	vm, _ := n.Primary()
-	if !isStale || !vm.Deletable() || !v.Up() || stateOf(v) != "" || v.Has(slurm.PowerDownRequested|slurm.RebootRequested|slurm.RebootIssued) {
+	// With its template gone, say, a VM that is given up could not be made again.
+	if !isStale || w.Nodesets[n.Set.Name].Err != nil || !vm.Deletable() || !v.Up() || stateOf(v) != "" || v.Has(slurm.PowerDownRequested|slurm.RebootRequested|slurm.RebootIssued) {
 		return pass()
 	}
 	detail := staleDetail(cause)

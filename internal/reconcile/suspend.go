@@ -3,13 +3,15 @@ package reconcile
 import "github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 
 func suspendWithdrawn(w *World, n *Node) (Action, bool) {
-	switch {
+	switch v := n.Slurm; {
+	case v != nil && v.active() && v.Busy():
+		// Somebody has run the hook by hand, on a node that has a job.
+	case v == nil && (n.waited(w.Now) || !n.Swept && len(n.VMs) > 0 && w.Now.Sub(n.Request.At) < hookPatience):
+		return askSlurm()
 	case !n.waited(w.Now):
 		return pass()
-	case n.Slurm == nil:
-		return askSlurm()
 	}
-	return do(Action{Verb: Finish, Reason: Withdrawn, Detail: "Slurm no longer has the node powered down"})
+	return do(Action{Verb: Finish, Reason: Withdrawn, Detail: "Slurm does not have the node powered down"})
 }
 
 // searchBeforeRelease looks for a VM that we do not know of, or know too little

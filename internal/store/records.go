@@ -29,7 +29,8 @@ type Node struct {
 type Member struct {
 	Zone      string    `json:"zone"`
 	Address   string    `json:"address,omitempty"`
-	RequestID string    `json:"request_id,omitempty"` // of a create whose end is unknown
+	RequestID string    `json:"request_id,omitempty"`    // of a create whose end is unknown
+	Doomed    uint64    `json:"doomed,omitempty,string"` // the id of a VM whose delete has begun
 	Made      time.Time `json:"made,omitzero"`
 }
 
@@ -49,6 +50,7 @@ type Boot struct {
 	VM         gce.Ref       `json:"vm"`
 	Nodeset    string        `json:"nodeset"`
 	Spot       bool          `json:"spot,omitempty"`
+	Asked      time.Time     `json:"asked,omitzero"` // by Slurm
 	Since      time.Time     `json:"since"`
 	Jobs       []slurm.JobID `json:"jobs,omitempty"` // those it was resumed for
 	Registered bool          `json:"registered,omitempty"`

@@ -87,7 +87,7 @@ func (c *chaos) undoUntil(now time.Time) {
 func (c *chaos) restartDaemons(oneIn int) {
 	for _, h := range c.hosts {
 		if restart := c.random.IntN(oneIn) == 0; !h.alive() {
-			if c.judge.blind(); restart {
+			if c.judge.down(); restart {
 				h.start()
 			}
 		}

@@ -170,7 +170,7 @@ func (w *world) reconfigure(nodesets string) error {
 func (p *process) kill(where string) {
 	if !p.dead.Swap(true) {
 		p.host.w.log("daemon on " + p.host.name + " is killed " + where)
-		p.host.w.judge.blind()
+		p.host.w.judge.down()
 		p.cancel()
 	}
 }

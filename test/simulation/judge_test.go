@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -29,9 +30,12 @@ type judge struct {
 	holds     map[string]*adminHold
 	names     map[string]bool // that a VM has had
 	planted   map[uint64]bool // VMs that the test made behind the daemon's back
-	// blindAt are the times when the daemon could not know or tell: it was down,
-	// a hook was lost, or Slurm did not listen.
+	toldAt    map[slurm.JobID][]time.Time
+	named     map[slurm.JobID]time.Time // by a resume file
+	// blindAt are the times when the daemon could not know or tell: a hook was
+	// lost, or Slurm did not listen.
 	blindAt []time.Time
+	downAt  []time.Time // when it was not running
 	// forgotAt are the times when its records were lost or not written, or
 	// another controller took over.
 	forgotAt []time.Time
@@ -40,6 +44,8 @@ type judge struct {
 type untoldFailure struct {
 	job slurm.JobID
 	slurmsim.Failure
+	allocated time.Time
+	named     bool
 }
 
 type adminHold struct {
@@ -51,7 +57,10 @@ type adminHold struct {
 }
 
 func newJudge(w *world) *judge {
-	return &judge{w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{}}
+	return &judge{
+		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{},
+		toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{},
+	}
 }
 
 func (j *judge) violated(invariant int, what string) {
@@ -66,6 +75,8 @@ func (j *judge) note(f func()) {
 }
 
 func (j *judge) blind() { j.note(func() { j.blindAt = append(j.blindAt, time.Now()) }) }
+
+func (j *judge) down() { j.note(func() { j.downAt = append(j.downAt, time.Now()) }) }
 
 func (j *judge) forgot() {
 	j.blind()
@@ -149,8 +160,12 @@ func (j *judge) job(e slurmsim.JobEvent) {
 			// It joined a booting node, which calls no hook, too late for a sync to see.
 		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job):
 			j.violated(4, fmt.Sprintf("failed %s under healthy job %d: %s", f.Node, job.ID, f.Reason))
-		case byUs && f.AdminComment == "", f.Cause == slurmsim.CauseResumeTimeout:
-			j.untold = append(j.untold, untoldFailure{job.ID, f})
+		case byUs && !anyBetween(j.toldAt[job.ID], j.allocated[job.ID], f.At):
+			if !anyBetween(j.blindAt, f.At.Add(-time.Minute), f.At) {
+				j.violated(1, fmt.Sprintf("failed %s without telling job %d: %s", f.Node, job.ID, f.Reason))
+			}
+		case f.Cause == slurmsim.CauseResumeTimeout:
+			j.untold = append(j.untold, untoldFailure{job.ID, f, j.allocated[job.ID], !j.named[job.ID].Before(j.allocated[job.ID])})
 		}
 	}
 }
@@ -172,10 +187,9 @@ func (j *judge) hold(node string, state slurm.Transition) {
 	}
 	j.note(func() { delete(j.holds, node) })
 	n := j.w.node(node)
-	// Slurm itself drops a drain at a power-down that was asked for earlier,
-	// and blames its own verdict for an invalid node.
+	// Slurm itself drops a drain at a power-down that was asked for earlier.
 	// With ReturnToService=2, any registration ends a DOWN.
-	if !n.Has(slurm.PowerDownRequested|slurm.InvalidReg) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
+	if !n.Has(slurm.PowerDownRequested) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
 		j.note(func() { j.holds[node] = &adminHold{state: state, reason: n.Reason, since: time.Now()} })
 	}
 }
@@ -188,6 +202,11 @@ func (j *judge) command(c slurmsim.Command) {
 	nodes, _ := hostlist.Expand(c.Value("nodename")) // none for other commands
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	for word := range strings.SplitSeq(c.Value("jobid"), ",") {
+		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" {
+			j.toldAt[slurm.JobID(id)] = append(j.toldAt[slurm.JobID(id)], time.Now())
+		}
+	}
 	for _, name := range nodes {
 		if strings.HasPrefix(name, "site") {
 			j.violated(4, "changed "+name+", which is not ours")
@@ -204,6 +223,10 @@ func (j *judge) hook(call slurmsim.Hook) {
 	nodes, _ := hostlist.Expand(call.Nodes) // the simulator wrote it
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	jobs, _ := slurm.ParseResumeFile(call.ResumeFile) // none for other hooks
+	for _, job := range jobs {
+		j.named[job.ID] = time.Now()
+	}
 	for _, name := range nodes {
 		hold := j.holds[name]
 		if hold == nil || call.Kind == slurmsim.Suspend {
@@ -211,7 +234,7 @@ func (j *judge) hook(call slurmsim.Hook) {
 		}
 		// Slurm rewrites the node here, so we can restore only what we have seen.
 		hold.droppedAt = time.Now()
-		if time.Since(hold.since) < time.Minute || anyBetween(j.blindAt, hold.since.Add(-time.Minute), time.Now()) {
+		if time.Since(hold.since) < time.Minute || anyBetween(slices.Concat(j.blindAt, j.downAt), hold.since.Add(-time.Minute), time.Now()) {
 			delete(j.holds, name)
 		}
 	}
@@ -312,7 +335,11 @@ func (j *judge) verdict() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, f := range j.untold {
-		if j.w.job(f.job).AdminComment == "" && !j.w.job(f.job).Spec.Interactive && !anyBetween(j.blindAt, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
+		excuses := j.blindAt
+		if !f.named {
+			excuses = slices.Concat(j.blindAt, j.downAt) // only a sync could have seen it
+		}
+		if !anyBetween(j.toldAt[f.job], f.allocated, time.Now()) && !anyBetween(excuses, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
 			j.violated(1, fmt.Sprintf("job %d lost %s (%s) and was never told why", f.job, f.Node, f.Cause))
 		}
 	}
