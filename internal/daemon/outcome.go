@@ -64,6 +64,7 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 			outcome = gce.Outcome{Err: cause}
 		}
 		if e := d.notCreated(n, a, outcome, made > 0, zones()); e != nil {
+			n.Failure.WithJob = isNew
 			if verdict = e; n.Set != nil && n.Set.SpreadOverZones && len(n.Failure.Jobs) > 0 && d.jobs[n.Failure.Jobs[0]].size > 1 {
 				spreadJob = n.Failure.Jobs[0] // its own VMs may be what has used up the stock
 			}

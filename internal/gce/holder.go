@@ -74,11 +74,8 @@ func (c *Client) readHoldings(ctx context.Context, project, region string) (hold
 	if err != nil {
 		return all, err
 	}
-	leases, err := c.Leases(ctx, project, zones)
-	if err != nil {
-		return all, err
-	}
-	// A status cannot tell a VM that is being deleted from one being stopped.
+	// A status cannot tell a VM that is being deleted from one being stopped. The
+	// deletes are read first, or one that ends in between would seem to stay.
 	dying, err := gather(ctx, zones, func(ctx context.Context, zone string) (ids []uint64, err error) {
 		query := operationQuery{filter: unfinished, fields: "operationType,targetId"}
 		err = c.eachOperation(ctx, Operation{Project: project, Zone: zone}, query, func(op *computepb.Operation) bool {
@@ -89,6 +86,10 @@ func (c *Client) readHoldings(ctx context.Context, project, region string) (hold
 		})
 		return ids, err
 	})
+	if err != nil {
+		return all, err
+	}
+	leases, err := c.Leases(ctx, project, zones)
 	if err != nil {
 		return all, err
 	}

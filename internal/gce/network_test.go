@@ -110,6 +110,7 @@ func TestAStaticAddressIsTakenHeldAndFreed(t *testing.T) {
 			return w.client.Create(w.Context(), cr)[name]
 		}
 		holder := func() Holder {
+			time.Sleep(2 * time.Second) // answers are shared for that long
 			h, err := w.client.AddressHolder(w.Context(), project, region, addr)
 			w.must(err)
 			return h

@@ -107,7 +107,7 @@ func derivedID(order string, names []string, try int) string {
 // holder of one that is not.
 func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 	name, order, began := cr.Names[0], cr.RequestID, time.Now()
-	giveUp, stayed := began.Add(releasePatience), false
+	giveUp := began.Add(releasePatience)
 	for try := 0; ; try++ {
 		// A repeated requestId would only repeat the failure.
 		cr.RequestID = derivedID(order, cr.Names, try)
@@ -118,7 +118,7 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		}
 		var holder Holder
 		// At first the likely holder is the node's last VM, which has just gone.
-		if addr, err := netip.ParseAddr(cr.Address); err == nil && try > 0 {
+		if addr, err := netip.ParseAddr(cr.Address); err == nil && time.Since(began) >= addressRetry {
 			holder, _ = c.AddressHolder(cr.Withdrawn, cr.Project, cr.Region, addr) // unnamed if it cannot be read
 		}
 		if holder.Deleting && time.Since(began) < holderPatience {
@@ -131,9 +131,7 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 		if cr.Retrying != nil {
 			cr.Retrying(&held)
 		}
-		// A holder that is seen only once may have ended its delete between two reads.
-		stays := holder.Name != "" && !holder.Deleting
-		if stayed, stays = stays, stays && stayed; stays || sent.After(giveUp) {
+		if holder.Name != "" && !holder.Deleting || sent.After(giveUp) {
 			return Outcome{Err: &held}
 		}
 		if gax.Sleep(cr.Withdrawn, addressRetry) != nil {

@@ -104,3 +104,62 @@ func TestReloadRefusesToGiveAwayARunningNodesAddress(t *testing.T) {
 		equal(w, "address under the old config", w.vm("c-n-0").IP, "127.77.1.10")
 	})
 }
+
+func TestStockoutBesideAnAddressBeingReleased(t *testing.T) {
+	s := oneNodeset(fixedAddresses)
+	s.cloud.AddressReleaseDelay = 15 * time.Second
+	simulate(t, s, func(w *world) {
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-2", Duration: time.Second})
+		w.awaitJob(time.Minute, first, slurmsim.Completed)
+		w.admin("c-n-2", "power_down")
+		w.awaitPool(time.Minute, "c-n-2")
+		w.stockOut(0, zoneA)
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[2-3]"})
+		time.Sleep(100 * time.Second)
+		for _, f := range w.job(job).Failures {
+			t.Errorf("job lost its nodes: %s", f.AdminComment)
+		}
+	})
+}
+
+func TestListsWhileAddressesAreReleased(t *testing.T) {
+	s := setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nsubnetwork = \"fixed\"\nstatic_ips = [\"127.77.1.10-127.77.1.109\"]\n"}
+	s.cloud.AddressReleaseDelay = 15 * time.Second
+	simulate(t, s, func(w *world) {
+		first := w.submit(slurmsim.JobSpec{Nodes: 100, Duration: time.Second})
+		w.awaitJob(2*time.Minute, first, slurmsim.Completed)
+		w.admin("c-n-[0-99]", "power_down")
+		w.awaitPool(2*time.Minute, "c-n-99")
+		job := w.submit(slurmsim.JobSpec{Nodes: 100})
+		before := w.cloud.Counts()["instances.list"]
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "fewer lists than nodes", w.cloud.Counts()["instances.list"]-before < 100, true)
+	})
+}
+
+func TestRefusedReservationsBackOff(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.edit("subnetwork = \"fixed\"\nstatic_ips = [\"127.78.1.10-127.78.1.19\"]\nreserve_ips = true\n")
+		time.Sleep(10 * time.Minute)
+		if n := w.cloud.Counts()["addresses.insert"]; n > 60 {
+			t.Errorf("%d addresses.insert for 10 addresses in 10 minutes", n)
+		}
+	})
+}
+
+func TestInternalErrorBesideAnAddressBeingReleased(t *testing.T) {
+	s := oneNodeset(fixedAddresses)
+	s.cloud.AddressReleaseDelay = 15 * time.Second
+	simulate(t, s, func(w *world) {
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-2", Duration: time.Second})
+		w.awaitJob(time.Minute, first, slurmsim.Completed)
+		w.admin("c-n-2", "power_down")
+		w.awaitPool(time.Minute, "c-n-2")
+		w.failing("instances.insert", 2, gcesim.Fault{OperationCode: "INTERNAL_ERROR", OnlyVMs: []string{"c-n-3"}})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[2-3]"})
+		time.Sleep(100 * time.Second)
+		for _, f := range w.job(job).Failures {
+			t.Errorf("job lost its nodes: %s", f.AdminComment)
+		}
+	})
+}

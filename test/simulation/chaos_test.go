@@ -136,7 +136,7 @@ func (c *chaos) cancelImpossibleJobs() {
 	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); time.Sleep(20 * time.Second) {
 		waiting := false
 		for _, job := range c.slurm.Jobs() {
-			if job.State == slurm.Pending && c.usable(job.Spec) < job.Spec.Nodes {
+			if job.State == slurm.Pending && (c.usable(job.Spec) < job.Spec.Nodes || job.Held && strings.Contains(job.AdminComment, "whose limit is")) {
 				c.slurm.Cancel(job.ID)
 			}
 			waiting = waiting || !job.Ended()
@@ -213,6 +213,16 @@ func (c *chaos) cloudFaults() []fault {
 		{"quota", func() {
 			c.forAWhile(3*time.Minute, func(on bool) {
 				must(c.t, c.cloud.SetQuota(project, region, gcesim.QuotaCPUs, ifElse(on, 14, gcesim.Unlimited)))
+			})
+		}},
+		{"no Spot", func() {
+			c.forAWhile(3*time.Minute, func(on bool) {
+				c.cloud.SetCapacity(gcesim.Pool{Zone: zoneA, Provisioning: gcesim.Spot}, ifElse(on, 0, gcesim.Unlimited))
+			})
+		}},
+		{"policy quota", func() {
+			c.forAWhile(3*time.Minute, func(on bool) {
+				must(c.t, c.cloud.SetQuota(project, region, gcesim.QuotaPolicies, ifElse(on, 2, gcesim.Unlimited)))
 			})
 		}},
 		{"rate limits", func() {

@@ -91,3 +91,51 @@ func TestCredentialsThatExpireOrAreRevoked(t *testing.T) {
 		w.awaitJob(4*time.Minute, job, slurm.Running)
 	})
 }
+
+func TestPreemptionBesideAnUnreachableZone(t *testing.T) {
+	simulate(t, oneNodeset(`provisioning = "spot"`), func(w *world) {
+		job, vm := w.run("c-n-0"), w.vm("c-n-0")
+		w.cloud.SetUnreachable(ifElse(vm.Zone == zoneC, zoneB, zoneC), true)
+		must(t, w.cloud.Preempt(vm.ID))
+		time.Sleep(30 * time.Minute)
+		w.contains("AdminComment", w.job(job).AdminComment, "preempted")
+		equal(w, "state", w.job(job).State, slurm.Running)
+	})
+}
+
+func TestFailedNodeReturnsBesideAnUnreachableZone(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.cloud.SetUnreachable(zoneC, true)
+		w.failing("bulkInsert", 1, gcesim.Fault{Status: 403, Reason: "quotaExceeded"})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		w.awaitRequeue(time.Minute, job)
+		w.awaitPool(time.Hour, "c-n-0")
+	})
+}
+
+func TestStaticNodesAvoidAnUnreachableZone(t *testing.T) {
+	s := setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nsubnetwork = \"fixed\"\nstatic_ips = [\"127.77.1.10-127.77.1.13\"]\nzones = [\"us-central1-a\", \"us-central1-b\"]"}
+	simulate(t, s, func(w *world) {
+		w.cloud.SetUnreachable(zoneA, true)
+		w.awaitProblem(time.Minute, "zone_unreadable")
+		job := w.submit(slurmsim.JobSpec{})
+		time.Sleep(time.Hour)
+		equal(w, "state", w.job(job).State, slurm.Running)
+	})
+}
+
+func TestListLagDoesNotDelayAPreemption(t *testing.T) {
+	s := setup{nodesets: "[nodeset.a]\ninstance_template = \"base\"\nmax_nodes = 700\n" + inZoneA + "[nodeset.s]\ninstance_template = \"spot-stop\"\nmax_nodes = 1\n" + inZoneA}
+	simulate(t, s, func(w *world) {
+		job := w.run("c-s-0")
+		w.cloud.SetListLag(90 * time.Second)
+		w.submit(slurmsim.JobSpec{NodeList: "c-a-[0-699]"})
+		time.Sleep(15 * time.Second)
+		must(t, w.cloud.Preempt(w.vm("c-s-0").ID))
+		began := time.Now()
+		w.awaitRequeue(5*time.Minute, job)
+		if time.Since(began) > oneSync {
+			t.Errorf("requeued after %s", time.Since(began))
+		}
+	})
+}

@@ -177,3 +177,17 @@ func TestOnlyTheDaemonInChargeActs(t *testing.T) {
 		equal(w, "roles after the return", fmt.Sprint(roles()), "[active standby]")
 	})
 }
+
+func TestOldResumeFailSparesTheJobsNextRun(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.hosts[0].kill()
+		job := w.submit(slurmsim.JobSpec{})
+		w.awaitRequeue(resumeTimeout+time.Minute, job)
+		w.awaitJob(5*time.Minute, job, slurm.Configuring)
+		time.Sleep(5 * time.Second)
+		w.hosts[0].start()
+		time.Sleep(time.Minute)
+		equal(w, "requeues", w.job(job).Restarts, 1)
+		equal(w, "state", w.job(job).State, slurm.Running)
+	})
+}

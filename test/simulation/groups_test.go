@@ -109,3 +109,46 @@ func TestCrashAtEveryStepOfReplacingLoginVMs(t *testing.T) {
 		}
 	})
 }
+
+func TestLoginKeepsAddressThroughBrokenEdit(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		job := w.run("c-n-0") // so that a lower address comes free
+		w.edit(threeLogins)
+		old := w.awaitLogins()
+		w.slurm.Cancel(job)
+		w.awaitNoVMs(5 * time.Minute)
+		w.edit(threeLogins + triggered + `machine_type = "n2-nosuch-4"`)
+		time.Sleep(10 * time.Minute)
+		w.edit(threeLogins)
+		w.awaitLogins()
+		equal(w, "address", w.vm("login-001").IP, old[0].IP)
+	})
+}
+
+func TestLoginNotDeletedWhileTemplateIsGone(t *testing.T) {
+	simulate(t, oneNodeset(threeLogins), func(w *world) {
+		old := w.awaitLogins()
+		w.cloud.RemoveTemplate(project, "", "base")
+		time.Sleep(2 * time.Minute)
+		w.edit(threeLogins + triggered)
+		time.Sleep(10 * time.Minute)
+		equal(w, "old VMs", w.remaining(old), 3)
+	})
+}
+
+func TestLoginsOneAtATimeAcrossARestart(t *testing.T) {
+	s := oneNodeset(threeLogins)
+	s.cloud.RequestLatency, s.cloud.InsertDuration, s.cloud.DeleteDuration = 50*time.Millisecond, 8*time.Second, 2*time.Minute
+	simulate(t, s, func(w *world) {
+		w.awaitLogins()
+		time.Sleep(2 * time.Minute)
+		w.edit(threeLogins + triggered)
+		w.await(time.Minute, "the first delete", func() bool { return w.runningLogins() == 2 })
+		time.Sleep(5 * time.Second)
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		least := 3
+		within(10*time.Minute, func() bool { least = min(least, w.runningLogins()); return false })
+		equal(w, "fewest running", least, 2)
+	})
+}

@@ -44,11 +44,15 @@ instance_template = "%s"
 provisioning = "spot"
 max_nodes = 5
 zones = ["us-central1-a"]
+fallback = [%s]
+job_labels = true
 
 [nodeset.wide]
 instance_template = "base"
 max_nodes = %d
 zones = ["us-central1-b", "us-central1-c"]
+machine_type = "c2-standard-4"
+%s
 `
 
 func TestInvariants(t *testing.T) {
@@ -78,8 +82,11 @@ func between(random *rand.Rand, low, high time.Duration) time.Duration {
 
 func randomSetup(seed uint64, random *rand.Rand) setup {
 	s := setup{
-		seed:        seed,
-		nodesets:    fmt.Sprintf(randomNodesets, random.IntN(4) == 0, pick(random, "base", "spot-stop"), pick(random, 4, 4, 4, 12, 12, 40)),
+		seed: seed,
+		nodesets: fmt.Sprintf(randomNodesets, random.IntN(4) == 0, pick(random, "base", "spot-stop"),
+			pick(random, "", `{ provisioning = "standard" }, { zones = ["us-central1-c"], machine_type = "n2-standard-4" }`),
+			pick(random, 4, 4, 4, 12, 12, 30),
+			pick(random, "", "spread_over_zones = true", `placement = { type = "compact", max_distance = 1 }`, `placement = { type = "compact", max_distance = 1, scope = "job" }`)),
 		daemon:      "backoff = \"20s\"\nmax_backoff = \"2m\"\nsync_interval = " + pick(random, `"15s"`, `"30s"`, `"30s"`),
 		credentials: random.IntN(4) == 0,
 		cloud: gcesim.Options{

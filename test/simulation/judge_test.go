@@ -99,6 +99,8 @@ func (j *judge) mutation(m gcesim.Mutation) {
 		j.deletion(vm)
 	case m.Kind == gcesim.MutationCreate && !j.rightAddress(vm):
 		j.violated(1, vm.Name+" got the address "+vm.IP)
+	case m.Kind == gcesim.MutationCreate && !j.rightPolicy(vm):
+		j.violated(1, vm.Name+" was created without its placement policy")
 	case m.Kind == gcesim.MutationCreate && j.nameWasUsed(vm.Name):
 		for _, other := range w.cloud.VMs() {
 			if other.Name == vm.Name && other.ID != vm.ID && other.Labels[strangerLabel] == "" && !other.Deleting && !other.Doomed {
@@ -111,6 +113,11 @@ func (j *judge) mutation(m gcesim.Mutation) {
 func (j *judge) rightAddress(vm gcesim.VM) bool {
 	want, static := j.w.setupConfig.AddressOf(vm.Name)
 	return !static || vm.IP == want.String()
+}
+
+func (j *judge) rightPolicy(vm gcesim.VM) bool {
+	set, _ := j.w.setupConfig.NodesetOf(vm.Name)
+	return set == nil || set.Placement == nil || set.Placement.PerJob() || set.Reservation != nil || vm.Policy != ""
 }
 
 func (j *judge) nameWasUsed(name string) (used bool) {
@@ -270,6 +277,11 @@ func (j *judge) unsettled() (invariant int, what string) {
 			return ifElse(len(logins) < len(group.Names), 1, 2), fmt.Sprintf("%s has %d VMs", group.Name, len(logins))
 		}
 	}
+	for _, p := range w.cloud.Policies() {
+		if p.VMs == 0 && p.Name != strangersPolicy {
+			return 3, "policy " + p.Name + " remains"
+		}
+	}
 	if left := w.slurm.Reservations(); len(left) > 0 && !j.everyNodeHeld(left) {
 		return 3, "reservation " + left[0].Name + " remains"
 	}
@@ -330,6 +342,10 @@ func (j *judge) verdict() {
 	}
 	if invariant, what := j.unsettled(); invariant != 0 {
 		j.violated(invariant, what)
+	}
+
+	if !slices.ContainsFunc(j.w.cloud.Policies(), func(p gcesim.Policy) bool { return p.Name == strangersPolicy }) {
+		j.violated(4, "deleted a policy that is not ours")
 	}
 
 	j.mu.Lock()

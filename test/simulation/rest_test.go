@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -89,5 +90,38 @@ func TestConsoleOfAVMThatNeverRegistersIsKept(t *testing.T) {
 		story, err := w.daemon().Explain(w.t.Context(), "c-n-0")
 		must(t, err)
 		equal(w, "console kept", slices.ContainsFunc(story.Events, func(e store.Event) bool { return e.Console == "munged: no key" }), true)
+	})
+}
+
+func TestOneNodesLeftoverDisk(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.failing("bulkInsert", 1<<30, gcesim.Fault{OperationCode: "RESOURCE_ALREADY_EXISTS", OnlyVMs: []string{"c-n-0"},
+			Message: "The resource 'projects/proj/zones/us-central1-a/disks/c-n-0' already exists"})
+		job := w.submit(slurmsim.JobSpec{})
+		equal(w, "benched", w.awaitProblem(time.Minute, "benched").Nodes, "c-n-0")
+		equal(w, "nodeset rests", w.status().Nodesets[0].Resting, false)
+		w.awaitJob(4*time.Minute, job, slurm.Running)
+	})
+}
+
+func TestOneNodesAddressInUse(t *testing.T) {
+	s := setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nsubnetwork = \"fixed\"\nstatic_ips = [\"127.77.1.10-127.77.1.13\"]\n" + inZoneA}
+	simulate(t, s, func(w *world) {
+		w.failing("instances.insert", 1<<30, gcesim.Fault{OperationCode: "IP_IN_USE_BY_ANOTHER_RESOURCE", OnlyVMs: []string{"c-n-0"}})
+		job := w.submit(slurmsim.JobSpec{})
+		within(time.Hour, func() bool { return w.job(job).State == slurm.Running })
+		equal(w, "state", w.job(job).State, slurm.Running)
+	})
+}
+
+func TestOversizedJobLongAfterARest(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.stockOut(0, zoneA)
+		w.admin("c-n-1", "power_up")
+		time.Sleep(2 * time.Hour)
+		w.stockOut(2, zoneA)
+		w.awaitRequeue(time.Minute, w.submit(slurmsim.JobSpec{Nodes: 5}))
+		time.Sleep(2 * time.Second)
+		equal(w, "reservations", len(w.slurm.Reservations()), 0)
 	})
 }

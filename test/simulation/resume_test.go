@@ -231,3 +231,12 @@ func TestResumeWithoutHookOrJobData(t *testing.T) {
 		})
 	}
 }
+
+func TestSuspendByHandUnderAJob(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.run("c-n-0")
+		w.byHand(inbox.Suspend, "c-n-0")
+		time.Sleep(time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}

@@ -181,3 +181,40 @@ func TestAdoptedVMIsStampedSoThatLaterChangesReachIt(t *testing.T) {
 		w.await(time.Minute, "it is replaced", func() bool { return !w.exists(vm) })
 	})
 }
+
+func TestBadAddressEditHalts(t *testing.T) {
+	s := oneNodeset(fixedAddresses)
+	s.slurm.SuspendTime = slurm.Infinite
+	simulate(t, s, func(w *world) {
+		old := w.warm()
+		w.edit("subnetwork = \"fixed\"\nstatic_ips = [\"127.78.1.10-127.78.1.19\"]\n")
+		time.Sleep(30 * time.Minute)
+		equal(w, "old VMs", w.remaining(old), 9)
+	})
+}
+
+func TestReplaceCommandHaltsOnBrokenShape(t *testing.T) {
+	const when = "replace = { when = \"trigger\" }\n"
+	s := oneNodeset(when)
+	s.slurm.SuspendTime = slurm.Infinite
+	simulate(t, s, func(w *world) {
+		old := w.warm()
+		w.edit(when + `machine_type = "n2-nosuch-4"`)
+		must(t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"}))
+		time.Sleep(30 * time.Minute)
+		equal(w, "old VMs", w.remaining(old), 9)
+	})
+}
+
+func TestMuteCanaryHalts(t *testing.T) {
+	s := oneNodeset("")
+	s.slurm.SuspendTime = slurm.Infinite
+	simulate(t, s, func(w *world) {
+		old := w.warm()
+		w.set(func(s *switches) { s.mute = true })
+		w.edit(triggered)
+		w.awaitProblem(10*time.Minute, "rollout_halted")
+		time.Sleep(30 * time.Minute)
+		equal(w, "old VMs", w.remaining(old), 9)
+	})
+}

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -226,4 +227,54 @@ func TestAdministratorsStateOutlastsOurActions(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAdminReasonThatBeginsLikeSlurms(t *testing.T) {
+	for _, c := range [][2]string{{"down", "Not responding to ssh, ticket 4711, keep"}, {"drain", "Low RealMemory suspected, ticket 4711"}} {
+		t.Run(c[0], func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				must(t, w.slurm.Admin("update", "nodename=c-n-0", "state="+c[0], "reason="+c[1]))
+				time.Sleep(time.Minute)
+				equal(w, "still out of use", sidelined(w.node("c-n-0")), true)
+			})
+		})
+	}
+}
+
+func TestAdminDrainOfAnInvalidNode(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.invalid = true })
+		w.admin("c-n-0", "power_up")
+		w.await(time.Minute, "invalid", func() bool { return w.node("c-n-0").Has(slurm.InvalidReg) })
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=do not use"))
+		time.Sleep(5 * time.Minute)
+		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+	})
+}
+
+func TestSlowSlurmStillRepairs(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				if strings.Contains(c.String(), "show node") {
+					time.Sleep(11 * time.Second)
+				}
+				return slurmsim.NoFault
+			}
+		})
+		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+		w.awaitNoVMs(10 * time.Minute)
+		w.set(func(s *switches) { s.slurmFault = nil })
+		time.Sleep(30 * time.Second)
+	})
+}
+
+func TestNodeThatSlurmLacksKeepsItsVM(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.run("c-n-9")
+		must(t, w.slurm.RemoveNodes("c-n-9"))
+		time.Sleep(20 * time.Minute)
+		equal(w, "reported", w.awaitProblem(time.Second, "not_in_slurm").Nodes, "c-n-9")
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
 }

@@ -43,6 +43,8 @@ const (
 	muteLabel = "test-mute"
 	// A VM with this label is none of ours, whatever else it carries.
 	strangerLabel = "test-stranger"
+	// This policy is empty, named like ours, and another cluster's.
+	strangersPolicy = "c-n-1-0-0123456789"
 )
 
 // setup describes a world. Nodesets are TOML; each gets a partition of its name,
@@ -139,6 +141,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	w.cloud = gcesim.New(cloud)
 	w.cloud.AddRegion(project, region)
 	must(t, w.cloud.AddSubnet(gcesim.Subnet{Project: project, Region: region, Name: "fixed", CIDR: "127.77.0.0/20"}))
+	must(t, w.cloud.AddPolicy(gcesim.Policy{Project: project, Region: region, Name: strangersPolicy, Description: "slurm-gcpd:other:n"}))
 	w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "base", Metadata: map[string]string{"startup-script": "join"}})
 	w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "spot-stop", Scheduling: gcesim.Scheduling{Provisioning: gcesim.Spot, TerminationAction: "STOP", OnHostMaintenance: "TERMINATE"}})
 

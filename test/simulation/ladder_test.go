@@ -1,0 +1,179 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const spotThenStandard = `provisioning = "spot"
+zones = ["us-central1-a", "us-central1-b"]
+fallback = [{ provisioning = "standard" }]
+`
+
+func (w *world) noSpot() {
+	for _, zone := range []string{zoneA, zoneB, zoneC} {
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zone, Provisioning: gcesim.Spot}, 0)
+	}
+}
+
+func (w *world) bought(node string) string {
+	vm := w.vm(node)
+	return fmt.Sprint(vm.Scheduling.Provisioning, " ", vm.MachineType, " ", vm.Zone)
+}
+
+// srun submits an interactive job, which any failed node would kill, and waits until it runs.
+func (w *world) srun(nodes string) slurm.JobID {
+	w.t.Helper()
+	job := w.submit(slurmsim.JobSpec{NodeList: nodes, Interactive: true, Exclusive: true})
+	w.awaitJob(2*time.Minute, job, slurm.Running)
+	return job
+}
+
+func TestLadderKeepsAnSrunAliveAndIsRememberedForMinutes(t *testing.T) {
+	simulate(t, oneNodeset(spotThenStandard), func(w *world) {
+		w.noSpot()
+		w.stockOut(0, zoneA)
+		w.srun("c-n-[0-2]")
+		equal(w, "bought", w.bought("c-n-2"), "STANDARD n2-standard-2 "+zoneB)
+		equal(w, "metric", w.counter("vm_creates_total", "standard", "1"), 3)
+
+		before := w.creates()
+		w.srun("c-n-[3-5]")
+		equal(w, "calls of the next job", w.creates()-before <= 2, true)
+
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneB, Provisioning: gcesim.Spot}, gcesim.Unlimited)
+		time.Sleep(4 * time.Minute)
+		w.srun("c-n-[6-8]")
+		equal(w, "bought once that has expired", w.bought("c-n-6"), "SPOT n2-standard-2 "+zoneB)
+
+		status := w.status().Nodesets[0]
+		equal(w, "stale", status.Rollout.Stale, 0)
+		equal(w, "status", fmt.Sprint(status.VMs), "[{n2-standard-2 standard us-central1-b 6} {n2-standard-2 spot us-central1-b 3}]")
+		equal(w, "relabels", w.cloud.Counts()["instances.setLabels"], 0)
+	})
+}
+
+func TestLadderMovesOnOnlyForErrorsThatItCanCure(t *testing.T) {
+	const otherTypes = inZoneA + `fallback = [{ machine_type = "n2-standard-4" }, { machine_type = "c2-standard-4" }]`
+	t.Run("a series' quota skips its own series", func(t *testing.T) {
+		simulate(t, oneNodeset(otherTypes), func(w *world) {
+			must(t, w.cloud.SetQuota(project, region, "N2_CPUS", 0))
+			w.srun("c-n-[0-1]")
+			equal(w, "bought", w.bought("c-n-0"), "STANDARD c2-standard-4 "+zoneA)
+			equal(w, "calls", w.creates(), 2)
+			time.Sleep(oneSync)
+			equal(w, "InstanceType", w.node("c-n-0").InstanceType, "c2-standard-4")
+		})
+	})
+	t.Run("a denial fails at once", func(t *testing.T) {
+		simulate(t, oneNodeset(otherTypes), func(w *world) {
+			w.failing("bulkInsert", 9, gcesim.Fault{Status: 403, Reason: "forbidden"})
+			w.contains("AdminComment", w.awaitRequeue(3*time.Second, w.submit(slurmsim.JobSpec{})), "denied")
+			equal(w, "calls", w.creates(), 1)
+		})
+	})
+	t.Run("a broken fallback is passed over", func(t *testing.T) {
+		simulate(t, oneNodeset(inZoneA+`fallback = [{ instance_template = "nosuch" }, { machine_type = "n2-nosuch-4" }, { zones = ["us-central1-c"] }]`), func(w *world) {
+			w.stockOut(0, zoneA)
+			w.srun("c-n-0")
+			equal(w, "zone", w.vm("c-n-0").Zone, zoneC)
+		})
+	})
+}
+
+func TestNewVMsJoinTheZoneOfTheJobsRunningNodes(t *testing.T) {
+	for _, version := range []slurm.Version{{Major: 22, Minor: 5}, {Major: 24, Minor: 11}} {
+		for seed := range uint64(4) {
+			s := oneNodeset("")
+			s.seed, s.slurm.Version = seed, version
+			simulate(t, s, func(w *world) {
+				w.slurm.Cancel(w.run("c-n-0"))
+				w.slurm.Cancel(w.srun("c-n-[0-1]"))
+				w.srun("c-n-[0-4]")
+				for _, vm := range w.nodeVMs() {
+					equal(w, "zone of "+vm.Name, vm.Zone, w.vm("c-n-0").Zone)
+				}
+			})
+		}
+	}
+}
+
+func TestLooselyCoupledJobSpreadsAndStaysAllOrNothing(t *testing.T) {
+	simulate(t, oneNodeset("spread_over_zones = true"), func(w *world) {
+		w.stockOut(2, zoneA, zoneB, zoneC)
+		tooLarge := w.submit(slurmsim.JobSpec{Nodes: 7})
+		w.awaitRequeue(time.Minute, tooLarge)
+		w.slurm.Cancel(tooLarge)
+		w.awaitNoVMs(45 * time.Second)
+		equal(w, "nodeset rests", w.status().Nodesets[0].Resting, false)
+		w.srun("c-n-[0-5]")
+	})
+}
+
+func TestJobThatNeverFitsAQuotaIsHeld(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
+		w.run("c-n-[0-2]")
+		later, never := w.submit(slurmsim.JobSpec{NodeList: "c-n-[3-4]"}), w.submit(slurmsim.JobSpec{NodeList: "c-n-[5-9]"})
+		w.contains("AdminComment", w.awaitRequeue(time.Minute, never), "needs 10 of quota CPUS, whose limit is 8")
+		time.Sleep(time.Hour)
+		equal(w, "requeues", w.job(never).Restarts, 1)
+		equal(w, "a job that fits once others end is held", w.job(later).Held, false)
+	})
+}
+
+const reserved = inZoneA + "machine_type = \"n2-standard-2\"\nreservation = \"projects/owner/reservations/shared\"\n"
+
+func (w *world) reserve(r gcesim.Reservation, more string) {
+	w.cloud.AddRegion("owner", region)
+	r.Project, r.Zone, r.Name, r.MachineType, r.SharedWith = "owner", zoneA, "shared", "n2-standard-2", []string{project}
+	must(w.t, w.cloud.AddReservation(r))
+	w.edit(reserved + more)
+}
+
+func TestFullReservationFallsBackEvenIfItCannotBeRead(t *testing.T) {
+	for _, unreadable := range []bool{false, true} {
+		simulate(t, oneNodeset(""), func(w *world) {
+			w.reserve(gcesim.Reservation{Count: 2, Unreadable: unreadable}, `fallback = [{ provisioning = "standard" }]`)
+			w.srun("c-n-[0-1]")
+			w.srun("c-n-[2-3]")
+			w.contains("reservation of the first job", w.vm("c-n-0").Reservation, "shared")
+			equal(w, "reservation of the second", w.vm("c-n-2").Reservation, "")
+		})
+	}
+}
+
+func TestCalendarReservationTakesJobsOnlyInItsWindow(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		start := time.Now().Add(time.Hour)
+		w.reserve(gcesim.Reservation{Count: 10, Dense: true, Start: start, End: start.Add(time.Hour)}, "min_nodes = 1")
+		w.awaitProblem(time.Second, "dormant")
+		time.Sleep(2 * oneSync)
+		before, job := w.creates(), w.submit(slurmsim.JobSpec{Nodes: 2, Duration: time.Minute})
+		time.Sleep(time.Until(start))
+		equal(w, "calls before the window", w.creates()-before, 0)
+		w.awaitJob(3*time.Minute, job, slurmsim.Completed)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+		w.awaitProblem(time.Hour+time.Minute, "dormant")
+	})
+}
+
+func TestJobLabelsGoOnExclusiveJobsVMsAndDisks(t *testing.T) {
+	simulate(t, oneNodeset("job_labels = true"), func(w *world) {
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Exclusive: true, User: "Zoë O'Neil", Account: "R&D"})
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-1", Exclusive: true, User: "other"})
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-2", User: "sharing"})
+		w.awaitJob(time.Minute, first, slurm.Running)
+		time.Sleep(2 * oneSync)
+		vm := w.vm("c-n-0")
+		equal(w, "job", vm.Labels["slurm_job_id"]+" "+vm.Disks[0].Labels["slurm_job_id"], "1 1")
+		equal(w, "account", vm.Labels["slurm_job_account"], "r_d")
+		equal(w, "the other job", w.vm("c-n-1").Labels["slurm_job_user"], "other")
+		equal(w, "a shared node", w.vm("c-n-2").Labels["slurm_job_id"], "")
+	})
+}
