@@ -49,6 +49,7 @@ const (
 	node0 = "hpc-cpu-0"
 	node1 = "hpc-cpu-1"
 	node2 = "hpc-cpu-2"
+	node3 = "hpc-cpu-3"
 )
 
 // setup describes a site.
