@@ -173,8 +173,12 @@ func (d *Daemon) choose(nodes []*node, group placement.Group, unsent *store.Atte
 	if choice, found := placement.Choose(wish); found {
 		return choice
 	}
-	// The nodes have been regrouped, or a reservation's window has closed. The
-	// cloud's answer will say what is wrong.
+	// The nodes have been regrouped or pinned since, or a reservation's window
+	// has closed. The cloud's answer will say what is wrong.
+	wish.Tried = nil
+	if choice, found := placement.Choose(wish); found {
+		return choice
+	}
 	return placement.Choice{Zones: ladder[0].zones[:1]}
 }
 

@@ -135,6 +135,7 @@ func (d *Daemon) onWake() {
 
 func (d *Daemon) onTick() {
 	now := time.Now()
+	d.journal.lines = 0
 	if !now.Before(d.roles.next) {
 		d.checkRole()
 	}

@@ -16,6 +16,9 @@ const (
 	maxConsoles    = 3
 	consoleBytes   = 4 << 10
 	consoleTimeout = 5 * time.Second
+	// An insert that comes too soon after the delete fails slowly, while the
+	// job's other VMs boot and tie it to their zone.
+	addressRelease = 3 * time.Second
 )
 
 func (d *Daemon) delete(tasks []task) {
@@ -99,6 +102,9 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 		n.Setbacks = 0
 		if n.Resuming() {
 			n.Request.Tries++
+			if _, static := d.cfg.AddressOf(n.Name); static {
+				n.NotBefore = time.Now().Add(addressRelease)
+			}
 		} else if reason == reconcile.FreshBoot {
 			d.askSlurm(n) // it still waits for a VM
 		}

@@ -89,7 +89,11 @@ func (d *Daemon) jobsByNode(r inbox.Request) map[string][]slurm.JobID {
 	}
 	byNode := map[string][]slurm.JobID{}
 	for _, job := range jobs {
-		d.learnJob(job.ID, job.Allocated, job.Nodes)
+		if job.Partition == "" {
+			d.jobs[job.ID] = jobFacts{size: len(job.Nodes)} // 22.05 names only the nodes to resume
+		} else {
+			d.learnJob(job.ID, job.Allocated, job.Nodes)
+		}
 		for _, name := range job.Nodes {
 			byNode[name] = append(byNode[name], job.ID)
 		}
@@ -133,6 +137,8 @@ func (d *Daemon) supersede(n *node, kind inbox.Kind) {
 	}
 	if n.Failure != nil && !n.Failure.TellOnly {
 		n.Failure.TellOnly, n.Failure.JobsLostAt = true, n.heard
+		// The request that would have led to this verdict again is about to go.
+		n.Notice = &store.Notice{Reason: n.Failure.Reason, Detail: n.Failure.Detail, Jobs: n.Failure.Jobs}
 	}
 	d.endRequest(n)
 	n.Approved, n.Suspicion, n.Confirmed = false, reconcile.Suspicion{}, time.Time{}

@@ -15,8 +15,8 @@ import (
 
 const ownersTimeout = 5 * time.Second
 
-// job is what is known of a job that waits for VMs.
-type job struct {
+// jobFacts is what is known of a job that waits for VMs.
+type jobFacts struct {
 	size int    // nodes
 	zone string // of its running nodes, if they agree
 	// whole is unset while only the nodes to resume are known, as from 22.05's resume file.
@@ -25,10 +25,6 @@ type job struct {
 
 // learnJob notes a job's nodes; resumed are those whose VMs, if any, are on their way out.
 func (d *Daemon) learnJob(id slurm.JobID, allocated, resumed []string) {
-	if len(allocated) == 0 {
-		d.jobs[id] = job{size: len(resumed)}
-		return
-	}
 	leaving := make(map[string]bool, len(resumed))
 	for _, name := range resumed {
 		leaving[name] = true
@@ -39,7 +35,17 @@ func (d *Daemon) learnJob(id slurm.JobID, allocated, resumed []string) {
 			zones = append(zones, n.Boot.VM.Zone)
 		}
 	}
-	d.jobs[id] = job{size: len(allocated), zone: placement.Agreed(zones), whole: true}
+	d.jobs[id] = jobFacts{size: len(allocated), zone: placement.Agreed(zones), whole: true}
+}
+
+// pinJobs binds the other VMs of a node's jobs to the zone of one that is there to stay.
+func (d *Daemon) pinJobs(n *node, zone string) {
+	for _, id := range n.jobs() {
+		if facts := d.jobs[id]; facts.zone == "" {
+			facts.zone = zone
+			d.jobs[id] = facts
+		}
+	}
 }
 
 // lacksJobData reports whether a read of Slurm is worth its delay before a
@@ -73,7 +79,7 @@ func (d *Daemon) forgetJobs() {
 			waiting[id] = true
 		}
 	}
-	maps.DeleteFunc(d.jobs, func(id slurm.JobID, _ job) bool { return !waiting[id] })
+	maps.DeleteFunc(d.jobs, func(id slurm.JobID, _ jobFacts) bool { return !waiting[id] })
 }
 
 // share is a job's part of a nodeset, or with no nodeset the whole job.

@@ -16,7 +16,10 @@ import (
 const (
 	maxUnsavedEvents = 1000
 	recentFailures   = 5
-	maxLoggedJobs    = 20
+	// After this many lines in a tick, notes gather until the next. Thousands of
+	// deletes end one by one, and must not flood the log and the history.
+	linesPerTick  = 20
+	maxLoggedJobs = 20
 )
 
 // journal is what one turn has to record, and what must wait for that.
@@ -30,6 +33,7 @@ type journal struct {
 	failures    []store.Event // the latest, for status
 	afterCommit []func()
 	probe       bool      // check the store even if nothing has changed
+	lines       int       // logged in this tick
 	retryAt     time.Time // after a failed commit
 }
 
@@ -49,6 +53,7 @@ type note struct {
 
 type notes struct {
 	note
+	at    time.Time
 	nodes []string
 	jobs  []slurm.JobID
 }
@@ -57,7 +62,7 @@ func (d *Daemon) note(what note, nodes ...*node) {
 	j := &d.journal
 	all := j.noteIndex[what]
 	if all == nil {
-		all = &notes{note: what}
+		all = &notes{note: what, at: time.Now()}
 		j.noteIndex[what], j.notes = all, append(j.notes, all)
 	}
 	for _, n := range nodes {
@@ -76,7 +81,7 @@ func (d *Daemon) publishNotes() {
 	j := &d.journal
 	for _, all := range j.notes {
 		event := store.Event{
-			At: time.Now(), Nodes: hostlist.Sorted(all.nodes), Jobs: union(all.jobs, nil),
+			At: all.at, Nodes: hostlist.Sorted(all.nodes), Jobs: union(all.jobs, nil),
 			Reason: all.reason, Message: all.message, Console: all.console,
 		}
 		fields := []zap.Field{zap.String("reason", string(all.reason))}
@@ -98,6 +103,7 @@ func (d *Daemon) publishNotes() {
 		d.log.Log(level, all.message, fields...)
 		j.events = append(j.events[max(0, len(j.events)+1-maxUnsavedEvents):], event)
 	}
+	j.lines += len(j.notes)
 	j.notes = nil
 	clear(j.noteIndex)
 }
@@ -107,7 +113,9 @@ func (d *Daemon) publishNotes() {
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
 	j := &d.journal
-	d.publishNotes()
+	if j.lines < linesPerTick || d.root.Err() != nil {
+		d.publishNotes()
+	}
 	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0
 	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
 		d.write()

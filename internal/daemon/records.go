@@ -25,6 +25,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 		d.expect(n)
 	case reconcile.Adopt:
 		d.note(note{reason: a.Reason, message: "found the VM already created", detail: a.VMs[0].Zone}, n)
+		d.pinJobs(n, a.VMs[0].Zone)
 		d.served(n, a.VMs[0])
 	case reconcile.Register:
 		d.registered(n, a.VMs[0])
@@ -69,6 +70,10 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 func (d *Daemon) settle(n *node) {
 	f := n.Failure
 	n.Failure = nil
+	if n.Notice != nil {
+		n.Notice = nil
+		d.save(n)
+	}
 	if f == nil || f.TellOnly {
 		return
 	}

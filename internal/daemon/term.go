@@ -41,7 +41,7 @@ type term struct {
 	unsent   map[string]*store.Attempt // recorded before a crash, perhaps never sent
 	health   map[string]store.Health
 	rollouts map[string]rollout
-	jobs     map[slurm.JobID]job
+	jobs     map[slurm.JobID]jobFacts
 
 	catalog   catalog
 	looks     looks
@@ -142,7 +142,7 @@ func (d *Daemon) takeCharge() {
 		unsent:    map[string]*store.Attempt{},
 		health:    map[string]store.Health{},
 		rollouts:  map[string]rollout{},
-		jobs:      map[slurm.JobID]job{},
+		jobs:      map[slurm.JobID]jobFacts{},
 		policies:  policies{known: map[string]*policy{}},
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},
@@ -173,6 +173,9 @@ func (d *Daemon) recover(state store.State) {
 		n.Node.Node = *record
 		if boot := record.Boot; boot != nil {
 			n.VMs = []reconcile.VM{{VM: instance.VM{Ref: boot.VM, Ours: true, Spot: boot.Spot}, Spent: boot.Registered}}
+		}
+		if notice := record.Notice; notice != nil {
+			n.Failure = &reconcile.Failure{Reason: notice.Reason, Detail: notice.Detail, Jobs: notice.Jobs, TellOnly: true}
 		}
 		if record.Request != nil {
 			n.heard, n.LacksJobData = record.Request.At, n.Resuming()

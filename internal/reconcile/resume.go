@@ -42,6 +42,13 @@ func resumeDeadline(w *World, n *Node) (Action, bool) {
 	return fail(Timeout, "Compute Engine did not deliver the VM within ResumeTimeout")
 }
 
+// registeredMeanwhile keeps a VM that Slurm has accepted, even one that we meant
+// to give up with the rest of its order: Slurm would not wait for another.
+func registeredMeanwhile(_ *World, n *Node) (Action, bool) {
+	v, alive := n.Slurm, n.vms(func(vm VM) bool { return vm.alive() && !vm.Unread() && !n.serves(vm) })
+	return Action{Verb: Adopt, Reason: Adopted, VMs: alive}, v != nil && v.Up() && !v.leaving() && n.Request.Tries > 0 && len(alive) == 1
+}
+
 func resumeWithdrawn(w *World, n *Node) (Action, bool) {
 	switch v := n.Slurm; {
 	case !n.waited(w.Now):

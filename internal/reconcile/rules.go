@@ -45,6 +45,7 @@ func serveResume(w *World, n *Node) (Action, bool) {
 	return first(w, n,
 		resumeDeadline,
 		cloudBusy,
+		registeredMeanwhile,
 		resumeWithdrawn,
 		unknownNode,
 		nodesetUnread,

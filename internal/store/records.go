@@ -17,11 +17,19 @@ type Node struct {
 	Request *Request `json:"request,omitempty"`
 	Boot    *Boot    `json:"boot,omitempty"`
 	Admin   *Admin   `json:"admin,omitempty"`
+	Notice  *Notice  `json:"notice,omitempty"`
 	// Replace is the id of a VM whose replacement an administrator has ordered.
 	Replace uint64 `json:"replace,omitempty,string"`
 	// Replacing is set while the node counts against a rollout's budget.
 	Replacing bool    `json:"replacing,omitempty"`
 	Member    *Member `json:"member,omitempty"`
+}
+
+// Notice is what jobs have yet to be told about a node that Slurm has given up.
+type Notice struct {
+	Reason Reason        `json:"reason"`
+	Detail string        `json:"detail"`
+	Jobs   []slurm.JobID `json:"jobs"`
 }
 
 // Member is a VM of an [instances.*] table: where it is, and so where the next

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -284,7 +285,9 @@ func (c *chaos) vmFaults() []fault {
 			if c.holds++; c.holds > 2 {
 				return nil
 			}
-			return c.daemon().Hold(c.t.Context(), control.Hold{Nodes: vm.Name, Keep: true})
+			ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
+			defer cancel()
+			return c.daemon().Hold(ctx, control.Hold{Nodes: vm.Name, Keep: true})
 		})},
 		{"VMs do not register", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.mute = on }) }) }},
 		{"VMs register invalidly", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.invalid = on }) }) }},

@@ -60,6 +60,16 @@ func TestCrashAtEveryStepOfAStockout(t *testing.T) {
 	})
 }
 
+func TestCrashAtEveryStepOfAResumeTimeout(t *testing.T) {
+	atEveryStep(t, oneNodeset(""), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(slurmsim.JobSpec{Duration: time.Second})
+		w.awaitRequeue(resumeTimeout+time.Minute, job)
+		w.set(func(s *switches) { s.mute = false })
+		w.await(time.Minute, "the job is told", func() bool { return w.job(job).AdminComment != "" })
+	})
+}
+
 func TestCrashAtEveryStepOfRestoringADrain(t *testing.T) {
 	atEveryStep(t, oneNodeset(""), func(w *world) {
 		job := w.run("c-n-0")

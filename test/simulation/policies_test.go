@@ -39,7 +39,9 @@ func (w *world) awaitNoPolicies(limit time.Duration) {
 }
 
 func TestJobIsSplitOverPoliciesThatGoWithItsVMs(t *testing.T) {
-	simulate(t, placed("job"), func(w *world) {
+	s := placed("job")
+	s.cloud.Shortage = gcesim.ShortageInOperation
+	simulate(t, s, func(w *world) {
 		w.stockOut(25, zoneA) // room for one part only
 		wide, single := w.srun("c-n-[0-29]"), w.srun("c-n-30")
 		equal(w, "policies", w.policySizes(), "[22 8]")
@@ -52,6 +54,19 @@ func TestJobIsSplitOverPoliciesThatGoWithItsVMs(t *testing.T) {
 		w.slurm.Cancel(single)
 		w.awaitNoVMs(time.Minute)
 		w.awaitNoPolicies(3 * time.Second)
+	})
+}
+
+func TestJobStaysInOneZoneThoughPartOfItHasRegistered(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		w.stockOut(25, zoneA) // the other part's rollback outlasts a boot
+		job := w.submit(slurmsim.JobSpec{Nodes: 30, Exclusive: true})
+		w.contains("AdminComment", w.awaitRequeue(time.Minute, job), "stockout")
+		w.awaitNoVMs(time.Minute)
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		for _, vm := range w.nodeVMs() {
+			equal(w, "zone", vm.Zone, zoneB)
+		}
 	})
 }
 
