@@ -19,7 +19,7 @@ func newDestroyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "destroy {NAME | --all}",
 		Short: "Delete what a nodeset, a group or the cluster owns, after asking",
-		Long: "Delete the VMs and address reservations of a nodeset or a group, even one that the config has dropped.\n" +
+		Long: "Delete the VMs, address reservations and placement policies of a nodeset or a group, even a dropped one.\n" +
 			"NAME can also be a hostlist of VMs that the config no longer names. Held and protected VMs are kept.\n" +
 			"It refuses what the running daemon would make again.",
 		Args: cobra.MaximumNArgs(1),

@@ -31,23 +31,33 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 	}
 	claimed := claimedTables(s, status.Problems)
 	var again []string
+	next := `the config file no longer calls for that, so run "slurm-gcpd reload" first`
+	// VMs that are named one by one have already left the file.
+	add := func(what, edit string, inFile bool) {
+		if inFile {
+			what, next = what+" ("+edit+")", `edit the config and run "slurm-gcpd reload" first`
+		}
+		again = append(again, what)
+	}
 	for _, set := range status.Nodesets {
+		file := d.Config.Nodeset(set.Name)
 		if set.MinNodes > 0 && (s.covers(set.Name) || claimed[set.Name]) {
-			again = append(again, fmt.Sprintf("the min_nodes of nodeset.%s (remove min_nodes)", set.Name))
+			add("the min_nodes of nodeset."+set.Name, "remove min_nodes", s.covers(set.Name) && file != nil && file.MinNodes > 0)
 		}
 		if set.ReservesIPs && s.covers(set.Name) {
-			again = append(again, fmt.Sprintf("the address reservations of nodeset.%s (remove reserve_ips)", set.Name))
+			add("the reserve_ips addresses of nodeset."+set.Name, "remove reserve_ips", file != nil && file.ReserveIPs)
 		}
 	}
 	for _, group := range status.Groups {
+		file := d.Config.Group(group.Name)
 		if group.Running+group.Stopped+group.Missing > 0 && (s.covers(group.Name) || claimed[group.Name]) {
-			again = append(again, fmt.Sprintf("the VMs of instances.%s (remove the table)", group.Name))
+			add("the VMs of instances."+group.Name, "remove the table", s.covers(group.Name) && file != nil && len(file.Names) > 0)
 		}
 	}
 	if len(again) == 0 {
 		return nil
 	}
-	return fmt.Errorf(`the running daemon would recreate %s; edit the config and run "slurm-gcpd reload" first, or stop the daemon`, strings.Join(again, " and "))
+	return fmt.Errorf("the running daemon would recreate %s; %s, or stop the daemon", strings.Join(again, " and "), next)
 }
 
 // statusOf returns what a daemon with this config would keep in being.

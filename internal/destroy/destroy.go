@@ -22,7 +22,7 @@ import (
 
 const (
 	maxReleases = 32
-	// A deleted VM's address stays in use for a while.
+	// A deleted VM's address or policy can stay in use for a while.
 	releasePatience = time.Minute
 	pollInterval    = 250 * time.Millisecond
 )
@@ -51,7 +51,7 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Deleted: []gce.Ref{}, Released: []string{}, Kept: now.Kept, Failures: []Failure{}}
+	result := &Result{Deleted: []gce.Ref{}, Released: []string{}, Policies: []string{}, Kept: now.Kept, Failures: []Failure{}}
 	if now.cluster != nil {
 		if err := d.powerDown(ctx, now, result); err != nil {
 			return nil, fmt.Errorf("%w; nothing was deleted", err)
@@ -78,33 +78,42 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	var releases errgroup.Group
 	releases.SetLimit(maxReleases)
 	deadline := time.Now().Add(releasePatience)
-	for _, address := range now.Addresses {
+	release := func(target string, users []string, done *[]string, call func() error) {
 		releases.Go(func() error {
-			err := errors.New("not released, as its VM could not be deleted")
-			if !slices.ContainsFunc(usersOf(address), func(vm string) bool { return surviving[vm] }) {
-				err = d.release(ctx, address, deadline)
+			err := errors.New("kept, as its VM could not be deleted")
+			if !slices.ContainsFunc(users, func(vm string) bool { return surviving[vm] }) {
+				err = onceUnused(ctx, deadline, call)
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
-				result.Failures = append(result.Failures, Failure{address.IP.String(), err.Error()})
+				result.Failures = append(result.Failures, Failure{target, err.Error()})
 			} else {
-				result.Released = append(result.Released, address.IP.String())
+				*done = append(*done, target)
 			}
 			return nil
 		})
+	}
+	for _, address := range now.Addresses {
+		release(address.IP.String(), usersOf(address), &result.Released, func() error { return d.Cloud.Release(ctx, d.Config.Cluster, address) })
+	}
+	members := membersOf(now.VMs)
+	for _, policy := range now.Policies {
+		release(policy.Name, members[keyOf(policy)], &result.Policies, func() error { return d.Cloud.DeletePolicy(ctx, d.Config.Cluster, policy) })
 	}
 	_ = releases.Wait() // they report through result
 
 	slices.SortFunc(result.Deleted, func(a, b gce.Ref) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(result.Failures, func(a, b Failure) int { return cmp.Compare(a.Target, b.Target) })
 	slices.Sort(result.Released)
+	slices.Sort(result.Policies)
 	return result, nil
 }
 
-func (d *Destroyer) release(ctx context.Context, address gce.Address, deadline time.Time) error {
+// onceUnused repeats a call while its resource is in use.
+func onceUnused(ctx context.Context, deadline time.Time, call func() error) error {
 	for pause := pollInterval; ; pause *= 2 {
-		err := d.Cloud.Release(ctx, d.Config.Cluster, address)
+		err := call()
 		if gce.ClassOf(err) != gce.InUse || time.Now().After(deadline) || !sleep(ctx, pause) {
 			return err
 		}

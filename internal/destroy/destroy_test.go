@@ -3,6 +3,7 @@ package destroy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -117,17 +118,19 @@ func (s *site) wantRefusal(err error, text string) {
 
 const everything = "10.0.0.10 10.0.0.11 10.0.0.12 10.0.0.50 c-a-0 c-a-1 c-a-2 c-a-3 c-b-0 dynamic login-001 login-002"
 
+const siteConfig = `cluster = "c"
+project = "p"
+region = "us-central1"
+compute.endpoint = "http://127.0.0.1:1"
+nodeset.a = { instance_template = "t", max_nodes = 4 }
+nodeset.b = { instance_template = "t", max_nodes = 1 }`
+
 func scenario(t *testing.T, name string, test func(*site)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := &site{t: t, cloud: gcesim.New(gcesim.Options{DeleteDuration: 20 * time.Second}), daemonErr: syscall.ENOENT, onCommand: func(slurmsim.Command) {}}
 			defer s.cloud.Close()
-			cfg, err := config.Parse("config.toml", []byte(`cluster = "c"
-project = "p"
-region = "us-central1"
-compute.endpoint = "http://127.0.0.1:1"
-nodeset.a = { instance_template = "t", max_nodes = 4 }
-nodeset.b = { instance_template = "t", max_nodes = 1 }`))
+			cfg, err := config.Parse("config.toml", []byte(siteConfig))
 			s.must(err)
 			s.slurm, err = slurmsim.New(slurmsim.Config{
 				Nodes: []slurmsim.NodeSpec{{Names: "c-a-[0-3],c-b-0"}}, SuspendTime: slurm.Infinite,
@@ -249,7 +252,7 @@ func TestRefusals(t *testing.T) {
 			s.wantRefusal(err, text)
 		})
 	}
-	for _, name := range []string{"nothing", "c-a-0", "dynamic", "a[", "*"} {
+	for _, name := range []string{"nothing", "dynamic", "a[", "*"} {
 		scenario(t, name, func(s *site) {
 			_, err := s.destroy(name)
 			s.wantRefusal(err, "is no nodeset or group")
@@ -260,6 +263,27 @@ func TestRefusals(t *testing.T) {
 			s.daemon = &control.Status{Cluster: "c", Groups: []control.GroupStatus{{Name: "login", Running: 2}}}
 			_, err := s.destroy(name)
 			s.wantRefusal(err, "instances.login")
+		})
+	}
+	for _, c := range []struct {
+		name   string
+		logins int // in the file; the daemon has two
+		says   string
+	}{
+		{"c-a-0", 2, `c-a-0 is still configured, in nodeset.a; to delete its VM, run "scontrol update nodename=c-a-0 state=power_down"`},
+		{"login-002", 2, "login-002 is still configured, in instances.login; to be rid of it, lower num_instances"},
+		{"login-002", 1, `instances.login; the config file no longer calls for that, so run "slurm-gcpd reload" first`},
+		{"login", 0, "instances.login; the config file no longer calls for that"},
+		{"login", 1, "instances.login (remove the table); edit the config"},
+	} {
+		scenario(t, fmt.Sprint(c.name, " with logins: ", c.logins), func(s *site) {
+			var err error
+			s.Config, err = config.Parse("config.toml", fmt.Appendf([]byte(siteConfig),
+				"\ninstances.login = { instance_template = 't', hostname = 'login', num_instances = %d }", c.logins))
+			s.must(err)
+			s.daemon = &control.Status{Cluster: "c", Groups: []control.GroupStatus{{Name: "login", Running: 2}}}
+			_, err = s.destroy(c.name)
+			s.wantRefusal(err, c.says)
 		})
 	}
 	scenario(t, "the daemon stands by", func(s *site) {

@@ -20,6 +20,7 @@ const notAgreed = "not on the list that was agreed to"
 type Listing struct {
 	VMs       []instance.VM
 	Addresses []gce.Address
+	Policies  []gce.Policy
 	Kept      []Kept
 	Notes     []string
 
@@ -28,7 +29,7 @@ type Listing struct {
 }
 
 // Empty reports whether there is nothing to delete.
-func (l *Listing) Empty() bool { return len(l.VMs)+len(l.Addresses) == 0 }
+func (l *Listing) Empty() bool { return len(l.VMs)+len(l.Addresses)+len(l.Policies) == 0 }
 
 // nodes returns the nodes that would be left without a VM.
 func (l *Listing) nodes() []string {
@@ -50,20 +51,26 @@ func (d *Destroyer) List(ctx context.Context) (*Listing, error) { return d.list(
 
 // list keeps to what was agreed, unless that is nil.
 func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error) {
-	inventory, err := plan.TakeInventory(ctx, d.Cloud, d.Config)
+	// Policies come first, so that the VMs of each are known.
+	policies, notes, err := plan.ListPolicies(ctx, d.Cloud, d.Config)
+	var inventory *plan.Inventory
+	if err == nil {
+		inventory, err = plan.TakeInventory(ctx, d.Cloud, d.Config)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the cloud whole, so nothing was deleted: %w", err)
 	}
-	s := d.scope(inventory)
+	s := d.scope(inventory, policies)
 	if s.empty() && agreed == nil {
-		return nil, fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is marked as that; "slurm-gcpd plan" shows what is left over`, d.Name)
+		return nil, d.whyNothing()
 	}
 	if err := d.refuseRecreated(ctx, s); err != nil {
 		return nil, err
 	}
-	l := &Listing{Kept: []Kept{}, Notes: inventory.Notes, spared: map[string]bool{}}
+	l := &Listing{Kept: []Kept{}, Notes: append(inventory.Notes, notes...), spared: map[string]bool{}}
 	l.chooseVMs(inventory.VMs, s, agreed)
 	l.chooseAddresses(inventory.Addresses, d.Config.Cluster, s, agreed)
+	l.choosePolicies(policies, inventory.VMs, s, agreed)
 
 	nodes := l.nodeVMs()
 	if len(nodes) == 0 {
@@ -83,6 +90,21 @@ func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error)
 		return nil, err
 	}
 	return l, nil
+}
+
+// whyNothing explains a name that stands for nothing to destroy.
+func (d *Destroyer) whyNothing() error {
+	names, _ := hostlist.Expand(d.Name) // what is no hostlist names nothing
+	for _, name := range names {
+		if group, _ := d.Config.GroupOf(name); group != nil {
+			return fmt.Errorf(`%s is still configured, in instances.%s; to be rid of it, lower num_instances or shorten static_ips, `+
+				`run "slurm-gcpd reload" and then this again; for a fresh VM, run "slurm-gcpd replace %[1]s"`, name, group.Name)
+		}
+		if set, _ := d.Config.NodesetOf(name); set != nil {
+			return fmt.Errorf(`%s is still configured, in nodeset.%s; to delete its VM, run "scontrol update nodename=%[1]s state=power_down"`, name, set.Name)
+		}
+	}
+	return fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is marked as that; "slurm-gcpd plan" shows what is left over`, d.Name)
 }
 
 // scope is what a name stands for.
@@ -111,10 +133,11 @@ func tableOf(vm instance.VM) string {
 }
 
 // scope also gives each configured node's VM its nodeset, whatever its label says.
-func (d *Destroyer) scope(inventory *plan.Inventory) scope {
+func (d *Destroyer) scope(inventory *plan.Inventory, policies []gce.Policy) scope {
 	cfg, leftovers := d.Config, map[string]instance.VM{}
 	known := cfg.Nodeset(d.Name) != nil || cfg.Group(d.Name) != nil ||
-		slices.ContainsFunc(inventory.Addresses, func(a gce.Address) bool { return a.Cluster == cfg.Cluster && a.Owner == d.Name })
+		slices.ContainsFunc(inventory.Addresses, func(a gce.Address) bool { return a.Cluster == cfg.Cluster && a.Owner == d.Name }) ||
+		slices.ContainsFunc(policies, func(p gce.Policy) bool { return p.Nodeset == d.Name })
 	for i := range inventory.VMs {
 		vm := &inventory.VMs[i]
 		set, _ := cfg.NodesetOf(vm.Name)

@@ -3,15 +3,19 @@ package destroy
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 )
 
+const policyNoun = "placement policy"
+
 // Result is what became of a Listing.
 type Result struct {
 	Deleted     []gce.Ref `json:"deleted"`
 	Released    []string  `json:"released"` // addresses
+	Policies    []string  `json:"deleted_policies"`
 	PoweredDown []string  `json:"powered_down,omitempty"`
 	Kept        []Kept    `json:"kept"`
 	Failures    []Failure `json:"failures"`
@@ -19,7 +23,7 @@ type Result struct {
 
 // Kept is something of ours that is left alone.
 type Kept struct {
-	Target string `json:"target"` // a hostlist or an address
+	Target string `json:"target"` // a hostlist, an address or a policy
 	Why    string `json:"why"`
 }
 
@@ -46,6 +50,13 @@ func (l *Listing) String() string {
 	for _, owned := range plan.ByOwner(l.Addresses) {
 		page.Line("  - release %s (%s of %s)", plan.Brief(plan.Ranges(owned.IPs)), plan.Count(len(owned.IPs), "address"), owned.Owner)
 	}
+	policies := map[string][]string{}
+	for _, p := range l.Policies {
+		policies[p.Nodeset] = append(policies[p.Nodeset], p.Name)
+	}
+	for _, set := range slices.Sorted(maps.Keys(policies)) {
+		page.Line("  - delete %s (%s of nodeset.%s)", plan.Brief(strings.Join(policies[set], ",")), plan.Count(len(policies[set]), policyNoun), set)
+	}
 	for _, kept := range l.Kept {
 		page.Line("    keep %s: %s", plan.Brief(kept.Target), kept.Why)
 	}
@@ -64,6 +75,10 @@ func (r *Result) String() string {
 	for _, f := range r.Failures {
 		page.Line("FAILED %s: %s", f.Target, f.Error)
 	}
-	page.Line("Deleted %s and released %s, with %s.", plan.Count(len(r.Deleted), "VM"), plan.Count(len(r.Released), "address"), plan.Count(len(r.Failures), "failure"))
+	deleted := plan.Count(len(r.Deleted), "VM")
+	if len(r.Policies) > 0 {
+		deleted += " and " + plan.Count(len(r.Policies), policyNoun) + ","
+	}
+	page.Line("Deleted %s and released %s, with %s.", deleted, plan.Count(len(r.Released), "address"), plan.Count(len(r.Failures), "failure"))
 	return page.String()
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -58,6 +59,7 @@ func (p *planner) describeReplacement(ctx context.Context, b *batch, change *Cha
 	change.Values = append(change.Values, changed(Value{Name: "address", Old: Ranges(before), New: Ranges(after)})...)
 
 	sample, _ := first.Current()
+	change.Values = append(change.Values, p.placementChange(first, sample.VM)...)
 	differences, err := p.cloud.Differences(ctx, sample.Ref, p.specs[b.table].Blueprint, m.Region)
 	if gce.ClassOf(err) == gce.NotFound {
 		return nil // a rollout has just taken it
@@ -90,12 +92,23 @@ func drift(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) []finding {
 	switch {
 	case kept:
 		return []finding{note("differs from the config (%s), and is kept because replace.when is %q", whyStale(cause), machineOf(n).Replace.When)}
-	case have == want, n.Set != nil && slices.ContainsFunc(n.Set.Rungs[1:], func(r config.Rung) bool { return r.MachineType == have || r.Template != n.Set.Template }):
+	case have == want, n.Set != nil && fallbackMayGive(n.Set, spec, have):
 		return nil
 	case vm.Fingerprint == "":
 		return []finding{note(`machine type %s, not %s; adoption replaces nothing, but "slurm-gcpd replace" does`, have, want)}
 	}
-	return []finding{note(`machine type %s, not %s: %s; that replaces nothing, but "slurm-gcpd replace" does`, have, want, whyByHand)}
+	why := whyByHand
+	if n.Set != nil {
+		why += ", or it is from a fallback that has since been edited" // a VM does not record its rung
+	}
+	return []finding{note(`machine type %s, not %s: %s; that replaces nothing, but "slurm-gcpd replace" does`, have, want, why)}
+}
+
+// fallbackMayGive takes a fallback's own template, which is not read, to give any machine type.
+func fallbackMayGive(set *config.Nodeset, spec *instance.Spec, machineType string) bool {
+	return slices.ContainsFunc(set.Rungs[1:], func(r config.Rung) bool {
+		return r.MachineType == "" && r.Template != set.Template || cmp.Or(r.MachineType, spec.Blueprint.Template.MachineType) == machineType
+	})
 }
 
 func relabelling(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) finding {

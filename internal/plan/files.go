@@ -52,15 +52,28 @@ func readFiles(ctx context.Context, cfg *config.Config, cloud *gce.Client, contr
 	if in.Hardware, err = slurmconf.Survey(ctx, cloud, cfg); err != nil {
 		return nil, err
 	}
+	if in.Topology, err = slurmconf.FindTopology(filepath.Dir(path), f.dir); err != nil {
+		return nil, err
+	}
 	output, err := slurmconf.Render(in)
 	if err != nil {
 		return nil, err
 	}
-	rendered := map[string]string{}
-	for _, file := range output.Files {
-		rendered[file.Name] = file.Content
+	// A file that is no longer rendered is outdated too, unless it is the site's.
+	rendered := map[string]string{slurmconf.GresConf: ""}
+	if in.Topology.Path == "" {
+		rendered[slurmconf.TopologyConf], rendered[slurmconf.TopologyYAML] = "", ""
 	}
-	for name, path := range map[string]string{slurmconf.CloudConf: included, slurmconf.GresConf: filepath.Join(f.dir, slurmconf.GresConf)} {
+	for _, file := range output.Files {
+		if file.Name == slurmconf.CloudConf || file.Name == slurmconf.GresConf || isTopology(file.Name) {
+			rendered[file.Name] = file.Content
+		}
+	}
+	for name := range rendered {
+		path := filepath.Join(f.dir, name)
+		if name == slurmconf.CloudConf {
+			path = included
+		}
 		text, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -75,6 +88,11 @@ func readFiles(ctx context.Context, cfg *config.Config, cloud *gce.Client, contr
 	}
 	slices.Sort(f.outdated)
 	return f, nil
+}
+
+// isTopology also matches the files that offer our part to a site with a topology of its own.
+func isTopology(name string) bool {
+	return strings.HasSuffix(name, slurmconf.TopologyConf) || strings.HasSuffix(name, slurmconf.TopologyYAML)
 }
 
 // significant returns a file's lines without its comments. Unless hook_dir says
@@ -158,7 +176,7 @@ func (f *slurmFiles) resized(cfg *config.Config, cluster *Cluster) bool {
 // verdict says what Slurm needs, given whether the controller's nodes differ from the config's.
 func (f *slurmFiles) verdict(nodesDiffer bool) SlurmFiles {
 	render := fmt.Sprintf(`"slurm-gcpd slurm-conf --out %s"`, f.dir)
-	v := SlurmFiles{Regenerate: len(f.outdated) > 0, Files: f.outdated, Restart: nodesDiffer}
+	v := SlurmFiles{Regenerate: len(f.outdated) > 0, Files: f.outdated, Restart: nodesDiffer || slices.ContainsFunc(f.outdated, isTopology)}
 	switch {
 	case v.Regenerate && v.Restart:
 		v.Advice = "its files need regenerating: run " + render + ", then restart slurmctld"

@@ -28,23 +28,28 @@ type Inventory struct {
 type region struct{ project, name string }
 
 // need says how much the config depends on a region.
-type need struct{ vms, addresses bool }
+type need struct{ vms, addresses, policies bool }
+
+func regionsOf(cfg *config.Config) map[region]need {
+	top := region{cfg.Project, cfg.Region}
+	regions := map[region]need{top: {}}
+	for name, m := range machines(cfg) {
+		r, set := region{m.Project, m.Region}, cfg.Nodeset(name)
+		makesPolicies := set != nil && set.Placement != nil && set.Placement.Policy == ""
+		regions[r] = need{vms: true, addresses: regions[r].addresses || m.ReserveIPs, policies: regions[r].policies || makesPolicies}
+	}
+	if len(regions) == 1 && !regions[top].vms {
+		regions[top] = need{vms: true}
+	}
+	return regions
+}
 
 // TakeInventory lists every zone of the config's regions. One that cannot be
 // listed is an error, since what is there is unknown and not absent.
 func TakeInventory(ctx context.Context, cloud *gce.Client, cfg *config.Config) (*Inventory, error) {
-	regions := map[region]need{{cfg.Project, cfg.Region}: {}}
-	for _, m := range machines(cfg) {
-		r := region{m.Project, m.Region}
-		regions[r] = need{vms: true, addresses: regions[r].addresses || m.ReserveIPs}
-	}
-	if len(regions) == 1 {
-		top := region{cfg.Project, cfg.Region}
-		regions[top] = need{vms: true, addresses: regions[top].addresses}
-	}
 	t := &taker{cloud: cloud, cfg: cfg}
 	group, ctx := errgroup.WithContext(ctx)
-	for r, needs := range regions {
+	for r, needs := range regionsOf(cfg) {
 		group.Go(func() error { return t.region(ctx, r, needs) })
 	}
 	if err := group.Wait(); err != nil {
@@ -55,6 +60,22 @@ func TakeInventory(ctx context.Context, cloud *gce.Client, cfg *config.Config) (
 	slices.SortFunc(t.Addresses, func(a, b gce.Address) int { return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.Name, b.Name)) })
 	slices.Sort(t.Notes)
 	return &t.Inventory, nil
+}
+
+// ListPolicies returns the cluster's placement policies in the config's regions,
+// by name, and notes as an Inventory's.
+func ListPolicies(ctx context.Context, cloud *gce.Client, cfg *config.Config) (ours []gce.Policy, notes []string, err error) {
+	t := &taker{}
+	for r, needs := range regionsOf(cfg) {
+		found, err := cloud.Policies(ctx, r.project, r.name)
+		if err != nil && t.excuse(err, needs.policies) != nil {
+			return nil, nil, err
+		}
+		ours = append(ours, slices.DeleteFunc(found, func(p gce.Policy) bool { return p.Cluster != cfg.Cluster })...)
+	}
+	slices.SortFunc(ours, func(a, b gce.Policy) int { return cmp.Compare(a.Name, b.Name) })
+	slices.Sort(t.Notes)
+	return slices.Compact(ours), t.Notes, nil
 }
 
 // machines returns the nodesets' and groups' common part, by name.

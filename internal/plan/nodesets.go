@@ -55,6 +55,12 @@ func (p *planner) newNodeset(set *config.Nodeset) []Value {
 		{Name: "machine_type", New: blueprint.MachineType},
 		{Name: "provisioning", New: provisioning(blueprint.Spot())},
 	}
+	if set.Placement != nil {
+		values = append(values, Value{Name: "placement", New: describePlacement(set.Placement)})
+	}
+	if set.Reservation != nil {
+		values = append(values, Value{Name: "reservation", New: set.Reservation.From(set.Project)})
+	}
 	if set.MinNodes > 0 {
 		values = append(values, Value{Name: "min_nodes", New: strconv.Itoa(set.MinNodes)})
 	}

@@ -115,7 +115,12 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	}
 
 	p.Slurm = files.verdict(p.nodesets(files) || files.resized(cfg, p.cluster))
-	if err := p.vms(ctx); err != nil {
+	w := p.world()
+	nodes := p.nodes(w)
+	if err := p.checkMembers(ctx, w, nodes); err != nil {
+		return nil, err
+	}
+	if err := p.vms(ctx, w, nodes); err != nil {
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
 	}
 	p.addresses()

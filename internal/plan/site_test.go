@@ -91,8 +91,10 @@ func (s *site) parse(tables string) *config.Config {
 func (s *site) render(cfg *config.Config) map[string]slurmconf.Hardware {
 	hardware, err := slurmconf.Survey(s.Context(), s.client, cfg)
 	s.must(err)
+	topology, err := slurmconf.FindTopology(s.dir)
+	s.must(err)
 	output, err := slurmconf.Render(slurmconf.Input{
-		Config: cfg, Site: &slurmconf.Site{}, Version: slurm.Version{Major: 24, Minor: 11}, Hardware: hardware,
+		Config: cfg, Site: &slurmconf.Site{}, Version: slurm.Version{Major: 24, Minor: 11}, Hardware: hardware, Topology: topology,
 		Hooks: slurmconf.Hooks{Binary: "/usr/bin/slurm-gcpd", Config: cfg.Path, OutDir: s.dir},
 	})
 	s.must(err)

@@ -43,12 +43,11 @@ func (b *batch) names() []string {
 }
 
 // vms asks the daemon's rules about every name, and groups their answers.
-func (p *planner) vms(ctx context.Context) error {
-	w := p.world()
+func (p *planner) vms(ctx context.Context, w *reconcile.World, nodes []*reconcile.Node) error {
 	var batches []*batch
 	byKey := map[string]*batch{}
 	inUse := map[*config.Nodeset]int{}
-	for _, n := range p.nodes(w) {
+	for _, n := range nodes {
 		if len(n.VMs) > 0 || n.Static && n.Admin == nil {
 			inUse[n.Set]++
 		}

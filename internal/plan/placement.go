@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+func describePlacement(p *config.Placement) string {
+	switch {
+	case p == nil:
+		return ""
+	case p.PerJob():
+		return p.String() + ", per job"
+	}
+	return p.String()
+}
+
+// placementChange shows the nodeset's placement, if the VM was made under another.
+func (p *planner) placementChange(n *reconcile.Node, vm instance.VM) []Value {
+	if n.Set == nil {
+		return nil
+	}
+	var had *config.Placement
+	if vm.Policy != "" {
+		had = &config.Placement{Policy: vm.Policy, Scope: config.ScopeNodeset}
+	}
+	want := n.Set.Placement
+	reserved := slices.ContainsFunc(n.Set.Rungs, func(r config.Rung) bool { return r.Reservation != nil })
+	switch job, part, ours := readPolicyName(vm.Policy); {
+	case ours && p.wouldName(n.Set, vm, job, part):
+		return nil
+	case !ours && (want == nil || reserved || want.PerJob() && had == nil) && !p.madeUnder(had, n, vm):
+		return nil // a template, a reservation or a one-node job may account for what it has
+	}
+	return changed(Value{Name: "placement", Old: describePlacement(had), New: describePlacement(want)})
+}
+
+// readPolicyName undoes placement.PolicyName.
+func readPolicyName(name string) (job slurm.JobID, part int, ours bool) {
+	fields := regexp.MustCompile(`-(\d{1,9})-(\d{1,9})-[0-9a-f]{10}$`).FindStringSubmatch(name)
+	if fields == nil {
+		return 0, 0, false
+	}
+	id, _ := strconv.ParseUint(fields[1], 10, 32) // nine digits fit
+	part, _ = strconv.Atoi(fields[2])
+	return slurm.JobID(id), part, true
+}
+
+// wouldName reports whether the nodeset's placement gives the VM's policy its
+// name, which hashes the settings and the place: a zone, and a fallback's offer.
+func (p *planner) wouldName(set *config.Nodeset, vm instance.VM, job slurm.JobID, part int) bool {
+	if set.Placement == nil || set.Placement.PerJob() != (job != 0) {
+		return false
+	}
+	places := []string{vm.Zone, vm.Zone + " " + vm.MachineType + " "}
+	for _, r := range set.Rungs[1:] {
+		places = append(places, places[1]+cmp.Or(r.Reservation, &config.ReservationRef{}).String())
+	}
+	return slices.ContainsFunc(places, func(place string) bool {
+		return placement.PolicyName(p.cfg.Cluster, set.Name, job, part, place, *set.Placement) == vm.Policy
+	})
+}
+
+// madeUnder reports whether the VM's fingerprint is the nodeset's with that placement.
+func (p *planner) madeUnder(had *config.Placement, n *reconcile.Node, vm instance.VM) bool {
+	before := *n.Set
+	before.Placement = had
+	return instance.ForNodeset(p.cfg, &before, p.specs[before.Name].Blueprint.Template).FingerprintOf(n.Index) == vm.Fingerprint
+}
