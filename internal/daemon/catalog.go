@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,6 +106,28 @@ func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []str
 	return known
 }
 
+// describeGroup also doubts a machine type that is unread or does not exist. A
+// group's old VM is deleted first, and people may have no other.
+func (c *catalog) describeGroup(group *config.Group) reconcile.Nodeset {
+	known := c.describe(group.Machine, c.groupSpecs[group.Name], nil)
+	if key, ok := c.machineTypeOf(group); ok && known.Err == nil {
+		if read := entry(c.machineTypes, key); !read.answered {
+			known.Ready = false
+		} else if gce.ClassOf(read.err) == gce.NotFound {
+			known.Err = &gce.Error{Class: gce.NotFound, Message: read.err.Error()}
+		}
+	}
+	return known
+}
+
+func (c *catalog) machineTypeOf(group *config.Group) (machineTypeKey, bool) {
+	spec, zones := c.groupSpecs[group.Name], c.zonesOfGroup(group)
+	if spec == nil || len(zones) == 0 {
+		return machineTypeKey{}, false
+	}
+	return machineTypeKey{group.Project, cmp.Or(group.Zone, zones[0]), spec.Blueprint.MachineType}, true
+}
+
 // readCatalog reads each template again, since one can be made anew under its
 // name. Each read stands alone, so a slow one holds up no other nodeset.
 func (d *Daemon) readCatalog() {
@@ -186,7 +209,18 @@ func (d *Daemon) buildSpecs(reloaded bool) {
 				faults = append(faults, fmt.Errorf("a fallback of nodeset %s: %w", set.Name, err))
 			}
 		}
-		d.readMachineTypes(set)
+		for _, r := range c.ladders[set.Name] {
+			if r.spec != nil && len(r.zones) > 0 {
+				d.readMachineType(machineTypeKey{r.offer.Project, r.zones[0], r.offer.MachineType})
+			}
+		}
+	}
+	for _, group := range d.cfg.Groups {
+		if key, ok := c.machineTypeOf(group); ok {
+			if d.readMachineType(key); gce.ClassOf(c.machineTypes[key].err) == gce.NotFound {
+				faults = append(faults, fmt.Errorf("instances %s: %w", group.Name, c.machineTypes[key].err))
+			}
+		}
 	}
 	if err := errors.Join(faults...); err != nil {
 		d.raise(problemTemplate, err.Error())

@@ -95,8 +95,8 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 			n.Boot = nil
 			d.save(n)
 		}
-		if n.Node.Replace == vm.ID {
-			n.Node.Replace = 0
+		if n.Replace == vm.ID {
+			n.Replace = 0
 			d.save(n)
 		}
 		n.Setbacks = 0

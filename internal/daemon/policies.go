@@ -55,15 +55,6 @@ func (d *Daemon) policyUse() map[string]int {
 	return use
 }
 
-// policyPlace is what ties a policy to its VMs: they fix its zone, and a
-// fallback's machine type may have another size limit.
-func policyPlace(choice placement.Choice, r *rung) string {
-	if choice.Rung == 0 {
-		return choice.Zones[0]
-	}
-	return choice.Zones[0] + " " + r.offer.MachineType + " " + r.offer.Reservation
-}
-
 // policyNames returns each node's policy, or none. A job's are filled in turn;
 // a nodeset's follow from the index, so that separate resumes cannot overfill one.
 func (d *Daemon) policyNames(nodes []*node, job slurm.JobID, choice placement.Choice, use func() map[string]int) []string {
@@ -80,7 +71,7 @@ func (d *Daemon) policyNames(nodes []*node, job slurm.JobID, choice placement.Ch
 	part, name := -1, ""
 	nameOf := func(p int) string {
 		if p != part {
-			part, name = p, placement.PolicyName(d.cfg.Cluster, set.Name, job, p, policyPlace(choice, r), *r.placement)
+			part, name = p, placement.PolicyName(d.cfg.Cluster, set.Name, job, p, placement.Place(choice.Zones[0], choice.Rung, r.offer), *r.placement)
 		}
 		return name
 	}

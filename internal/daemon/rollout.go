@@ -75,7 +75,7 @@ func (d *Daemon) admit(w *reconcile.World, proposed []reconcile.Repair, work age
 				n.Replacing = true
 				d.save(n)
 			}
-			r.Action.Repair = n.Set == nil
+			r.Repair = n.Set == nil
 			work[r.Verb] = append(work[r.Verb], task{n, r.Action})
 		}
 	}
@@ -175,7 +175,7 @@ func (d *Daemon) Replace(ctx context.Context, r control.Replace) error {
 		}
 		for _, n := range nodes {
 			vm, _ := n.Current()
-			n.Node.Replace = vm.ID
+			n.Replace = vm.ID
 			d.save(n)
 		}
 		d.note(note{reason: reconcile.Stale, message: "replacement requested"}, nodes...)

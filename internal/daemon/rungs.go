@@ -82,15 +82,14 @@ func (d *Daemon) readReservations(set *config.Nodeset) {
 	}
 }
 
-func (d *Daemon) readMachineTypes(set *config.Nodeset) {
-	for _, r := range d.catalog.ladders[set.Name] {
-		if r.spec != nil && len(r.zones) > 0 {
-			key := machineTypeKey{r.offer.Project, r.zones[0], r.offer.MachineType}
-			refresh(d, entry(d.catalog.machineTypes, key), zonesKeptFor, func(ctx context.Context) (gce.MachineType, error) {
-				return d.opts.Cloud.MachineType(ctx, key.project, key.zone, key.name)
-			})
-		}
+func (d *Daemon) readMachineType(key machineTypeKey) {
+	read, maxAge := entry(d.catalog.machineTypes, key), zonesKeptFor
+	if read.err != nil {
+		maxAge = time.Minute
 	}
+	refresh(d, read, maxAge, func(ctx context.Context) (gce.MachineType, error) {
+		return d.opts.Cloud.MachineType(ctx, key.project, key.zone, key.name)
+	})
 }
 
 func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*rung {

@@ -37,7 +37,7 @@ func (d *Daemon) world() *reconcile.World {
 		w.Nodesets[set.Name] = known
 	}
 	for _, group := range d.cfg.Groups {
-		w.Groups[group.Name] = d.catalog.describe(group.Machine, d.catalog.groupSpecs[group.Name], nil)
+		w.Groups[group.Name] = d.catalog.describeGroup(group)
 	}
 	return w
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
@@ -23,10 +24,10 @@ type Difference struct {
 // Spot reports whether the blueprint makes Spot VMs.
 func (b *Blueprint) Spot() bool { return isSpot(b.effective().GetScheduling()) }
 
-// Differences compares a VM's metadata and interfaces, which lists leave out,
-// with a blueprint's in a region. Metadata values are Masked.
+// Differences compares a VM's metadata, interfaces and reservation, which lists
+// leave out, with a blueprint's in a region. Metadata values are Masked.
 func (c *Client) Differences(ctx context.Context, vm Ref, b *Blueprint, region string) ([]Difference, error) {
-	have, err := c.get(ctx, vm.Location(), vm.id(), "metadata,networkInterfaces")
+	have, err := c.get(ctx, vm.Location(), vm.id(), "metadata,networkInterfaces,reservationAffinity")
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +44,10 @@ func (c *Client) Differences(ctx context.Context, vm Ref, b *Blueprint, region s
 		if d.Old != d.New {
 			found = append(found, d)
 		}
+	}
+	reserved := func(a *computepb.ReservationAffinity) string { return strings.Join(a.GetValues(), ", ") }
+	if d := (Difference{"reservation", reserved(have.GetReservationAffinity()), reserved(b.effective().GetReservationAffinity())}); d.Old != d.New {
+		found = append(found, d)
 	}
 	return found, nil
 }

@@ -69,15 +69,24 @@ func KnownToSupport(p config.Placement, machineType string) bool {
 	return p.MaxDistance == 0 && among("n2 n2d m1 m2 m3")
 }
 
+// Place is what ties a policy to its VMs: they fix its zone, and a fallback's
+// machine type may have another size limit.
+func Place(zone string, rung int, offer Offer) string {
+	if rung == 0 {
+		return zone
+	}
+	return zone + " " + offer.MachineType + " " + offer.Reservation
+}
+
 // PolicyName returns the name of one part of a job's policies, or with job 0
 // of a nodeset's; for an existing policy, its own. A policy cannot be changed,
-// and its VMs tie it to their zone, so settings and zone are part of the name.
-func PolicyName(cluster, nodeset string, job slurm.JobID, part int, zone string, p config.Placement) string {
+// so its settings and its Place are part of the name.
+func PolicyName(cluster, nodeset string, job slurm.JobID, part int, place string, p config.Placement) string {
 	if p.Policy != "" {
 		return p.Policy
 	}
 	const longest = 63
-	sum := sha256.Sum256([]byte(strings.Join([]string{cluster, nodeset, zone, p.String()}, "\n")))
+	sum := sha256.Sum256([]byte(strings.Join([]string{cluster, nodeset, place, p.String()}, "\n")))
 	tail := fmt.Sprintf("-%d-%d-%x", job, part, sum[:5])
 	head := cluster + "-" + strings.ReplaceAll(nodeset, "_", "-")
 	return head[:min(len(head), longest-len(tail))] + tail

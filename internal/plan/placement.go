@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -60,13 +59,16 @@ func (p *planner) wouldName(set *config.Nodeset, vm instance.VM, job slurm.JobID
 	if set.Placement == nil || set.Placement.PerJob() != (job != 0) {
 		return false
 	}
-	places := []string{vm.Zone, vm.Zone + " " + vm.MachineType + " "}
-	for _, r := range set.Rungs[1:] {
-		places = append(places, places[1]+cmp.Or(r.Reservation, &config.ReservationRef{}).String())
+	for i, r := range set.Rungs {
+		offer := placement.Offer{MachineType: vm.MachineType}
+		if r.Reservation != nil {
+			offer.Reservation = r.Reservation.String()
+		}
+		if placement.PolicyName(p.cfg.Cluster, set.Name, job, part, placement.Place(vm.Zone, i, offer), *set.Placement) == vm.Policy {
+			return true
+		}
 	}
-	return slices.ContainsFunc(places, func(place string) bool {
-		return placement.PolicyName(p.cfg.Cluster, set.Name, job, part, place, *set.Placement) == vm.Policy
-	})
+	return false
 }
 
 // madeUnder reports whether the VM's fingerprint is the nodeset's with that placement.

@@ -363,7 +363,7 @@ func (j *judge) verdict() {
 		hold, n := j.holds[name], j.w.node(name)
 		stands := hold.state == slurm.SetDrain && n.Has(slurm.Drain) || hold.state == slurm.SetDown && n.Base == slurm.Down
 		lostWithRecords := !hold.droppedAt.IsZero() && anyBetween(j.forgotAt, hold.since, hold.droppedAt.Add(resumeTimeout))
-		if !(stands && strings.HasPrefix(n.Reason, hold.reason)) && !lostWithRecords {
+		if (!stands || !strings.HasPrefix(n.Reason, hold.reason)) && !lostWithRecords {
 			j.violated(5, fmt.Sprintf("%s was set to %s and is %s (%s)", name, hold.state, n.State(), n.Reason))
 		}
 	}

@@ -241,7 +241,7 @@ func (f *fixture) operations(filter string) []*computepb.Operation {
 func (f *fixture) raw(method, path, body string) (string, error) {
 	req := must(http.NewRequestWithContext(f.t.Context(), method, f.endpoint+"/compute/"+path, strings.NewReader(body)))
 	req.Header.Set("Authorization", "Bearer good")
-	resp := must(f.client.Do(req))
+	resp := must(f.client.Do(req)) //nolint:bodyclose // closed on the next line
 	defer func() { f.ok(resp.Body.Close()) }()
 	if err := googleapi.CheckResponse(resp); err != nil {
 		return "", err

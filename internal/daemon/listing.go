@@ -1,0 +1,135 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+)
+
+const (
+	listTimeout = 5 * time.Minute
+	// A zone that cannot be listed makes every resume search first, which that
+	// zone fails too. After this long the other zones are served without.
+	zonePatience = 2 * time.Minute
+)
+
+type zoneListing struct {
+	zone gce.Zone
+	vms  []instance.VM
+	err  error
+}
+
+// zonesToList is every zone of the config's regions, not only those allowed
+// today, and any other that a VM of ours is known to be in.
+func (d *Daemon) zonesToList() []gce.Zone {
+	zones := map[gce.Zone]bool{}
+	for _, set := range d.cfg.Nodesets {
+		for _, name := range d.catalog.zonesOf(set) {
+			zones[gce.Zone{Project: set.Project, Name: name}] = true
+		}
+	}
+	for _, m := range machines(d.cfg) {
+		for _, name := range d.catalog.regionOf(m).value {
+			zones[gce.Zone{Project: m.Project, Name: name}] = true
+		}
+	}
+	for _, n := range d.nodes {
+		for _, vm := range n.VMs {
+			zones[vm.Location()] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(zones), func(a, b gce.Zone) int {
+		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func listZones(ctx context.Context, cloud *gce.Client, cfg *config.Config, zones []gce.Zone) []zoneListing {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	listings := make([]zoneListing, len(zones))
+	each(zones, func(i int, zone gce.Zone) {
+		l := &listings[i]
+		l.zone = zone
+		l.err = cloud.List(ctx, zone, instance.Cluster(cfg), func(read gce.Instance) {
+			vm := instance.Read(cfg, read)
+			vm.Listed = true
+			l.vms = append(l.vms, vm)
+		})
+	})
+	return listings
+}
+
+func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
+	whole, unreadable := map[gce.Zone]bool{}, map[gce.Zone]bool{}
+	var failure error
+	for _, l := range listings {
+		if whole[l.zone] = l.err == nil; l.err != nil {
+			failure, unreadable[l.zone] = l.err, true
+		}
+	}
+	if d.syncs.unreadable = unreadable; len(unreadable) == len(listings) {
+		d.syncs.unreadable = nil // then it is no zone's fault
+	}
+	current := func(n *node) bool { return n.current(epoch) && !n.CloudBusy }
+	for _, n := range d.nodes {
+		for i := range n.VMs {
+			n.VMs[i].Unlisted = current(n) && whole[n.VMs[i].Location()]
+		}
+	}
+	answered := 0
+	for _, l := range listings {
+		if l.err != nil {
+			continue
+		}
+		answered++
+		for _, vm := range l.vms {
+			if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
+				if n := d.node(vm.Name); current(n) {
+					n.remember(vm)
+				}
+			}
+		}
+	}
+	for _, n := range d.nodes {
+		if n.InGroup() {
+			d.review(n) // these need no word from Slurm
+		}
+	}
+	d.steerAddresses()
+	d.sweepPolicies()
+
+	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
+	complete := failure == nil && !unknownZones
+	d.syncs.hasListed = d.syncs.hasListed || complete || answered > 0 && time.Since(d.listening) > zonePatience
+	if failure == nil && unknownZones {
+		for _, set := range d.cfg.Nodesets {
+			failure = cmp.Or(failure, d.catalog.regionOf(set.Machine).err)
+		}
+	}
+	d.cloudAnswered(failure, answered > 0)
+}
+
+func (d *Daemon) cloudAnswered(err error, inPart bool) {
+	found := problemCloud
+	switch {
+	case err == nil:
+		found = ""
+	case gce.ClassOf(err) == gce.Credentials:
+		found = problemCredentials
+	case inPart:
+		found = problemCloudInPart
+	}
+	for _, name := range []problemName{problemCloud, problemCredentials, problemCloudInPart} {
+		if name == found {
+			d.raise(name, err.Error())
+		} else {
+			d.resolve(name)
+		}
+	}
+}
