@@ -36,8 +36,10 @@ test: build
 	scripts/setup-slurm.sh
 	$(GO) test -count=1 -timeout 20m ./...
 
+# With several threads, Go's race runtime crashes on timers in virtual time.
 test-race: build
-	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 30m ./internal/... ./test/simulation
+	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 30m ./internal/...
+	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 30m -cpu 1 ./test/simulation -seeds 40
 
 test-slurm-matrix: build
 	$(GO) test -c -o .cache/ ./test/contract ./test/cluster

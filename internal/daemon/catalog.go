@@ -34,21 +34,23 @@ type reading[T any] struct {
 
 // catalog holds templates and zones, so that a resume needs no read of the cloud.
 type catalog struct {
-	templates    map[config.TemplateRef]*reading[*gce.Template]
-	regions      map[region]*reading[[]string]
-	specs        map[string]*instance.Spec // by nodeset
-	groupSpecs   map[string]*instance.Spec
-	ladders      map[string][]*rung // by nodeset
-	reservations map[reservationKey]*reading[*gce.ReservationInfo]
-	machineTypes map[machineTypeKey]*reading[gce.MachineType]
+	templates     map[config.TemplateRef]*reading[*gce.Template]
+	regions       map[region]*reading[[]string]
+	specs         map[string]*instance.Spec // by nodeset
+	groupSpecs    map[string]*instance.Spec
+	ladders       map[string][]*rung // by nodeset
+	takesNoPolicy map[string]bool    // by reservation, of those that cannot be read
+	reservations  map[reservationKey]*reading[*gce.ReservationInfo]
+	machineTypes  map[machineTypeKey]*reading[gce.MachineType]
 }
 
 func newCatalog() catalog {
 	return catalog{
-		templates:    map[config.TemplateRef]*reading[*gce.Template]{},
-		regions:      map[region]*reading[[]string]{},
-		reservations: map[reservationKey]*reading[*gce.ReservationInfo]{},
-		machineTypes: map[machineTypeKey]*reading[gce.MachineType]{},
+		templates:     map[config.TemplateRef]*reading[*gce.Template]{},
+		regions:       map[region]*reading[[]string]{},
+		takesNoPolicy: map[string]bool{},
+		reservations:  map[reservationKey]*reading[*gce.ReservationInfo]{},
+		machineTypes:  map[machineTypeKey]*reading[gce.MachineType]{},
 	}
 }
 

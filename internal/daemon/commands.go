@@ -44,6 +44,7 @@ func (d *Daemon) Reload(ctx context.Context) error {
 			d.checkRole()
 			return nil
 		}
+		clear(d.catalog.takesNoPolicy)
 		d.bindConfig()
 		d.buildSpecs(true)
 		for _, set := range cfg.Nodesets {

@@ -159,6 +159,6 @@ func (d *Daemon) timedOut(n *node) {
 func (d *Daemon) endRequest(n *node) {
 	d.unlink(n)
 	n.Request, n.Checked, n.Swept, n.ready = nil, time.Time{}, false, false
-	n.NotBefore, n.LastError, n.Setbacks, n.mayFit, n.LacksJobData = time.Time{}, nil, 0, false, false
+	n.NotBefore, n.LastError, n.Setbacks, n.LacksJobData = time.Time{}, nil, 0, false
 	d.save(n)
 }

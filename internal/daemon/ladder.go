@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -20,7 +21,6 @@ func (d *Daemon) wishFor(nodes []*node, job slurm.JobID, zones jobZones) placeme
 		size = len(nodes)
 	}
 	wish := placement.Wish{
-		Together: job != 0,
 		Short: func(offer placement.Offer, zone string) bool {
 			return d.shortages.Short(offer, zone, size, now) || d.syncs.unreadable[gce.Zone{Project: offer.Project, Name: zone}]
 		},
@@ -63,10 +63,10 @@ func (d *Daemon) climb(n *node, a *attempt, e *gce.Error, zones jobZones) bool {
 		}
 	}
 	switch {
-	case e.Class == gce.Stockout:
+	case e.Class == gce.Stockout, e.LacksMachineType():
 		where := slices.DeleteFunc(slices.Clone(a.Zones), func(zone string) bool { return len(a.Zones) > 1 && !slices.Contains(e.Zones, zone) })
-		if len(where) == 0 && !a.Together {
-			where = a.Zones
+		if e.LacksMachineType() && len(a.Zones) > 1 {
+			where = nil // it does not say which zone
 		}
 		ruleOut(a.Rung, where, true)
 		ruleOut(a.Rung, []string{placement.AnyZone}, false)
@@ -113,16 +113,49 @@ func (r *rung) demand(metric string) (perVM float64, known bool) {
 	return gce.Demand(metric, r.spec.Blueprint, r.machineType)
 }
 
-// neverFits explains an all-or-nothing call that exceeds a whole quota, or
-// returns "". No amount of waiting would help such a job.
-func (d *Daemon) neverFits(set *config.Nodeset, a *attempt, e *gce.Error) string {
-	if set == nil || e.Quota == nil || !a.Together || a.Rung >= len(d.catalog.ladders[set.Name]) {
+// neverFits explains a multi-node job that exceeds a whole quota, or returns "".
+// No amount of waiting would help it, and each try would buy some of its VMs. A
+// one-node job buys none, and goes elsewhere while the nodeset rests.
+func (d *Daemon) neverFits(n *node, c *conclusion, e *gce.Error) string {
+	job, ladder, now := d.multiNodeJob(n, c.attempt), d.catalog.ladders[n.nodeset()], time.Now()
+	switch {
+	case n.Set == nil || job == 0 || e.Quota == nil || c.Rung >= len(ladder):
 		return ""
+	case slices.ContainsFunc(ladder, func(r *rung) bool { return len(r.usableZones(now)) == 0 }):
+		return "" // a rung that cannot be asked now may serve it later
+	case n.Set.SpreadOverZones && len(ladder) > 1:
+		return "" // it may fit several rungs' quotas together
 	}
-	perVM, known := d.catalog.ladders[set.Name][a.Rung].demand(e.Quota.Metric)
-	if need := perVM * float64(len(a.Names)); known && need > e.Quota.Limit {
-		return fmt.Sprintf("the job needs %g of quota %s, whose limit is %g, so it is held; ask for fewer nodes, or for more quota and then run scontrol release",
-			need, e.Quota.Metric, e.Quota.Limit)
+	if _, known := c.hopeless[job]; !known {
+		c.hopeless[job] = ""
+		if need := d.jobDemand(job, n.Set, ladder[c.Rung], e.Quota.Metric); need > e.Quota.Limit {
+			c.hopeless[job] = fmt.Sprintf("the job needs %g of quota %s, whose limit is %g, so it is held; "+
+				"ask for fewer nodes, or for more quota and then run scontrol release", need, e.Quota.Metric, e.Quota.Limit)
+		}
 	}
-	return ""
+	return c.hopeless[job]
+}
+
+// jobDemand is the least that a job's new VMs need of a quota, if those of one
+// nodeset come from a given rung.
+func (d *Daemon) jobDemand(job slurm.JobID, set *config.Nodeset, chosen *rung, metric string) float64 {
+	counts := map[*config.Nodeset]int{}
+	for _, n := range d.nodes {
+		if n.Set != nil && n.Set.Project == set.Project && n.Set.Region == set.Region && slices.Contains(n.jobs(), job) {
+			counts[n.Set]++
+		}
+	}
+	total := 0.0
+	for other, count := range counts {
+		perVM, _ := chosen.demand(metric)
+		if other != set {
+			perVM = math.Inf(1)
+			for _, r := range d.catalog.ladders[other.Name] {
+				needs, _ := r.demand(metric)
+				perVM = min(perVM, needs)
+			}
+		}
+		total += perVM * float64(count)
+	}
+	return total
 }

@@ -28,7 +28,6 @@ type node struct {
 	deleting int       // VMs whose delete is running
 	keeping  []gce.Ref // VMs whose hold was ordered, and no read has shown yet
 
-	mayFit     bool      // this resume has failed for something other than a quota that is too small
 	benched    time.Time // until then it is kept from jobs, for a fault of its own
 	benchedFor *gce.Error
 	told       facts

@@ -16,81 +16,112 @@ import (
 // A resume gets this many calls that fail inside Google or give no reason.
 const maxTries = 4
 
-// conclude gives each node of a create call its own outcome.
+// conclusion is an order that has ended, with what its nodes' outcomes share.
+type conclusion struct {
+	*attempt
+	made int
+	// lost is set if an all-or-nothing order has failed in part. No minCount
+	// spans several calls, so the VMs that were made are ours to give up.
+	lost *gce.Error
+
+	zones           func() jobZones
+	policyIsLeaving func() bool
+	hopeless        map[slurm.JobID]string
+}
+
+// conclude gives each node of an order its own outcome.
 func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 	defer a.withdraw()
 	defer delete(d.attempts, a.RequestID)
 	d.journal.attempts[a.RequestID] = true
 
-	made, cause := a.tally(outcomes)
-	if a.Together && cause != nil && made > 0 {
-		// No minCount spans several calls. The VMs that were made are spent,
-		// and go when their nodes are tried elsewhere or powered down.
-		made = 0
-	} else {
-		cause = nil
+	c := &conclusion{
+		attempt:         a,
+		zones:           sync.OnceValue(func() jobZones { return d.jobZonesWithout(a) }),
+		policyIsLeaving: sync.OnceValue(func() bool { return d.policyIsLeaving(a.Started) }),
+		hopeless:        map[slurm.JobID]string{},
 	}
-	d.policiesUsed(a, made > 0)
-	zones := sync.OnceValue(func() jobZones { return d.jobZonesWithout(a) })
+	c.tally(outcomes)
+	d.policiesUsed(a, c.made > 0)
 	var verdict *gce.Error
-	var spreadJob slurm.JobID
+	var job slurm.JobID
 	for _, name := range a.Names {
-		n, outcome := d.nodes[name], outcomes[name]
-		n.CloudBusy = false
-		d.touch(n)
-		isNew := outcome.VM != nil && a.MadeAny(*outcome.VM)
-		if outcome.VM != nil {
-			n.remember(instance.Read(d.cfg, *outcome.VM))
-			n.change(outcome.VM.Ref, func(vm *reconcile.VM) { vm.Spent = vm.Spent || cause != nil })
-		}
-		n.Unsure = n.Unsure || outcome.Err != nil && outcome.Err.MayHaveApplied
-		if !n.servedBy(a) {
-			continue
-		}
-		d.unlink(n)
-		d.save(n)
-		if isNew && cause == nil {
-			d.note(note{reason: reconcile.Resume, message: "VMs created", detail: outcome.VM.Zone}, n)
-			d.metrics.phase(a.Nodeset, phaseCreate, time.Since(a.Started))
-			d.metrics.created(a, *outcome.VM)
-			d.served(n, reconcile.VM{VM: instance.Read(d.cfg, *outcome.VM)})
-			continue
-		}
-		if outcome.Err != nil && isOneNodesTrouble(outcome.Err) {
-			// Slurm would give the job this same node again.
-			n.benched, n.benchedFor, d.rests.outdated = time.Now().Add(d.cfg.Daemon.MaxBackoff), outcome.Err, true
-		}
-		if cause != nil {
-			outcome = gce.Outcome{Err: cause}
-		}
-		if e := d.notCreated(n, a, outcome, made > 0, zones()); e != nil {
-			n.Failure.WithJob = isNew
-			if verdict = e; n.Set != nil && n.Set.SpreadOverZones && len(n.Failure.Jobs) > 0 && d.jobs[n.Failure.Jobs[0]].size > 1 {
-				spreadJob = n.Failure.Jobs[0] // its own VMs may be what has used up the stock
-			}
+		n := d.nodes[name]
+		if e := d.concludeNode(n, c, outcomes[name]); e != nil {
+			verdict, job = e, d.multiNodeJob(n, a)
 		}
 	}
 
 	switch health := d.health[a.Nodeset]; {
-	case made > 0:
+	case c.made > 0:
 		d.setHealth(a.Nodeset, reconcile.AfterCreate(health))
 	case verdict != nil && !isOneNodesTrouble(verdict):
-		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, cmp.Or(a.Job, spreadJob)))
+		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, job))
 	}
 }
 
-// tally counts the VMs that a call made, and returns an error that sending the
-// rest again would not cure.
-func (a *attempt) tally(outcomes map[string]gce.Outcome) (made int, cause *gce.Error) {
-	for _, name := range a.Names {
+func (c *conclusion) tally(outcomes map[string]gce.Outcome) {
+	var cause *gce.Error
+	for _, name := range c.Names {
 		switch outcome := outcomes[name]; {
-		case outcome.VM != nil && a.MadeAny(*outcome.VM):
-			made++
+		case outcome.VM != nil && c.MadeAny(*outcome.VM):
+			c.made++
 		case outcome.Err != nil && cause == nil && !transient(outcome.Err) && reconcile.Lasting(outcome.Err) && !outcome.Err.MayHaveApplied:
 			cause = outcome.Err
 		}
 	}
-	return made, cause
+	if c.Together && cause != nil && c.made > 0 {
+		c.made, c.lost = 0, cause
+	}
+}
+
+// concludeNode returns the error that has failed the node, if one has.
+func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.Error {
+	n.CloudBusy = false
+	d.touch(n)
+	var vm instance.VM
+	isNew := outcome.VM != nil && c.MadeAny(*outcome.VM)
+	if outcome.VM != nil {
+		vm = instance.Read(d.cfg, *outcome.VM)
+		n.remember(vm)
+		// A spent VM goes when its node is tried elsewhere or powered down.
+		n.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = vm.Spent || c.lost != nil })
+	}
+	n.Unsure = n.Unsure || outcome.Err != nil && outcome.Err.MayHaveApplied
+	if !n.servedBy(c.attempt) {
+		return nil
+	}
+	d.unlink(n)
+	d.save(n)
+	if isNew && c.lost == nil {
+		d.note(note{reason: reconcile.Resume, message: "VMs created", detail: vm.Zone}, n)
+		d.metrics.phase(c.Nodeset, phaseCreate, time.Since(c.Started))
+		d.metrics.created(c.attempt, *outcome.VM)
+		d.served(n, reconcile.VM{VM: vm})
+		return nil
+	}
+
+	n.Request.Tries++
+	if outcome.Err != nil && isOneNodesTrouble(outcome.Err) {
+		// Slurm would give the job this same node again.
+		n.benched, n.benchedFor, d.rests.outdated = time.Now().Add(d.cfg.Daemon.MaxBackoff), outcome.Err, true
+	}
+	e := cmp.Or(c.lost, outcome.Err)
+	switch {
+	case e != nil:
+	case outcome.VM != nil:
+		return nil // an older VM has the name, and the planner knows what to do about that
+	case c.made > 0:
+		return nil // the rest of a partial result; a call of its own gets the reason
+	default:
+		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
+	}
+	if d.tryAgain(n, c, e) || d.tryOtherwise(n, c, e) {
+		return nil
+	}
+	d.failCreate(n, c, e)
+	n.Failure.WithJob = isNew
+	return e
 }
 
 // isOneNodesTrouble matches a taken address, and a leftover disk of the node's name.
@@ -100,45 +131,56 @@ func isOneNodesTrouble(e *gce.Error) bool {
 
 func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
 
-// notCreated has a node tried again or fails it, and returns the error if it fails.
-func (d *Daemon) notCreated(n *node, a *attempt, outcome gce.Outcome, othersMade bool, zones jobZones) *gce.Error {
-	e := outcome.Err
-	n.Request.Tries++
+// tryAgain reports whether the same order may yet work, and if so delays it.
+func (d *Daemon) tryAgain(n *node, c *conclusion, e *gce.Error) bool {
 	switch {
-	case outcome.VM != nil:
-		return nil // an older VM has the name, and the planner knows what to do about that
-	case e == nil && othersMade:
-		return nil // the rest of a partial result; a call of its own gets the reason
-	case e == nil:
-		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
+	case !reconcile.Lasting(e), transient(e) && n.Setbacks+1 < maxTries:
+	case e.MayHaveApplied && c.accepted, c.recovered:
+	case c.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid):
+	case isPolicyQuota(e) && c.policyIsLeaving():
+	case e.MismatchesReservation() && d.dropPolicyFor(n, c.attempt):
+	default:
+		return false
 	}
-	policyMayBeGone := a.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid)
-	if !reconcile.Lasting(e) || transient(e) && n.Setbacks+1 < maxTries || e.MayHaveApplied && a.accepted || a.recovered ||
-		policyMayBeGone || isPolicyQuota(e) && d.policyIsLeaving() {
-		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
-		n.setBack(e)
-		return nil
-	}
-	hopeless := d.neverFits(n.Set, a, e)
-	n.mayFit = n.mayFit || hopeless == ""
+	d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
+	n.setBack(e)
+	return true
+}
+
+// tryOtherwise reports whether another order could serve the node.
+func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error) bool {
+	n.Request.MayFit = n.Request.MayFit || d.neverFits(n, c, e) == ""
 	if e.Class == gce.Stockout {
-		d.metrics.stockouts.WithLabelValues(a.Nodeset, cmp.Or(placement.Agreed(e.Zones), "several")).Inc()
+		d.metrics.stockouts.WithLabelValues(c.Nodeset, cmp.Or(placement.Agreed(e.Zones), "several")).Inc()
 	}
 	switch {
-	case d.climb(n, a, e, zones):
+	case d.climb(n, c.attempt, e, c.zones()):
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: e.Error()}, n)
 		n.LastError = e
-		return nil
-	case a.Together && len(n.Request.Jobs) > 1 && !isOneNodesTrouble(e):
+	case c.Together && len(n.Request.Jobs) > 1 && !isOneNodesTrouble(e):
 		// Another job names the node too, and may fit where this one did not.
-		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == a.Job })
-		n.Request.Tried, n.mayFit = nil, false
-		return nil
-	case !n.mayFit:
-		d.fail(n, reconcile.Reason(e.Class), hopeless)
-		n.Failure.Hold = a.Job
+		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == c.Job })
+		n.Request.Tried, n.Request.MayFit = nil, false
 	default:
-		d.fail(n, reconcile.Reason(e.Class), e.Error())
+		return false
 	}
-	return e
+	return true
+}
+
+func (d *Daemon) failCreate(n *node, c *conclusion, e *gce.Error) {
+	if n.Request.MayFit {
+		d.fail(n, reconcile.Reason(e.Class), e.Error())
+		return
+	}
+	d.fail(n, reconcile.Reason(e.Class), d.neverFits(n, c, e))
+	n.Failure.Hold = d.multiNodeJob(n, c.attempt)
+}
+
+// multiNodeJob returns the job that needs a node with others, if there is one.
+// With spread_over_zones its orders do not say so.
+func (d *Daemon) multiNodeJob(n *node, a *attempt) slurm.JobID {
+	if jobs := n.jobs(); a.Job == 0 && len(jobs) == 1 && d.jobs[jobs[0]].size > 1 {
+		return jobs[0]
+	}
+	return a.Job
 }

@@ -20,14 +20,16 @@ const (
 
 // policies are the placement policies that we have made, or found with our mark.
 type policies struct {
-	known     map[string]*policy // by name, which is unique to the cluster
-	outdated  bool               // one may have lost its last user
-	nextSweep time.Time
-	sweeping  bool
+	known       map[string]*policy // by name, which is unique to the cluster
+	outdated    bool               // one may have lost its last user
+	nextSweep   time.Time
+	sweeping    bool
+	lastDeleted time.Time
 }
 
 type policy struct {
 	gce.Policy
+	made      bool          // it is known to have existed
 	ready     bool          // a create has lately used it
 	deleting  chan struct{} // closed when the delete ends; nil if there is none
 	notBefore time.Time     // no delete until then
@@ -110,7 +112,7 @@ func (d *Daemon) preparePolicies(set *config.Nodeset, a *attempt) func(context.C
 	if set.Placement == nil || set.Placement.Policy != "" {
 		return func(context.Context, string) error { return nil }
 	}
-	settings, needed := *set.Placement, map[string]policy{}
+	term, settings, needed := d.ctx, *set.Placement, map[string]policy{}
 	for name := range a.Policies {
 		p := d.policies.known[name]
 		if p == nil {
@@ -128,8 +130,17 @@ func (d *Daemon) preparePolicies(set *config.Nodeset, a *attempt) func(context.C
 			<-p.deleting // or it would go from under the new VMs
 		}
 		err := d.opts.Cloud.CreatePolicy(ctx, p.Policy, settings)
+		if err == nil {
+			d.post(term, func() { d.policyMade(name) })
+		}
 		d.metrics.phase(p.Nodeset, phasePlacement, time.Since(began))
 		return err
+	}
+}
+
+func (d *Daemon) policyMade(name string) {
+	if p := d.policies.known[name]; p != nil {
+		p.made = true
 	}
 }
 
@@ -142,10 +153,14 @@ func (d *Daemon) policiesUsed(a *attempt, worked bool) {
 	}
 }
 
-// policyIsLeaving reports whether quota for a policy is about to come free.
-func (d *Daemon) policyIsLeaving() bool {
+// policyIsLeaving reports whether quota for a policy is about to come free, or
+// has since a time.
+func (d *Daemon) policyIsLeaving(since time.Time) bool {
+	if !d.policies.lastDeleted.Before(since) {
+		return true
+	}
 	for _, p := range d.policies.known {
-		if p.deleting != nil {
+		if p.deleting != nil && p.made {
 			return true
 		}
 	}
@@ -190,8 +205,10 @@ func (d *Daemon) policyDeleted(p *policy, err error) {
 	case err != nil && class != gce.Protected:
 		d.raise(problemPolicies, err.Error())
 	case d.policyUse()[p.Name] == 0: // else a create has been waiting to make it anew
-		delete(d.policies.known, p.Name)
-		d.note(note{reason: reconcile.Placement, message: "placement policy released", detail: p.Name})
+		if delete(d.policies.known, p.Name); p.made {
+			d.policies.lastDeleted = time.Now()
+			d.note(note{reason: reconcile.Placement, message: "placement policy deleted", detail: p.Name})
+		}
 	}
 }
 
@@ -225,7 +242,7 @@ func (d *Daemon) sweepPolicies() {
 			for _, p := range found {
 				if p.Cluster == cluster && s.known[p.Name] == nil {
 					// A call that a crash cut off may be about to use it.
-					s.known[p.Name] = &policy{Policy: p, notBefore: p.Created.Add(d.cfg.Daemon.OrphanGrace)}
+					s.known[p.Name] = &policy{Policy: p, made: true, notBefore: p.Created.Add(d.cfg.Daemon.OrphanGrace)}
 				}
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
 // rung is a nodeset's own settings, or a fallback's, with what has been read
@@ -66,9 +67,7 @@ func (c *catalog) reservationOf(r config.Rung) *reading[*gce.ReservationInfo] {
 // awaitsFirstRead reports whether a create now would go without something that
 // is about to be known: a reservation decides how its VMs are asked for.
 func (c *catalog) awaitsFirstRead(set *config.Nodeset) bool {
-	return slices.ContainsFunc(set.Rungs, func(r config.Rung) bool {
-		return !entry(c.templates, r.Template).answered || r.Reservation != nil && !c.reservationOf(r).answered
-	})
+	return set.Reservation != nil && !c.reservationOf(set.Rungs[0]).answered
 }
 
 func (d *Daemon) readReservations(set *config.Nodeset) {
@@ -105,7 +104,7 @@ func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*ru
 		if i > 0 {
 			spec = *primary.Rung(settings.Machine, template)
 		}
-		r.offer = placement.Offer{Project: settings.Project, MachineType: spec.Blueprint.MachineType, Spot: spec.Blueprint.Spot()}
+		r.offer = placement.Offer{Project: settings.Project, MachineType: spec.Blueprint.MachineType, Template: template.ID, Spot: spec.Blueprint.Spot()}
 		if settings.Reservation != nil {
 			r.offer.Reservation, r.reservation = settings.Reservation.String(), c.reservationOf(settings).value
 		}
@@ -115,11 +114,28 @@ func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*ru
 				r.placement = nil // a VM must have exactly its reservation's policy
 			}
 		}
+		if r.reservation == nil && c.takesNoPolicy[r.offer.Reservation] {
+			r.placement = nil
+		}
 		if r.spec = &spec; len(r.zones) > 0 {
 			r.machineType = entry(c.machineTypes, machineTypeKey{settings.Project, r.zones[0], r.offer.MachineType}).value
 		}
 	}
 	return ladder
+}
+
+// dropPolicyFor learns that a reservation that we may not read takes no policy of
+// ours, as only a dense one does, and reports whether that is news to the order.
+func (d *Daemon) dropPolicyFor(n *node, a *attempt) bool {
+	ladder := d.catalog.ladders[a.Nodeset]
+	if n.Set == nil || len(a.Policies) == 0 || a.Rung >= len(ladder) || ladder[a.Rung].reservation != nil || ladder[a.Rung].offer.Reservation == "" {
+		return false
+	}
+	if r := ladder[a.Rung]; r.placement != nil {
+		r.placement, d.catalog.takesNoPolicy[r.offer.Reservation] = nil, true
+		d.note(note{reason: reconcile.Placement, message: "the reservation refuses our placement policy, so its VMs get none", detail: r.offer.Reservation, failure: true}, n)
+	}
+	return true
 }
 
 // dormant reports whether all that a nodeset has are reservations outside their window.

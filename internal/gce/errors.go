@@ -76,6 +76,18 @@ func (e *Error) nameTaken() bool {
 	return e != nil && e.Class == Exists && !strings.Contains(e.Message, "/disks/")
 }
 
+// LacksMachineType reports whether a create failed because its zone does not
+// offer the machine type. Only the text tells that from another missing thing.
+func (e *Error) LacksMachineType() bool {
+	return (e.Class == NotFound || e.Class == Invalid) && (strings.Contains(e.Message, "/machineTypes/") || strings.Contains(e.Message, "does not exist in zone"))
+}
+
+// MismatchesReservation reports whether the VM's shape or policy is not its
+// reservation's, as opposed to the reservation being full.
+func (e *Error) MismatchesReservation() bool {
+	return e.Class == Reservation && strings.Contains(e.Message, "No available resources in specified reservations")
+}
+
 // ClassOf returns the class of the *Error in err's chain, Unknown if there is
 // none, and "" for nil.
 func ClassOf(err error) Class {

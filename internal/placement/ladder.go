@@ -14,6 +14,7 @@ const shortageMemory = 3 * time.Minute
 type Offer struct {
 	Project, MachineType string
 	Reservation          string
+	Template             uint64 // its GPUs and disks can run out too
 	Spot                 bool
 }
 
@@ -65,9 +66,8 @@ func Mark(rung int, zone string) string { return strconv.Itoa(rung) + "/" + zone
 
 // Wish is what decides where a call goes.
 type Wish struct {
-	Rungs    []Rung
-	Tried    []string // marks of what has failed in this resume
-	Together bool
+	Rungs []Rung
+	Tried []string // marks of what has failed in this resume
 	// Pinned is the zone of the job's other VMs. It binds if any rung has it.
 	Pinned string
 	// Preferred is tried first.
@@ -97,7 +97,7 @@ func Choose(w Wish) (Choice, bool) {
 				continue
 			case slices.Contains(zones, w.Preferred):
 				zones = []string{w.Preferred}
-			case w.OneZone, w.Together && slices.Contains(w.Tried, Mark(i, AnyZone)):
+			case w.OneZone, slices.Contains(w.Tried, Mark(i, AnyZone)):
 				zones = zones[:1]
 			}
 			return Choice{i, zones}, true

@@ -155,9 +155,10 @@ func freshBoot(_ *World, n *Node) (Action, bool) {
 	return do(Action{Verb: Delete, Reason: FreshBoot, VMs: n.Ours()})
 }
 
-// learnJobs waits a moment for what the resume file did not say.
+// learnJobs waits a moment for what the resume file did not say. A policy
+// for each job is worth any wait: without the job its VMs would get none.
 func learnJobs(w *World, n *Node) (Action, bool) {
-	return Action{Verb: AskSlurm}, n.LacksJobData && w.Now.Sub(n.Checked) < hookPatience
+	return Action{Verb: AskSlurm}, n.LacksJobData && (n.Set.Placement.PerJob() && len(n.Request.Jobs) == 0 || w.Now.Sub(n.Checked) < hookPatience)
 }
 
 func create(*World, *Node) (Action, bool) { return do(Action{Verb: Create, Reason: Resume}) }

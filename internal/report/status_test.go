@@ -18,7 +18,10 @@ func TestStatus(t *testing.T) {
 	got := report.Status(control.Status{
 		Version: "1.0", Cluster: "hpc", Role: control.Active, LastSync: now.Add(-3 * time.Second),
 		Problems: []control.Problem{{Name: "held", Nodes: "n[1-2]", Detail: "first\nsecond", Advice: "release them"}},
-		Nodesets: []control.NodesetStatus{{Name: "gpu", Nodes: map[control.State]int{control.Off: 60, control.Up: 4}}},
+		Nodesets: []control.NodesetStatus{{
+			Name: "gpu", Nodes: map[control.State]int{control.Off: 60, control.Up: 4},
+			VMs: []control.Purchase{{MachineType: "g2", Provisioning: "spot", Zone: "a", Count: 4}},
+		}},
 		Failures: []store.Event{{At: now, Reason: "stockout", Nodes: "n3", Message: "node failed", Console: "boot\r\npanic\r\n"}},
 	}, now)
 	want := `Cluster hpc: active, last sync 3s ago (slurm-gcpd 1.0)
@@ -28,8 +31,8 @@ PROBLEM held n[1-2]
   second
   Next: release them
 
-NODESET  OFF  CREATING  BOOTING  UP  DELETING  DOWN
-gpu      60   0         0        4   0         0
+NODESET  OFF  CREATING  BOOTING  UP  DELETING  DOWN  VMS
+gpu      60   0         0        4   0         0     4 spot g2 in a
 
 Recent failures:
   2026-01-02 03:04:05  stockout       n3 node failed

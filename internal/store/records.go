@@ -51,6 +51,7 @@ type Request struct {
 	Attempt string        `json:"attempt,omitempty"` // the requestId of the create that serves it
 	Tries   int           `json:"tries,omitempty"`   // calls that have ended without serving it
 	Tried   []string      `json:"tried,omitempty"`   // the zones of each rung that have failed it
+	MayFit  bool          `json:"may_fit,omitempty"` // it has failed for more than a quota that is too small
 }
 
 // Boot is the VM that serves a node.

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -175,5 +176,115 @@ func TestJobLabelsGoOnExclusiveJobsVMsAndDisks(t *testing.T) {
 		equal(w, "account", vm.Labels["slurm_job_account"], "r_d")
 		equal(w, "the other job", w.vm("c-n-1").Labels["slurm_job_user"], "other")
 		equal(w, "a shared node", w.vm("c-n-2").Labels["slurm_job_id"], "")
+	})
+}
+
+// survives expects a job to run without having lost a node.
+func (w *world) survives(job slurm.JobID) {
+	w.t.Helper()
+	w.awaitJob(resumeTimeout, job, slurm.Running)
+	equal(w, "lost nodes", len(w.job(job).Failures), 0)
+}
+
+const twoSets = "[nodeset.a]\ninstance_template = \"base\"\nmax_nodes = 3\n[nodeset.b]\ninstance_template = \"base\"\nmax_nodes = 3\n"
+
+func TestZoneLacksType(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		w.cloud.SetWithdrawn(zoneA, "c2-standard-4", true)
+		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+	})
+}
+
+func TestFallbackZoneLacksType(t *testing.T) {
+	s := placed("job")
+	s.nodesets += `fallback = [{ machine_type = "c2-standard-8" }]`
+	simulate(t, s, func(w *world) {
+		w.failing("bulkInsert", 3, gcesim.Fault{Status: 503, Reason: "insufficientCapacity"})
+		w.cloud.SetWithdrawn(zoneA, "c2-standard-8", true)
+		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+	})
+}
+
+func TestPlainNodesetZoneLacksType(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.cloud.SetWithdrawn(zoneA, "n2-standard-2", true)
+		w.failing("bulkInsert", 1, gcesim.Fault{Status: 503, Reason: "insufficientCapacity"})
+		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+	})
+}
+
+func TestSpreadJobNeverFits(t *testing.T) {
+	simulate(t, oneNodeset("spread_over_zones = true"), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
+		job := w.submit(slurmsim.JobSpec{Nodes: 5, Exclusive: true})
+		time.Sleep(time.Hour)
+		equal(w, fmt.Sprint("held; requeues ", w.job(job).Restarts, " VMs ", w.counter("vm_creates_total")), w.job(job).Held, true)
+	})
+}
+
+func TestTwoNodesetJobNeverFits(t *testing.T) {
+	simulate(t, setup{nodesets: twoSets}, func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-a-[0-2],c-b-[0-2]", Exclusive: true})
+		time.Sleep(time.Hour)
+		equal(w, fmt.Sprint("held; requeues ", w.job(job).Restarts, " VMs ", w.counter("vm_creates_total")), w.job(job).Held, true)
+	})
+}
+
+func TestJobIsNotHeldBeforeTheWindow(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		start := time.Now().Add(20 * time.Minute)
+		w.reserve(gcesim.Reservation{Count: 10, Dense: true, Start: start, End: start.Add(time.Hour)}, `fallback = [{ provisioning = "spot" }]`)
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 4))
+		time.Sleep(2 * oneSync)
+		job := w.submit(slurmsim.JobSpec{Nodes: 4, Exclusive: true})
+		time.Sleep(time.Until(start))
+		equal(w, "held "+w.job(job).AdminComment, w.job(job).Held, false)
+	})
+}
+
+func TestJobIsNotHeldAfterRestart(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+`fallback = [{ machine_type = "c2-standard-4" }]`), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, "C2_CPUS", 4))
+		calls := 0
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			if strings.Contains(r.Method, "bulkInsert") {
+				switch calls++; calls {
+				case 1:
+					return gcesim.Fault{Status: 503, Reason: "insufficientCapacity"}
+				case 2:
+					return gcesim.Fault{Hang: true}
+				}
+			}
+			return gcesim.Fault{}
+		})
+		job := w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true})
+		time.Sleep(5 * time.Second)
+		w.hosts[0].kill()
+		w.hosts[0].running.Wait()
+		w.hosts[0].start()
+		time.Sleep(20 * time.Minute)
+		equal(w, "held "+w.job(job).AdminComment, w.job(job).Held, false)
+	})
+}
+
+func TestSlowFallbackDoesNotDelayTheFirstChoice(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.failing("reservations.get", 1<<30, gcesim.Fault{Hang: true})
+		w.edit(inZoneA + `fallback = [{ reservation = "projects/proj/reservations/r" }]`)
+		began := time.Now()
+		w.submit(slurmsim.JobSpec{})
+		within(170*time.Second, func() bool { return w.creates() > 0 })
+		equal(w, "waited "+time.Since(began).String(), time.Since(began) < 10*time.Second, true)
+	})
+}
+
+func TestTemplateRungCuresQuota(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "other"})
+		w.edit(inZoneA + `fallback = [{ instance_template = "other" }]`)
+		time.Sleep(oneSync)
+		w.failing("bulkInsert", 1, gcesim.Fault{Status: 403, Reason: "quotaExceeded", Message: "Quota 'NVIDIA_T4_GPUS' exceeded. Limit: 8.0 in region us-central1."})
+		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
 	})
 }

@@ -133,3 +133,60 @@ func TestCrashAtEveryStepLeavesNoPolicy(t *testing.T) {
 		equal(w, "requeues", w.job(job).Restarts, 0)
 	})
 }
+
+func TestJobGetsItsPolicyWithoutAResumeFile(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		until := time.Now().Add(15 * time.Second)
+		w.set(func(s *switches) {
+			s.loseJobData = true
+			s.slurmFault = func(slurmsim.Command) slurmsim.Fault {
+				if time.Now().Before(until) {
+					time.Sleep(6 * time.Second)
+				}
+				return slurmsim.NoFault
+			}
+		})
+		w.srun("c-n-[0-3]")
+		equal(w, "policies", w.policySizes(), "[4]")
+	})
+}
+
+func TestUnreadablePlainReservationWithPlacement(t *testing.T) {
+	for _, unreadable := range []bool{false, true} {
+		t.Run(fmt.Sprint(unreadable), func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				w.reserve(gcesim.Reservation{Count: 10, Unreadable: unreadable}, `placement = { type = "compact" }`)
+				w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+			})
+		})
+	}
+}
+
+func TestPolicyQuotaFreedMeanwhile(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaPolicies, 2)) // one is the stranger's
+		w.stockOut(0, zoneA)
+		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+	})
+}
+
+func TestSixJobsMoveZoneUnderQuotaOfTen(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaPolicies, 10))
+		w.stockOut(0, zoneA)
+		var jobs []slurm.JobID
+		for range 6 {
+			jobs = append(jobs, w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+		}
+		for _, job := range jobs {
+			w.survives(job)
+		}
+	})
+}
+
+func TestExhaustedPolicyQuotaFailsAtOnce(t *testing.T) {
+	simulate(t, placed("job"), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaPolicies, 1)) // the stranger's has it
+		w.contains("AdminComment", w.awaitRequeue(5*time.Second, w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true})), "AFFINITY_GROUPS")
+	})
+}
