@@ -46,7 +46,7 @@ test-slurm-matrix: build
 	scripts/slurm-matrix.sh .cache/contract.test .cache/cluster.test
 
 soak:
-	$(GO) test -count=1 -timeout 0 ./test/simulation -run TestInvariants -seeds $(SEEDS)
+	cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -seeds $(SEEDS)
 
 sabotage:
 	scripts/sabotage.sh

@@ -78,6 +78,7 @@ func newWorld(t *testing.T, opts gcesim.Options) *world {
 
 // connect replaces the client. Unless told otherwise, it reaches the simulator in memory.
 func (w *world) connect(cfg config.Compute, opts Options) {
+	opts.Jitter = func() float64 { return 0.5 } // or a deadline would at times fall within a request
 	if cfg.Endpoint == "" {
 		cfg.Endpoint, opts.Transport = "http://127.0.0.1:1", w.cloud.Transport()
 	}

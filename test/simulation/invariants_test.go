@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,12 +61,17 @@ func TestInvariants(t *testing.T) {
 	if *firstSeed != 0 {
 		first, last = *firstSeed, *firstSeed
 	}
+	var finished atomic.Int64
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
+				// Not t.Log, which a long soak would show only at its end.
 				if t.Failed() {
-					t.Logf("replay: go test ./test/simulation -run TestInvariants -cpu 1 -seed %d", seed)
+					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -cpu 1 -seed %[1]d\n", seed)
+				}
+				if count := finished.Add(1); count%500 == 0 {
+					fmt.Printf("%d runs have ended\n", count)
 				}
 			})
 			random := rand.New(rand.NewPCG(seed, 0))
