@@ -119,8 +119,12 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 	if d.tryAgain(n, c, e) || d.tryOtherwise(n, c, e) {
 		return nil
 	}
+	if isNew {
+		// The rollback takes it once the job has been told, unless another job has come to it.
+		d.served(n, reconcile.VM{VM: vm})
+		return nil
+	}
 	d.failCreate(n, c, e)
-	n.Failure.WithJob = isNew
 	return e
 }
 

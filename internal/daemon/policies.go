@@ -200,7 +200,7 @@ func (d *Daemon) steerPolicies() {
 func (d *Daemon) policyDeleted(p *policy, err error) {
 	p.deleting = nil
 	switch class := gce.ClassOf(err); {
-	case class == gce.InUse:
+	case class == gce.InUse, class == gce.Unavailable:
 		p.notBefore = time.Now().Add(tick)
 	case err != nil && class != gce.Protected:
 		d.raise(problemPolicies, err.Error())

@@ -17,7 +17,7 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		return askSlurm()
 	}
 	failing := v.active() && !f.TellOnly && (!v.leaving() || !n.downByUs())
-	if failing && v.Up() && n.Resuming() && f.Reason != Rollback && !f.WithJob {
+	if failing && v.Up() && n.Resuming() && f.Reason != Rollback {
 		if action, matches := upAfterAll(w, n); matches {
 			return do(action)
 		}

@@ -124,8 +124,6 @@ type Failure struct {
 	// Unborn is set when the node never came up, so that its jobs' other new
 	// VMs are of no use.
 	Unborn bool
-	// WithJob is set when the node has a VM, and fails because its order did.
-	WithJob bool
 	// Hold is a job that can never run, and must not come back by itself.
 	Hold slurm.JobID
 }

@@ -52,6 +52,19 @@ func TestTakenAddressFailsItsJobAndLeavesNoVM(t *testing.T) {
 	})
 }
 
+func TestJobThatJoinsASiblingOutlivesTheFailedOrder(t *testing.T) {
+	simulate(t, oneNodeset(fixedAddresses), func(w *world) {
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			return ifElse(r.Write && r.Names[0] == "c-n-1", gcesim.Fault{Delay: 25 * time.Second, Status: 400}, gcesim.Fault{})
+		})
+		wide := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"})
+		time.Sleep(16 * time.Second) // after a sync, and with no hook
+		small := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		w.awaitRequeue(time.Minute, wide)
+		w.survives(small)
+	})
+}
+
 func TestJobMovesWholeToAZoneWithStock(t *testing.T) {
 	for name, more := range map[string]string{"bulk": "", "single inserts": fixedAddresses} {
 		t.Run(name, func(t *testing.T) {
