@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const (
@@ -31,6 +33,11 @@ func (d *Daemon) delete(tasks []task) {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
 		if t.Confirmed = (time.Time{}); t.Member != nil {
 			t.Member.Doomed = t.action.VMs[0].ID
+			d.save(t.node)
+		}
+		if t.action.Reason == reconcile.FreshBoot && t.Request == nil {
+			// Slurm and the jobs still wait for a VM.
+			t.Request = &store.Request{Kind: inbox.Resume, At: time.Now(), Missed: true, Jobs: t.jobs()}
 			d.save(t.node)
 		}
 		d.note(note{reason: t.action.Reason, message: "deleting VMs", detail: t.action.Detail}, t.node)
@@ -105,8 +112,6 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 			if _, static := d.cfg.AddressOf(n.Name); static {
 				n.NotBefore = time.Now().Add(addressRelease)
 			}
-		} else if reason == reconcile.FreshBoot {
-			d.askSlurm(n) // it still waits for a VM
 		}
 	case gce.Protected:
 		n.change(vm, func(vm *reconcile.VM) { vm.Protected = true })

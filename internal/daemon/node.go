@@ -30,7 +30,6 @@ type node struct {
 
 	benched    time.Time // until then it is kept from jobs, for a fault of its own
 	benchedFor *gce.Error
-	told       facts
 
 	lastSeen slurmState
 	report   reconcile.Action // what the last sync found that needs a person

@@ -38,8 +38,13 @@ func (s *site) remaining(old []gcesim.VM) int {
 }
 
 func (s *site) unavailable() (count int) {
-	table, err := s.Client.Nodes(s.t.Context())
-	s.check(err)
+	var table slurm.NodeTable
+	// With no DNS, slurmctld at times stalls on the name of a node that has no VM.
+	s.WaitFor("slurmctld to answer", func() bool {
+		var err error
+		table, err = s.Client.Nodes(s.t.Context())
+		return err == nil
+	})
 	for _, n := range table.Nodes {
 		if n.Base == slurm.Down || n.Has(inTransit|sidelined|slurm.PoweredDown) {
 			count++

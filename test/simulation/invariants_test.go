@@ -68,7 +68,7 @@ func TestInvariants(t *testing.T) {
 			t.Cleanup(func() {
 				// Not t.Log, which a long soak would show only at its end.
 				if t.Failed() {
-					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -cpu 1 -seed %[1]d\n", seed)
+					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -count 25 -failfast -seed %[1]d\n", seed)
 				}
 				if count := finished.Add(1); count%500 == 0 {
 					fmt.Printf("%d runs have ended\n", count)

@@ -30,6 +30,7 @@ type judge struct {
 	holds     map[string]*adminHold
 	names     map[string]bool // that a VM has had
 	planted   map[uint64]bool // VMs that the test made behind the daemon's back
+	givenUp   map[string]bool // Slurm's last hook asked for the VM to go
 	toldAt    map[slurm.JobID][]time.Time
 	named     map[slurm.JobID]time.Time // by a resume file
 	// blindAt are the times when the daemon could not know or tell: a hook was
@@ -59,7 +60,7 @@ type adminHold struct {
 func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{},
-		toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{},
+		givenUp: map[string]bool{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{},
 	}
 }
 
@@ -128,6 +129,7 @@ func (j *judge) nameWasUsed(name string) (used bool) {
 func (j *judge) deletion(vm gcesim.VM) {
 	serving := false
 	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
+	j.note(func() { serving = serving && !j.givenUp[vm.Name] })
 	if vm.Labels[instance.HoldLabel] != "" {
 		j.violated(4, "deleted the held VM "+vm.Name)
 	}
@@ -235,6 +237,7 @@ func (j *judge) hook(call slurmsim.Hook) {
 		j.named[job.ID] = time.Now()
 	}
 	for _, name := range nodes {
+		j.givenUp[name] = call.Kind != slurmsim.Resume
 		hold := j.holds[name]
 		if hold == nil || call.Kind == slurmsim.Suspend {
 			continue

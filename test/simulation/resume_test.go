@@ -185,6 +185,17 @@ func TestRepeatedResume(t *testing.T) {
 	}
 }
 
+func TestJobIsToldIfAFreshBootComesTooLate(t *testing.T) {
+	s := oneNodeset("")
+	s.cloud = gcesim.Options{InsertDuration: 8 * time.Second, DeleteDuration: resumeTimeout}
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(12 * time.Second)
+		w.admin("c-n-0", "power_up")
+		w.await(resumeTimeout+5*time.Second, "the job is told", func() bool { return w.job(job).AdminComment != "" })
+	})
+}
+
 func TestResumeOntoOurOwnVMBootsAfresh(t *testing.T) {
 	for _, status := range []gcesim.Status{gcesim.StatusRunning, gcesim.StatusTerminated, gcesim.StatusSuspended} {
 		for _, seen := range []time.Duration{0, 20 * time.Second} {
