@@ -89,6 +89,7 @@ func (d *Daemon) jobsByNode(r inbox.Request) map[string][]slurm.JobID {
 	}
 	byNode := map[string][]slurm.JobID{}
 	for _, job := range jobs {
+		delete(d.heldJobs, job.ID) // it has been released
 		if job.Partition == "" {
 			d.jobs[job.ID] = jobFacts{size: len(job.Nodes)} // 22.05 names only the nodes to resume
 		} else {

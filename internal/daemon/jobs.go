@@ -23,6 +23,23 @@ type jobFacts struct {
 	whole bool
 }
 
+// heldJob is why a job was held. Its other nodes may yet time out, and what it
+// is told then must not replace the only explanation of the hold.
+type heldJob struct {
+	text  string
+	until time.Time
+}
+
+// noticeFor words a node's verdict for one of its jobs.
+func (d *Daemon) noticeFor(job slurm.JobID, t task) slurm.Notice {
+	if job == t.Failure.Hold {
+		d.heldJobs[job] = heldJob{text: t.action.Text, until: time.Now().Add(t.ResumeTimeout + requeuePatience)}
+	} else if held, ok := d.heldJobs[job]; ok && time.Now().Before(held.until) {
+		return slurm.Notice{Job: job, Text: held.text}
+	}
+	return slurm.Notice{Job: job, Text: t.action.Text}
+}
+
 // learnJob notes a job's nodes; resumed are those whose VMs, if any, are on their way out.
 func (d *Daemon) learnJob(id slurm.JobID, allocated, resumed []string) {
 	leaving := make(map[string]bool, len(resumed))
@@ -80,6 +97,7 @@ func (d *Daemon) forgetJobs() {
 		}
 	}
 	maps.DeleteFunc(d.jobs, func(id slurm.JobID, _ jobFacts) bool { return !waiting[id] })
+	maps.DeleteFunc(d.heldJobs, func(_ slurm.JobID, held heldJob) bool { return time.Now().After(held.until) })
 }
 
 // share is a job's part of a nodeset, or with no nodeset the whole job.

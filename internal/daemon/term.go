@@ -42,6 +42,7 @@ type term struct {
 	health   map[string]store.Health
 	rollouts map[string]rollout
 	jobs     map[slurm.JobID]jobFacts
+	heldJobs map[slurm.JobID]heldJob
 
 	catalog   catalog
 	looks     looks
@@ -143,6 +144,7 @@ func (d *Daemon) takeCharge() {
 		health:    map[string]store.Health{},
 		rollouts:  map[string]rollout{},
 		jobs:      map[slurm.JobID]jobFacts{},
+		heldJobs:  map[slurm.JobID]heldJob{},
 		policies:  policies{known: map[string]*policy{}},
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},

@@ -23,14 +23,16 @@ func (d *Daemon) tell(tasks []task) {
 		return
 	}
 	var notices []slurm.Notice
-	noticed := map[slurm.JobID]bool{}
+	place := map[slurm.JobID]int{}
 	failures := make([]*reconcile.Failure, len(tasks))
 	for i, t := range tasks {
 		t.SlurmBusy, failures[i] = true, t.Failure
 		for _, job := range t.action.Jobs {
-			if !noticed[job] {
-				noticed[job] = true
-				notices = append(notices, slurm.Notice{Job: job, Text: t.action.Text})
+			if at, noticed := place[job]; !noticed {
+				place[job] = len(notices)
+				notices = append(notices, d.noticeFor(job, t))
+			} else if job == t.Failure.Hold {
+				notices[at] = d.noticeFor(job, t)
 			}
 		}
 	}

@@ -128,6 +128,21 @@ func TestJobThatNeverFitsAQuotaIsHeld(t *testing.T) {
 	})
 }
 
+func TestHeldJobKeepsItsReasonWhenAnotherOfItsNodesTimesOut(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
+		w.set(func(s *switches) { s.mute = true })
+		small := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		w.await(time.Minute, "a VM", func() bool { return len(w.nodeVMs()) == 1 })
+		never := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-9]"})
+		w.awaitRequeue(time.Minute, never)
+		w.awaitRequeue(time.Hour, small)
+		w.slurm.Cancel(small)
+		time.Sleep(time.Minute)
+		w.contains("AdminComment", w.job(never).AdminComment, "so it is held")
+	})
+}
+
 const reserved = inZoneA + "machine_type = \"n2-standard-2\"\nreservation = \"projects/owner/reservations/shared\"\n"
 
 func (w *world) reserve(r gcesim.Reservation, more string) {
