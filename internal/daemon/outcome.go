@@ -165,6 +165,9 @@ func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error) bool {
 		// Another job names the node too, and may fit where this one did not.
 		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == c.Job })
 		n.Request.Tried, n.Request.MayFit = nil, false
+		if c.Job != 0 {
+			n.Request.PassedOver = union(n.Request.PassedOver, []slurm.JobID{c.Job})
+		}
 	default:
 		return false
 	}

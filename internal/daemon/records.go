@@ -53,6 +53,9 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	booting := n.Boot != nil && !n.Boot.Registered && (n.Slurm == nil || !n.Slurm.Up() || reason == reconcile.InvalidReg)
 	n.Failure = &reconcile.Failure{Reason: reason, Detail: detail, Jobs: n.jobs(), Unborn: n.Resuming() || booting}
+	if n.Resuming() && reason != reconcile.Rollback {
+		n.Failure.Jobs = union(n.Failure.Jobs, n.Request.PassedOver)
+	}
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
 	if n.Replacing && (n.Failure.Unborn || reason == reconcile.InvalidReg) {
 		d.haltRollout(n)
@@ -101,6 +104,7 @@ func (d *Daemon) rollBack(lost map[slurm.JobID]time.Time) {
 		switch {
 		case n.Resuming():
 			jobs = &n.Request.Jobs
+			n.Request.PassedOver = slices.DeleteFunc(slices.Clone(n.Request.PassedOver), isLost)
 		case n.Request == nil && n.Boot != nil:
 			jobs = &n.Boot.Jobs
 		}
@@ -130,7 +134,7 @@ func (d *Daemon) expect(n *node) {
 // served ends a resume with a VM.
 func (d *Daemon) served(n *node, vm reconcile.VM) {
 	d.metrics.resumed(n.nodeset(), resultOK)
-	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Since: time.Now(), Jobs: n.Request.Jobs}
+	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Since: time.Now(), Jobs: union(n.Request.Jobs, n.Request.PassedOver)}
 	d.endRequest(n)
 }
 

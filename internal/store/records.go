@@ -52,6 +52,9 @@ type Request struct {
 	Tries   int           `json:"tries,omitempty"`   // calls that have ended without serving it
 	Tried   []string      `json:"tried,omitempty"`   // the zones of each rung that have failed it
 	MayFit  bool          `json:"may_fit,omitempty"` // it has failed for more than a quota that is too small
+	// PassedOver are jobs that did not fit, so that the node is tried for the
+	// others. They still wait for it, and are owed its verdict.
+	PassedOver []slurm.JobID `json:"passed_over,omitempty"`
 }
 
 // Boot is the VM that serves a node.

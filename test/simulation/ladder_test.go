@@ -3,9 +3,11 @@ package simulation
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -140,6 +142,29 @@ func TestHeldJobKeepsItsReasonWhenAnotherOfItsNodesTimesOut(t *testing.T) {
 		w.slurm.Cancel(small)
 		time.Sleep(time.Minute)
 		w.contains("AdminComment", w.job(never).AdminComment, "so it is held")
+	})
+}
+
+func TestJobThatWasPassedOverIsToldOfATimeout(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.daemon = `sync_interval = "10m"` // a sync would find the job again
+	simulate(t, s, func(w *world) {
+		var calls atomic.Int32
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			if !strings.Contains(r.Method, "bulkInsert") {
+				return gcesim.Fault{}
+			}
+			return ifElse(calls.Add(1) == 1, gcesim.Fault{OperationCode: "ZONE_RESOURCE_POOL_EXHAUSTED"}, gcesim.Fault{Hang: true})
+		})
+		jobs := []slurm.JobID{w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"}), w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"})}
+		w.await(time.Minute, "the second job's create", func() bool { return calls.Load() == 2 })
+		w.byHand(inbox.ResumeFail, "c-n-[0-1]")
+		time.Sleep(5 * time.Second)
+		for _, job := range jobs {
+			w.contains("AdminComment", w.job(job).AdminComment, "no VM within ResumeTimeout")
+			w.slurm.Cancel(job)
+		}
+		w.cloud.SetFaults(nil)
 	})
 }
 
