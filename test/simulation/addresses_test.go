@@ -118,14 +118,19 @@ func TestReloadRefusesToGiveAwayARunningNodesAddress(t *testing.T) {
 	})
 }
 
+// cycle runs a job on a node and powers it down, which starts its address's release.
+func (w *world) cycle(node string) {
+	job := w.submit(slurmsim.JobSpec{NodeList: node, Duration: time.Second})
+	w.awaitJob(time.Minute, job, slurmsim.Completed)
+	w.admin(node, "power_down")
+	w.awaitPool(time.Minute, node)
+}
+
 func TestStockoutBesideAnAddressBeingReleased(t *testing.T) {
 	s := oneNodeset(fixedAddresses)
 	s.cloud.AddressReleaseDelay = 15 * time.Second
 	simulate(t, s, func(w *world) {
-		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-2", Duration: time.Second})
-		w.awaitJob(time.Minute, first, slurmsim.Completed)
-		w.admin("c-n-2", "power_down")
-		w.awaitPool(time.Minute, "c-n-2")
+		w.cycle("c-n-2")
 		w.stockOut(0, zoneA)
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[2-3]"})
 		time.Sleep(100 * time.Second)
@@ -164,10 +169,7 @@ func TestInternalErrorBesideAnAddressBeingReleased(t *testing.T) {
 	s := oneNodeset(fixedAddresses)
 	s.cloud.AddressReleaseDelay = 15 * time.Second
 	simulate(t, s, func(w *world) {
-		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-2", Duration: time.Second})
-		w.awaitJob(time.Minute, first, slurmsim.Completed)
-		w.admin("c-n-2", "power_down")
-		w.awaitPool(time.Minute, "c-n-2")
+		w.cycle("c-n-2")
 		w.failing("instances.insert", 2, gcesim.Fault{OperationCode: "INTERNAL_ERROR", OnlyVMs: []string{"c-n-3"}})
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[2-3]"})
 		time.Sleep(100 * time.Second)
