@@ -53,7 +53,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	booting := n.Boot != nil && !n.Boot.Registered && (n.Slurm == nil || !n.Slurm.Up() || reason == reconcile.InvalidReg)
 	n.Failure = &reconcile.Failure{Reason: reason, Detail: detail, Jobs: n.jobs(), Unborn: n.Resuming() || booting}
-	if n.Resuming() && reason != reconcile.Rollback {
+	if n.Resuming() {
 		n.Failure.Jobs = union(n.Failure.Jobs, n.Request.PassedOver)
 	}
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
