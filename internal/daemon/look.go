@@ -26,6 +26,7 @@ type slurmAnswer struct {
 	table    slurm.NodeTable
 	jobs     map[string][]slurm.Job // by node
 	jobsRead bool
+	began    time.Time
 	// controllers is set if there is a backup. After a takeover, scontrol
 	// answers from the other controller without a word.
 	controllers []slurm.Controller
@@ -70,6 +71,7 @@ func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool)
 			return answer, err
 		}
 	}
+	answer.began = time.Now()
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		answer.table, err = client.Nodes(ctx)
@@ -121,8 +123,9 @@ func (d *Daemon) observe(n *node, answer slurmAnswer, epoch uint64) {
 	if d.syncs.settings != nil {
 		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(state.Partitions)
 	}
-	view := &reconcile.View{Node: state, Known: known, JobsRead: answer.jobsRead, Jobs: answer.jobs[n.Name]}
-	if n.Observe(view, time.Now()) {
+	now := time.Now()
+	view := &reconcile.View{Node: state, Known: known, Age: now.Sub(answer.began), JobsRead: answer.jobsRead, Jobs: answer.jobs[n.Name]}
+	if n.Observe(view, now) {
 		d.save(n)
 	}
 	d.noteJobs(n, view.Jobs)

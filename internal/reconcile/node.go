@@ -20,6 +20,8 @@ const (
 	freshFor = 10 * time.Second
 	// confirmedFor lets a direct read outlast the slowest read of Slurm that follows it.
 	confirmedFor = 90 * time.Second
+	// An answer that took longer than this may miss a node that has come up and got a job.
+	lateAnswer = 5 * time.Second
 )
 
 // World is what holds for all nodes.
@@ -93,7 +95,8 @@ func (vm VM) alive() bool { return vm.Ours && !vm.Status.Halted() && vm.Status !
 // View is Slurm's answer about a node.
 type View struct {
 	slurm.Node
-	Known    bool // Slurm has the node
+	Known    bool          // Slurm has the node
+	Age      time.Duration // since the read began
 	JobsRead bool
 	Jobs     []slurm.Job // those that hold the node
 }
@@ -194,6 +197,12 @@ func (n *Node) Obstacle() (VM, Reason) {
 		}
 	}
 	return VM{}, ""
+}
+
+// mayHaveComeUp reports whether the node could be running a job that Slurm's
+// answer is too old to show.
+func (n *Node) mayHaveComeUp() bool {
+	return n.Slurm.Age > lateAnswer && (n.Unsure || n.CloudBusy || n.has(VM.alive))
 }
 
 func (n *Node) confirmed(now time.Time) bool { return now.Sub(n.Confirmed) < confirmedFor }

@@ -9,8 +9,13 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// hookPatience is how long a hook may trail the state that caused it.
-const hookPatience = 2 * time.Second
+const (
+	// hookPatience is how long a hook may trail the state that caused it.
+	hookPatience = 2 * time.Second
+	// Slurm subtracts an uptime from the time of day, both in whole seconds, so
+	// a boot can seem this much earlier than it was.
+	bootTimeError = 2 * time.Second
+)
 
 // notOurs leaves alone the site's own nodes, dynamic ones included.
 func notOurs(_ *World, n *Node) (Action, bool) {
@@ -174,7 +179,7 @@ func lostVM(w *World, n *Node) (Action, bool) {
 func turnedAway(w *World, n *Node) (Action, bool) {
 	vm, exists := n.Primary()
 	v := n.Slurm
-	if !exists || n.Set == nil || !v.Booting() || v.leaving() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created) {
+	if !exists || n.Set == nil || !v.Booting() || v.leaving() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
 		return pass()
 	}
 	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: FreshBoot, VMs: []VM{vm}}))
@@ -182,7 +187,7 @@ func turnedAway(w *World, n *Node) (Action, bool) {
 
 func (n *Node) recyclable() bool {
 	vm, exists := n.Primary()
-	return n.Slurm.Up() && n.sidelined() && !n.Slurm.Busy() && (exists && vm.Deletable() || len(n.VMs) == 0)
+	return n.Slurm.Up() && n.sidelined() && !n.Slurm.Busy() && !n.mayHaveComeUp() && (exists && vm.Deletable() || len(n.VMs) == 0)
 }
 
 func invalidRegistration(w *World, n *Node) (Action, bool) {

@@ -314,6 +314,9 @@ func (c *chaos) slurmFaults() []fault {
 			c.log(fmt.Sprintf("   on %s: %v", node, c.slurm.Admin("update", "nodename="+node, "state="+state)))
 		}
 	}
+	lag := func() {
+		c.blindly(3*time.Minute, func(on bool) { c.set(func(s *switches) { s.slurmLag = ifElse(on, 50*time.Second, 0) }) })
+	}
 	return []fault{
 		{"administrator's drain or down", func() { c.judge.hold(c.busyNode(), pick(c.random, slurm.SetDrain, slurm.SetDrain, slurm.SetDown)) }},
 		{"power_up", admin("power_up")},
@@ -344,8 +347,14 @@ func (c *chaos) slurmFaults() []fault {
 				})
 			})
 		}},
-		{"stale answers from Slurm", func() {
-			c.blindly(3*time.Minute, func(on bool) { c.set(func(s *switches) { s.slurmLag = ifElse(on, 50*time.Second, 0) }) })
+		{"stale answers from Slurm", lag},
+		// An answer from before our power-down still shows the drain that it dropped.
+		{"a drained node loses its VM while answers are stale", func() {
+			if vm, exists := c.cloud.FindVM(c.busyNode()); exists && vm.Labels[strangerLabel] == "" {
+				c.judge.hold(vm.Name, slurm.SetDrain)
+				c.log(fmt.Sprintf("   on %s: %v", vm.Name, c.cloud.Remove(vm.ID)))
+				lag()
+			}
 		}},
 		{"hooks are lost", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseHooks = on }) }) }},
 		{"resume files are broken", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.loseJobData = on }) }) }},

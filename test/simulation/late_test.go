@@ -1,0 +1,63 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// The seed decides how late each of Slurm's answers is.
+const lateSeeds = 12
+
+// The create only seems to fail: its VM registers while Slurm's answer is on its way.
+func TestLateAnswerFailsNoNodeThatHasComeUp(t *testing.T) {
+	for seed := range uint64(lateSeeds) {
+		s := oneNodeset(inZoneA)
+		s.seed, s.credentials = seed, true
+		simulate(t, s, func(w *world) {
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+			w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+			w.cloud.SetToken("second")
+			w.set(func(s *switches) { s.token, s.slurmLag = "", 12*time.Second })
+			w.judge.blind()
+			time.Sleep(2 * time.Minute)
+			w.set(func(s *switches) { s.token, s.slurmLag = "second", 0 })
+			w.awaitJob(10*time.Minute, job, slurm.Running)
+		})
+	}
+}
+
+// An answer from before our power-down still shows the drain that it dropped.
+func TestLateAnswerDoesNotPassForARestoredDrain(t *testing.T) {
+	for seed := range uint64(lateSeeds) {
+		s := oneNodeset(inZoneA)
+		s.seed = seed
+		simulate(t, s, func(w *world) {
+			job := w.run("c-n-0")
+			w.judge.hold("c-n-0", slurm.SetDrain)
+			must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+			w.set(func(s *switches) { s.slurmLag = 25 * time.Second })
+			w.awaitRequeue(10*time.Minute, job)
+			time.Sleep(2 * time.Minute)
+			w.slurm.Cancel(job)
+			w.set(func(s *switches) { s.slurmLag = 0 })
+			w.judge.verdict()
+		})
+	}
+}
+
+// Slurm shows a boot in whole seconds, so it can seem earlier than the VM's creation.
+func TestRepeatedResumeOfAVMThatBootedAtOnce(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud = gcesim.Options{RequestLatency: 200 * time.Millisecond, InsertDuration: time.Millisecond}
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(5 * time.Second)
+		w.admin("c-n-0", "power_up")
+		w.awaitJob(2*time.Minute, job, slurm.Running)
+		equal(w, "create calls", w.creates(), 2)
+	})
+}
