@@ -19,7 +19,12 @@ const (
 // fields exist only there, and its SDK would double the binary. Like an SDK
 // call, it belongs inside invoke.
 func (c *Client) beta(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.endpoint+"/compute/beta/"+path, bytes.NewReader(body))
+	return c.sendJSON(ctx, method, c.endpoint+"/compute/beta/"+path, body)
+}
+
+// sendJSON sends one request without the SDK, and returns the reply's body.
+func (c *Client) sendJSON(ctx context.Context, method, url string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, &Error{Class: Invalid, Message: err.Error()}
 	}

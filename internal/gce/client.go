@@ -36,6 +36,8 @@ type Options struct {
 	Observe   func(Exchange)
 	Jitter    func() float64 // in [0, 1); called concurrently
 	UserAgent string
+	// TestsPermissions asks for tokens that Google's other APIs accept too.
+	TestsPermissions bool
 }
 
 // Client talks to Compute Engine. It is safe for concurrent use.

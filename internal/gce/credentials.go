@@ -16,12 +16,16 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-const computeScope = "https://www.googleapis.com/auth/compute"
+const (
+	computeScope  = "https://www.googleapis.com/auth/compute"
+	platformScope = "https://www.googleapis.com/auth/cloud-platform"
+)
 
 // credentialSource finds credentials on first use, and again after they were
 // rejected, so that a rotated key file is picked up without a restart.
 type credentialSource struct {
 	file    string
+	scope   string
 	client  *http.Client
 	finding *semaphore.Weighted
 	current atomic.Pointer[auth.Credentials]
@@ -30,6 +34,7 @@ type credentialSource struct {
 func newCredentialSource(file string, base http.RoundTripper) *credentialSource {
 	return &credentialSource{
 		file:    file,
+		scope:   computeScope,
 		client:  &http.Client{Transport: base, Timeout: callTimeout},
 		finding: semaphore.NewWeighted(1),
 	}
@@ -80,7 +85,7 @@ func (s *credentialSource) token(ctx context.Context) (*auth.Credentials, string
 
 func (s *credentialSource) find() (*auth.Credentials, error) {
 	opts := &credentials.DetectOptions{
-		Scopes: []string{computeScope},
+		Scopes: []string{s.scope},
 		Client: s.client,
 		Logger: slog.New(slog.DiscardHandler),
 	}

@@ -44,6 +44,9 @@ func newTransport(cfg config.Compute, opts Options) *transport {
 	}
 	if !strings.HasPrefix(cfg.Endpoint, "http://") {
 		t.credentials = newCredentialSource(cfg.CredentialsFile, t.base)
+		if opts.TestsPermissions {
+			t.credentials.scope = platformScope
+		}
 	}
 	return t
 }

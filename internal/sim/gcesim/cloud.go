@@ -23,6 +23,7 @@ type Cloud struct {
 	mu       sync.Mutex
 	opts     Options
 	faults   func(Request) Fault
+	grants   func(resource, permission string) bool
 	rand     *rand.Rand
 	now      time.Time
 	events   minHeap[event]

@@ -75,9 +75,12 @@ func (c *Cloud) serve(r *http.Request) (reply, error) {
 			return reply{}, err
 		}
 	}
-	k, refused := c.route(r)
-	if refused != nil {
-		return refused.reply()
+	k := c.routePermissionTest(r)
+	if k == nil {
+		var refused *refusal
+		if k, refused = c.route(r); refused != nil {
+			return refused.reply()
+		}
 	}
 	k.malformed = k.decode(body)
 	c.arrive(k)

@@ -26,6 +26,7 @@ type Template struct {
 	MachineType      string
 	Labels, Metadata map[string]string
 	Tags             []string
+	ServiceAccount   string // an email address
 	// NICs defaults to one on the default network.
 	NICs []NIC
 	// Disks defaults to one; the first is the boot disk.
@@ -116,6 +117,9 @@ func (c *Cloud) templateProperties(t Template) *computepb.InstanceProperties {
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
 		p.Metadata.Items = append(p.Metadata.Items, &computepb.Items{Key: &key, Value: new(t.Metadata[key])})
+	}
+	if t.ServiceAccount != "" {
+		p.ServiceAccounts = []*computepb.ServiceAccount{{Email: &t.ServiceAccount}}
 	}
 	if len(t.NICs) == 0 {
 		t.NICs = []NIC{{}}
