@@ -60,6 +60,7 @@ type Daemon struct {
 	StateDir          string
 	Socket            string
 	Listen            string
+	WebConfig         string // exporter-toolkit's file; empty is plain HTTP for anyone
 	SyncInterval      time.Duration
 	OrphanGrace       time.Duration
 	MaxRepairsPerSync int           // deletes and DOWNs that one sync may decide on by itself

@@ -143,6 +143,7 @@ func readDaemon(t *table) Daemon {
 		StateDir:          t.file("state_dir", DefaultStateDir),
 		Socket:            t.file("socket", DefaultSocket),
 		Listen:            parsed(t, "listen", DefaultListen, parseListen),
+		WebConfig:         t.file("web_config", ""),
 		SyncInterval:      t.duration("sync_interval", 15*time.Second, 10*time.Millisecond, day),
 		OrphanGrace:       t.duration("orphan_grace", 90*time.Second, 0, 30*day),
 		MaxRepairsPerSync: t.integer("max_repairs_per_sync", 100, 1, math.MaxInt32),

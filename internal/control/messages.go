@@ -41,6 +41,10 @@ type Problem struct {
 	Since  time.Time `json:"since,omitzero"`
 	// Blocking is set when it keeps the daemon from serving requests.
 	Blocking bool `json:"blocking"`
+	// Symptoms are what else is wrong because of it, and is not listed by itself.
+	Symptoms []string `json:"symptoms,omitempty"`
+	// Explains holds the reasons of the failures that it accounts for.
+	Explains []store.Reason `json:"explains,omitempty"`
 }
 
 // State is where a node is in its cycle.
@@ -69,6 +73,25 @@ type NodesetStatus struct {
 	ReservesIPs bool          `json:"reserve_ips"`
 	VMs         []Purchase    `json:"vms"`
 	Rollout     Rollout       `json:"rollout"`
+	Burst       Burst         `json:"burst,omitzero"`
+	Resumes     Queue         `json:"resume_queue"`
+	Suspends    Queue         `json:"suspend_queue"`
+	Orphans     int           `json:"orphans"` // nodes that are off and have a VM, which goes after its grace
+}
+
+// Queue is the requests of one kind that have yet to be carried out.
+type Queue struct {
+	Depth  int       `json:"depth"`
+	Oldest time.Time `json:"oldest,omitzero"`
+}
+
+// Burst is how far a nodeset's resumes have come, counted from the last time that
+// none was under way. It is zero while none is.
+type Burst struct {
+	Since  time.Time `json:"since"`
+	Total  int       `json:"total"`
+	Up     int       `json:"up"`
+	Failed int       `json:"failed"`
 }
 
 // Purchase counts a nodeset's VMs of one kind.
@@ -83,6 +106,8 @@ type Purchase struct {
 type Rollout struct {
 	Active      bool   `json:"active"`
 	Stale       int    `json:"stale"` // VMs still to go
+	Done        int    `json:"done"`  // nodes that are up on the current spec, while it is active
+	Total       int    `json:"total"` // those, the stale ones, and the ones in between
 	Draining    int    `json:"draining"`
 	Unavailable int    `json:"unavailable"` // nodes that count against the budget
 	Budget      int    `json:"budget"`
@@ -109,6 +134,30 @@ type Explanation struct {
 	Subject string        `json:"subject"`
 	Node    *NodeDetail   `json:"node,omitempty"`
 	Events  []store.Event `json:"events"` // oldest first
+	// Waiting is set for a job: the nodes that it waits for, by state.
+	Waiting  map[State]string `json:"waiting_for,omitempty"`
+	Problems []Problem        `json:"problems"` // those that bear on it
+	Next     []Step           `json:"next"`
+	Advice   []string         `json:"advice"`
+}
+
+// Step is something that will happen without anybody's doing.
+type Step struct {
+	What string    `json:"what"`
+	At   time.Time `json:"at,omitzero"` // zero if it is under way, or depends on others
+}
+
+// Overview is what the status page shows.
+type Overview struct {
+	Status
+	Maps   []NodeMap     // one for each of Nodesets
+	Events []store.Event // newest first
+}
+
+// NodeMap is the state of each of a nodeset's nodes.
+type NodeMap struct {
+	Names  []string // shared with the config, and so read-only
+	States []State
 }
 
 // NodeDetail is what the daemon knows of a node.

@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -22,6 +25,7 @@ type attempt struct {
 }
 
 func (d *Daemon) accepted(a *attempt, op gce.Operation) {
+	d.noteOperation(a, op)
 	if a.accepted && a.InParts {
 		return
 	}
@@ -39,12 +43,41 @@ func (d *Daemon) accepted(a *attempt, op gce.Operation) {
 	}
 }
 
+// noteOperation gives the name under which Google's logs and support know a call.
+func (d *Daemon) noteOperation(a *attempt, op gce.Operation) {
+	if a.Single && max(len(a.Names), len(d.attempts)) > linesPerTick {
+		return // a line for each VM of a burst would push everything else out of the history
+	}
+	var nodes []*node
+	for _, name := range a.Names {
+		if n := d.nodes[name]; n.servedBy(a) {
+			nodes = append(nodes, n)
+		}
+	}
+	if len(nodes) > 0 {
+		d.note(note{reason: reconcile.Resume, message: "Compute Engine took the call", detail: describeOperation(op)}, nodes...)
+	}
+}
+
+func describeOperation(op gce.Operation) string { return op.Name + " in " + cmp.Or(op.Zone, op.Region) }
+
+// placed puts the zones that a create failed in before Google's words.
+func placed(e *gce.Error) string {
+	if len(e.Zones) == 0 {
+		return e.Error()
+	}
+	return "in " + strings.Join(e.Zones, ", ") + ": " + e.Error()
+}
+
 func (d *Daemon) heldUp(a *attempt, e *gce.Error) {
 	if e != nil && e.Class == gce.RateLimit {
 		d.raise(problemThrottled, e.Error())
 	}
 	for _, name := range a.Names {
 		if n := d.nodes[name]; n.servedBy(a) {
+			if e != nil && (n.LastError == nil || n.LastError.Class != e.Class) && !a.Single {
+				d.note(note{reason: reconcile.Reason(e.Class), message: "the call is held up, and will be sent again", detail: e.Error()}, n)
+			}
 			n.LastError = e
 		}
 	}

@@ -84,6 +84,7 @@ func needsRestart(running, edited *config.Config) error {
 		{"daemon.state_dir", running.Daemon.StateDir != edited.Daemon.StateDir},
 		{"daemon.socket", running.Daemon.Socket != edited.Daemon.Socket},
 		{"daemon.listen", running.Daemon.Listen != edited.Daemon.Listen},
+		{"daemon.web_config", running.Daemon.WebConfig != edited.Daemon.WebConfig},
 		{"slurm.conf", running.Slurm.Conf != edited.Slurm.Conf},
 		{"slurm.bin_dir", running.Slurm.BinDir != edited.Slurm.BinDir},
 		{"[compute]", running.Compute != edited.Compute},

@@ -82,7 +82,7 @@ func (d *Daemon) publishNotes() {
 	for _, all := range j.notes {
 		event := store.Event{
 			At: all.at, Nodes: hostlist.Sorted(all.nodes), Jobs: union(all.jobs, nil),
-			Reason: all.reason, Message: all.message, Console: all.console,
+			Reason: all.reason, Message: all.message, Console: all.console, Failure: all.failure,
 		}
 		fields := []zap.Field{zap.String("reason", string(all.reason))}
 		if event.Nodes != "" {

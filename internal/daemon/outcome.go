@@ -146,7 +146,7 @@ func (d *Daemon) tryAgain(n *node, c *conclusion, e *gce.Error) bool {
 	default:
 		return false
 	}
-	d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: e.Error()}, n)
+	d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, and will be tried again", detail: placed(e)}, n)
 	n.setBack(e)
 	return true
 }
@@ -155,11 +155,12 @@ func (d *Daemon) tryAgain(n *node, c *conclusion, e *gce.Error) bool {
 func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error) bool {
 	n.Request.MayFit = n.Request.MayFit || d.neverFits(n, c, e) == ""
 	if e.Class == gce.Stockout {
-		d.metrics.stockouts.WithLabelValues(c.Nodeset, cmp.Or(placement.Agreed(e.Zones), "several")).Inc()
+		d.metrics.stockouts.WithLabelValues(c.Nodeset, cmp.Or(placement.Agreed(e.Zones), severalZones)).Inc()
 	}
 	switch {
 	case d.climb(n, c.attempt, e, c.zones()):
-		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: e.Error()}, n)
+		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: placed(e)}, n)
+		d.metrics.fallbacks.WithLabelValues(c.Nodeset, string(e.Class)).Inc()
 		n.LastError = e
 	case c.Together && len(n.Request.Jobs) > 1 && !isOneNodesTrouble(e):
 		// Another job names the node too, and may fit where this one did not.

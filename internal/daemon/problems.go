@@ -41,7 +41,25 @@ const (
 	problemRollout           problemName = "rollout_halted"
 	problemResting           problemName = "resting"
 	problemBreaker           problemName = "breaker_open"
+	problemNodesFailed       problemName = "nodes_failed"
 )
+
+// problemNames returns every name that status can show.
+func problemNames() []problemName {
+	all := []problemName{
+		problemCredentials, problemCloud, problemCloudInPart, problemTemplate, problemThrottled, problemSlurm, problemUnreadableNodes,
+		problemReservation, problemNotAController, problemSyncHalted, problemReload, problemInbox, problemStateLost, problemStateUnwritable,
+		problemRelabel, problemAddresses, problemLeftoverAddresses, problemPolicies, problemDormant, problemBenched, problemRollout,
+		problemResting, problemBreaker, problemNodesFailed,
+	}
+	for _, reason := range []reconcile.Reason{
+		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed,
+		reconcile.Dropped, reconcile.NotInConfig, reconcile.NotInSlurm, reconcile.Missing,
+	} {
+		all = append(all, problemName(reason))
+	}
+	return all
+}
 
 // problem is a condition that lasts until it is resolved, or has not been raised
 // for its lifetime.

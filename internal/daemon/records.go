@@ -57,6 +57,10 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 		n.Failure.Jobs = union(n.Failure.Jobs, n.Request.PassedOver)
 	}
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
+	d.recent.failed[n.Name] = verdict{at: time.Now(), reason: reason, detail: detail}
+	if !n.Resuming() {
+		d.metrics.lost(n.nodeset(), reason)
+	}
 	if n.Replacing && (n.Failure.Unborn || reason == reconcile.InvalidReg) {
 		d.haltRollout(n)
 	}
@@ -151,6 +155,7 @@ func (d *Daemon) registered(n *node, vm reconcile.VM) {
 		n.Boot = &store.Boot{VM: vm.Ref, Nodeset: cmp.Or(n.nodeset(), vm.Nodeset), Spot: vm.Spot, Since: vm.Created}
 	}
 	n.Boot.Registered = true
+	delete(d.recent.failed, n.Name)
 	d.save(n)
 }
 

@@ -42,8 +42,10 @@ func (d *Daemon) setHealth(nodeset string, health store.Health) {
 	switch was, is := reconcile.Resting(before, now), reconcile.Resting(health, now); {
 	case health.Breaker && !before.Breaker:
 		d.note(note{reason: health.Cause, message: "breaker opened", detail: "nodeset " + nodeset, failure: true})
+		d.metrics.trips.WithLabelValues(nodeset).Inc()
 	case is && !was:
 		d.note(note{reason: health.Cause, message: "nodeset rests", detail: fmt.Sprintf("%s, for %s", nodeset, health.Until.Sub(now).Round(time.Second)), failure: true})
+		d.metrics.rests.WithLabelValues(nodeset).Inc()
 	case was && !is:
 		d.note(note{reason: before.Cause, message: "nodeset is back in use", detail: nodeset})
 	}

@@ -72,6 +72,7 @@ func (d *Daemon) admit(w *reconcile.World, proposed []reconcile.Repair, work age
 		for _, r := range reconcile.Admit(batch, budget, unavailable) {
 			n := d.nodes[r.Node.Name]
 			if n.Set != nil {
+				d.metrics.replacements.WithLabelValues(n.Set.Name).Add(oneIf[float64](!n.Replacing))
 				n.Replacing = true
 				d.save(n)
 			}

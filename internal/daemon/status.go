@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -18,35 +20,63 @@ const maxExplained = 50
 
 // Status returns what the daemon is doing.
 func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
-	return onLoop(ctx, d, func() (control.Status, error) {
-		status := control.Status{
-			Version: version.String(), Cluster: d.cfg.Cluster, Role: d.role, Started: d.started,
-			Problems: d.currentProblems(), Nodesets: []control.NodesetStatus{}, Groups: []control.GroupStatus{},
-			Failures: append([]store.Event{}, d.journal.failures...),
+	return onLoop(ctx, d, func() (control.Status, error) { return d.status(), nil })
+}
+
+func (d *Daemon) status() control.Status {
+	status := control.Status{
+		Version: version.String(), Cluster: d.cfg.Cluster, Role: d.role, Started: d.started,
+		Problems: d.currentProblems(), Nodesets: []control.NodesetStatus{}, Groups: []control.GroupStatus{},
+		Failures: append([]store.Event{}, d.journal.failures...),
+	}
+	if d.term == nil {
+		return status
+	}
+	status.Synced, status.LastSync = d.syncs.hasListed && d.syncs.settings != nil, d.syncs.lastGood
+	w := d.world()
+	for _, group := range d.cfg.Groups {
+		status.Groups = append(status.Groups, d.groupStatus(w, group))
+	}
+	for _, set := range d.cfg.Nodesets {
+		status.Nodesets = append(status.Nodesets, d.nodesetStatus(w, set))
+	}
+	return status
+}
+
+func (d *Daemon) nodesetStatus(w *reconcile.World, set *config.Nodeset) control.NodesetStatus {
+	row := control.NodesetStatus{
+		Name: set.Name, Nodes: map[control.State]int{}, Resting: w.Nodesets[set.Name].Resting, Breaker: d.health[set.Name].Breaker,
+		MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: d.progress(w, set), VMs: d.purchases(set),
+	}
+	for _, state := range control.States() {
+		row.Nodes[state] = 0
+	}
+	for _, name := range set.Nodes {
+		n := d.nodes[name]
+		state := n.state()
+		row.Nodes[state]++
+		row.Orphans += oneIf[int](n.Suspicion.Reason == reconcile.Orphan)
+		switch {
+		case n.Resuming():
+			enqueue(&row.Resumes, n.Request.At)
+		case n.Suspending():
+			enqueue(&row.Suspends, n.Request.At)
 		}
-		if d.term == nil {
-			return status, nil
+		if row.Rollout.Active {
+			_, stale := n.Stale(w)
+			done := !stale && state == control.Up
+			row.Rollout.Done += oneIf[int](done)
+			row.Rollout.Total += oneIf[int](done || stale || n.Replacing)
 		}
-		status.Synced, status.LastSync = d.syncs.hasListed && d.syncs.settings != nil, d.syncs.lastGood
-		w := d.world()
-		for _, group := range d.cfg.Groups {
-			status.Groups = append(status.Groups, d.groupStatus(w, group))
-		}
-		for _, set := range d.cfg.Nodesets {
-			row := control.NodesetStatus{
-				Name: set.Name, Nodes: map[control.State]int{}, Resting: w.Nodesets[set.Name].Resting, Breaker: d.health[set.Name].Breaker,
-				MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: d.progress(w, set), VMs: d.purchases(set),
-			}
-			for _, state := range control.States() {
-				row.Nodes[state] = 0
-			}
-			for _, name := range set.Nodes {
-				row.Nodes[d.nodes[name].state()]++
-			}
-			status.Nodesets = append(status.Nodesets, row)
-		}
-		return status, nil
-	})
+	}
+	if row.Nodes[control.Creating]+row.Nodes[control.Booting] > 0 {
+		row.Burst = d.burst(set)
+	}
+	return row
+}
+
+func enqueue(q *control.Queue, at time.Time) {
+	q.Depth, q.Oldest = q.Depth+1, earlier(q.Oldest, at)
 }
 
 func (d *Daemon) purchases(set *config.Nodeset) []control.Purchase {

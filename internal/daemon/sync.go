@@ -103,7 +103,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			d.applySlurm(answer, epoch)
 			if cloudWhole {
 				s.lastGood = time.Now()
-				d.metrics.lastSync.SetToCurrentTime()
+				d.metrics.synced(d.catalog.ladders)
 			}
 		}
 	})
@@ -121,6 +121,7 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
 	d.dropUnsent()
 	d.forgetJobs()
+	d.tidyRecent()
 }
 
 // noteFinding keeps what a sync has to carry over to the next, and to status.

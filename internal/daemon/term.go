@@ -51,6 +51,7 @@ type term struct {
 	addresses addresses
 	policies  policies
 	shortages placement.Shortages
+	recent    recent
 }
 
 // roleWatch finds out whether this host's slurmctld is in charge.
@@ -149,6 +150,7 @@ func (d *Daemon) takeCharge() {
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},
 		rests:     rests{mayExist: true},
+		recent:    recent{failed: map[string]verdict{}, bursts: map[string]time.Time{}},
 	}
 	if d.role == control.Standby {
 		t.listening = time.Now()

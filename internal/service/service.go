@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -13,7 +14,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
@@ -40,6 +43,9 @@ type Options struct {
 // Run serves until ctx ends.
 func Run(ctx context.Context, opts Options) (err error) {
 	cfg := opts.Config
+	if err := web.Validate(cfg.Daemon.WebConfig); err != nil {
+		return fmt.Errorf("daemon.web_config %s: %w; mend that file, or remove the key", cfg.Daemon.WebConfig, err)
+	}
 	// The lock comes first, so that a second daemon disturbs nothing.
 	state, err := store.Open(cfg.Daemon.StateDir)
 	if err != nil {
@@ -85,8 +91,14 @@ func Run(ctx context.Context, opts Options) (err error) {
 		d.Run(ctx)
 		return nil
 	})
-	serve(ctx, parts, control.NewServer(d), socket)
-	serve(ctx, parts, &http.Server{Handler: newRoutes(d, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}, port)
+	commands := control.NewServer(d)
+	serve(ctx, parts, commands, socket, commands.Serve)
+	pages := &http.Server{Handler: newRoutes(d, registry), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	serve(ctx, parts, pages, port, func(l net.Listener) error {
+		// Its notes at the start only repeat ours.
+		log := slog.New(zapslog.NewHandler(opts.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, opts.Log.Level()))).Core()))
+		return web.Serve(l, pages, &web.FlagConfig{WebConfigFile: &cfg.Daemon.WebConfig}, log)
+	})
 	parts.Go(func() error {
 		if d.Ping(ctx) == nil {
 			opts.Log.Info("serving", zap.String("version", version.String()), zap.String("config", cfg.Path),
@@ -103,9 +115,9 @@ func Run(ctx context.Context, opts Options) (err error) {
 	return err
 }
 
-func serve(ctx context.Context, parts *errgroup.Group, server *http.Server, listener net.Listener) {
+func serve(ctx context.Context, parts *errgroup.Group, server *http.Server, listener net.Listener, run func(net.Listener) error) {
 	parts.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := run(listener); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve %s: %w", listener.Addr(), err)
 		}
 		return nil

@@ -110,6 +110,7 @@ type Event struct {
 	Reason  Reason        `json:"reason"`
 	Message string        `json:"message"`
 	Console string        `json:"console,omitempty"`
+	Failure bool          `json:"failure,omitempty"`
 }
 
 // State is all the records, or those of them that have changed. In a change, a
