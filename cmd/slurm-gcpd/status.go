@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/report"
 )
 
@@ -25,18 +26,21 @@ func newStatusCommand(a *app) *cobra.Command {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		out := cmd.OutOrStdout()
-		for {
+		show := func(status control.Status) error {
+			if *asJSON {
+				return printJSON(out, status)
+			}
+			return draw(out, styleFor(out).Status(status, time.Now()), *watch)
+		}
+		for first := true; ; first = false {
 			status, err := a.daemon().Status(ctx)
 			switch {
 			case ctx.Err() != nil:
 				return nil
-			case err != nil:
-			case *asJSON:
-				err = printJSON(out, status)
-			case *watch && isTerminal(out):
-				_, err = fmt.Fprint(out, "\x1b[H\x1b[2J", report.Status(status, time.Now()))
-			default:
-				_, err = fmt.Fprint(out, report.Status(status, time.Now()))
+			case err == nil:
+				err = show(status)
+			case !first: // a watch outlasts a restart of the daemon
+				err = draw(cmd.ErrOrStderr(), fmt.Sprintln("slurm-gcpd:", err), true)
 			}
 			if err != nil || !*watch {
 				return err
@@ -45,6 +49,32 @@ func newStatusCommand(a *app) *cobra.Command {
 		}
 	}
 	return cmd
+}
+
+// draw prints text. On a terminal, a frame of a watch takes the place of the last.
+func draw(out io.Writer, text string, isFrame bool) error {
+	if width, height, ok := screenOf(out); isFrame && ok {
+		text = report.Frame(text, width, height)
+	} else if isFrame {
+		text += "\n"
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}
+
+// screenOf returns the size of a terminal that understands escape sequences.
+func screenOf(out io.Writer) (width, height int, ok bool) {
+	file, ok := out.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" {
+		return 0, 0, false
+	}
+	width, height, err := term.GetSize(int(file.Fd()))
+	return width, height, err == nil
+}
+
+func styleFor(out io.Writer) report.Style {
+	width, _, ok := screenOf(out)
+	return report.Style{Colour: ok && os.Getenv("NO_COLOR") == "", Width: width}
 }
 
 func isTerminal(out io.Writer) bool {

@@ -41,7 +41,7 @@ type Problem struct {
 	Since  time.Time `json:"since,omitzero"`
 	// Blocking is set when it keeps the daemon from serving requests.
 	Blocking bool `json:"blocking"`
-	// Symptoms are what else is wrong because of it, and is not listed by itself.
+	// Symptoms are what else is wrong for the same cause, and is not listed by itself.
 	Symptoms []string `json:"symptoms,omitempty"`
 	// Explains holds the reasons of the failures that it accounts for.
 	Explains []store.Reason `json:"explains,omitempty"`
@@ -106,7 +106,7 @@ type Purchase struct {
 type Rollout struct {
 	Active      bool   `json:"active"`
 	Stale       int    `json:"stale"` // VMs still to go
-	Done        int    `json:"done"`  // nodes that are up on the current spec, while it is active
+	Done        int    `json:"done"`  // nodes that are up on the current spec
 	Total       int    `json:"total"` // those, the stale ones, and the ones in between
 	Draining    int    `json:"draining"`
 	Unavailable int    `json:"unavailable"` // nodes that count against the budget

@@ -133,6 +133,11 @@ func visibleTo(r *http.Request, events []store.Event) []store.Event {
 	if privileged(r) {
 		return events
 	}
+	return WithoutConsoles(events)
+}
+
+// WithoutConsoles returns events as anyone may see them.
+func WithoutConsoles(events []store.Event) []store.Event {
 	events = slices.Clone(events)
 	for i := range events {
 		events[i].Console = ""

@@ -66,7 +66,7 @@ func placed(e *gce.Error) string {
 	if len(e.Zones) == 0 {
 		return e.Error()
 	}
-	return "in " + strings.Join(e.Zones, ", ") + ": " + e.Error()
+	return strings.Join(e.Zones, ", ") + " said " + e.Error()
 }
 
 func (d *Daemon) heldUp(a *attempt, e *gce.Error) {

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -76,15 +78,19 @@ func describeProblem(name problemName) problem {
 	p.Name = string(name)
 	switch name {
 	case problemCredentials:
-		p.Blocking, p.Advice = true, "renew compute.credentials_file or this VM's service account; no restart is needed"
+		p.Blocking, p.Advice = true, adviceFor(reconcile.Reason(gce.Credentials))
+		p.Explains = reasonsOf(gce.Credentials)
 	case problemCloud:
 		p.Blocking, p.Advice = true, `run "slurm-gcpd check"; requests wait, and nothing is deleted meanwhile`
+		p.Explains = append(reasonsOf(gce.Unavailable, gce.Denied), reconcile.Timeout)
 	case problemCloudInPart:
 		p.Advice = "nothing in that zone is deleted or failed until it answers"
 	case problemTemplate:
+		p.Explains = reasonsOf(gce.NotFound)
 		p.Advice, p.hiddenBy = `run "slurm-gcpd check"`, []problemName{problemCredentials, problemCloud}
 	case problemThrottled:
 		p.Advice, p.lifetime = "creates wait their turn; raise the API quota if this lasts", time.Minute
+		p.Explains = reasonsOf(gce.RateLimit)
 	case problemSlurm:
 		p.Blocking, p.Advice = true, `try "scontrol ping" as the daemon's user, and check slurm.conf and slurm.bin_dir in the config`
 	case problemUnreadableNodes:
@@ -135,58 +141,78 @@ func (d *Daemon) resolve(name problemName) {
 
 func (p problem) expired() bool { return p.lifetime > 0 && time.Since(p.raised) > p.lifetime }
 
+func reasonsOf(classes ...gce.Class) (reasons []reconcile.Reason) {
+	for _, class := range classes {
+		reasons = append(reasons, reconcile.Reason(class))
+	}
+	return reasons
+}
+
 // currentProblems lists what needs attention, the gravest first.
 func (d *Daemon) currentProblems() []control.Problem {
 	list := []control.Problem{}
+	for _, f := range d.findings() {
+		list = append(list, f.Problem)
+	}
+	return list
+}
+
+// findings gathers causes before what they may have led to.
+func (d *Daemon) findings() []finding {
+	var list []finding
 	for _, name := range slices.Sorted(maps.Keys(d.problems)) {
 		p := d.problems[name]
 		if !p.expired() && !slices.ContainsFunc(p.hiddenBy, func(cause problemName) bool { return d.problems[cause].Name != "" }) {
-			list = append(list, p.Problem)
+			list = append(list, finding{Problem: p.Problem})
 		}
 	}
-	if d.term != nil {
-		list = slices.Concat(list, d.restProblems(), d.groupProblems(), d.nodeProblems())
+	slices.SortStableFunc(list, func(a, b finding) int { return oneIf[int](b.Blocking) - oneIf[int](a.Blocking) })
+	if d.term == nil {
+		return list
 	}
-	var blocking, rest []control.Problem
-	for _, p := range list {
-		if p.Blocking {
-			blocking = append(blocking, p)
-		} else {
-			rest = append(rest, p)
+	list = append(list, d.restFindings()...)
+	for _, p := range d.groupProblems() {
+		f := finding{Problem: p, symptom: p.Nodes + " is missing"}
+		if n := d.nodes[p.Nodes]; n != nil && n.LastError != nil {
+			f.cause = reconcile.Reason(n.LastError.Class)
 		}
+		list = append(list, f)
 	}
-	return append(append(list[:0:0], blocking...), rest...)
+	return hideSymptoms(slices.Concat(list, d.nodeFindings(), d.failureFindings()))
 }
 
-func (d *Daemon) restProblems() []control.Problem {
-	var list []control.Problem
+func (d *Daemon) restFindings() []finding {
+	var list []finding
 	for _, set := range d.cfg.Nodesets {
 		health := d.health[set.Name]
 		if why := d.rollouts[set.Name].halted; why != "" {
-			list = append(list, control.Problem{
+			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
 				Name: string(problemRollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),
 				Advice: "mend the template or restore the config; the rollout goes on once a new VM registers",
-			})
+			}})
 		}
 		if d.catalog.dormant(set, time.Now()) {
-			list = append(list, control.Problem{Name: string(problemDormant), Detail: fmt.Sprintf("nodeset %s takes no jobs while its calendar reservation is outside its window", set.Name)})
+			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
+				Name: string(problemDormant), Detail: fmt.Sprintf("nodeset %s takes no jobs while its calendar reservation is outside its window", set.Name),
+			}})
 		}
 		name, next := problemResting, "until"
 		if health.Breaker {
 			name, next = problemBreaker, "until a VM registers; the next trial is at"
 		}
 		if reconcile.Resting(health, time.Now()) {
-			list = append(list, control.Problem{
-				Name:   string(name),
-				Detail: fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, slurm.CleanText(health.Detail)),
-				Advice: fmt.Sprintf(`"slurm-gcpd reset %s" ends this now`, set.Name),
-			})
+			list = append(list, finding{nodeset: set.Name, cause: health.Cause, symptom: set.Name + " rests", Problem: control.Problem{
+				Name:     string(name),
+				Detail:   fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, slurm.CleanText(health.Detail)),
+				Advice:   strings.TrimPrefix(fmt.Sprintf(`%s; "slurm-gcpd reset %s" ends this now`, adviceFor(health.Cause), set.Name), "; "),
+				Explains: []reconcile.Reason{health.Cause},
+			}})
 		}
 	}
 	return list
 }
 
-func (d *Daemon) nodeProblems() []control.Problem {
+func (d *Daemon) nodeFindings() []finding {
 	reported, benched, now := map[string]*node{}, map[string]*node{}, time.Now()
 	for name, n := range d.nodes {
 		if n.Boot == nil && now.Before(n.benched) {
@@ -196,19 +222,25 @@ func (d *Daemon) nodeProblems() []control.Problem {
 			reported[name] = n
 		}
 	}
-	var list []control.Problem
+	var list []finding
 	if nodes := inOrder(benched); len(nodes) > 0 {
-		list = append(list, control.Problem{
+		list = append(list, finding{Problem: control.Problem{
 			Name: string(problemBenched), Nodes: hostlist.Sorted(names(nodes)), Detail: nodes[0].benchedFor.Error(),
-			Advice: fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].nodeset()),
-		})
+			Advice:   fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].nodeset()),
+			Explains: reasonsOf(nodes[0].benchedFor.Class),
+		}})
 	}
 	for _, nodes := range groupBy(inOrder(reported), func(n *node) reconcile.Reason { return n.report.Reason }) {
-		report := nodes[0].report
-		list = append(list, control.Problem{Name: string(report.Reason), Nodes: hostlist.Sorted(names(nodes)), Detail: cmp.Or(report.Detail, reportDetail(report.Reason))})
+		reason := nodes[0].report.Reason
+		list = append(list, finding{Problem: control.Problem{
+			Name: string(reason), Nodes: hostlist.Sorted(names(nodes)), Detail: nodes[0].complaint(), Explains: []reconcile.Reason{reason},
+		}})
 	}
 	return list
 }
+
+// complaint words what the last sync found that needs a person.
+func (n *node) complaint() string { return cmp.Or(n.report.Detail, reportDetail(n.report.Reason)) }
 
 func reportDetail(reason reconcile.Reason) string {
 	switch reason {

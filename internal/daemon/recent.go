@@ -4,7 +4,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
@@ -32,7 +31,7 @@ func (d *Daemon) tidyRecent() {
 	before := d.recent.bursts
 	d.recent.bursts = map[string]time.Time{}
 	for _, set := range d.cfg.Nodesets {
-		if oldest := d.oldestResume(set); !oldest.IsZero() {
+		if oldest := oldestResume(d.nodesIn(set)); !oldest.IsZero() {
 			d.recent.bursts[set.Name] = earlier(oldest, before[set.Name])
 		}
 	}
@@ -47,24 +46,24 @@ func (n *node) starting() bool {
 	return n.Failure == nil && (n.Resuming() || n.Request == nil && n.Boot != nil && !n.Boot.Registered)
 }
 
-func (d *Daemon) oldestResume(set *config.Nodeset) (oldest time.Time) {
-	for _, name := range set.Nodes {
-		if n := d.nodes[name]; n.starting() {
+func oldestResume(nodes []*node) (oldest time.Time) {
+	for _, n := range nodes {
+		if n.starting() {
 			oldest = earlier(oldest, n.resumedAt())
 		}
 	}
 	return oldest
 }
 
-func (d *Daemon) burst(set *config.Nodeset) control.Burst {
-	burst := control.Burst{Since: earlier(d.oldestResume(set), d.recent.bursts[set.Name])}
+func (d *Daemon) burst(nodeset string, nodes []*node) control.Burst {
+	burst := control.Burst{Since: earlier(oldestResume(nodes), d.recent.bursts[nodeset])}
 	if burst.Since.IsZero() {
 		return burst
 	}
-	for _, name := range set.Nodes {
-		switch n := d.nodes[name]; {
+	for _, n := range nodes {
+		switch {
 		case n.starting():
-		case !d.recent.failed[name].at.Before(burst.Since):
+		case !d.recent.failed[n.Name].at.Before(burst.Since):
 			burst.Failed++
 		case n.Boot != nil && n.Boot.Registered && !n.Boot.Asked.Before(burst.Since):
 			burst.Up++

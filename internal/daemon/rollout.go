@@ -61,7 +61,7 @@ func (d *Daemon) admit(w *reconcile.World, proposed []reconcile.Repair, work age
 	for _, batch := range groupBy(proposed, func(r reconcile.Repair) owner { return owner{r.Node.Set, r.Node.Group} }) {
 		budget, unavailable := 1, 0
 		if set := batch[0].Node.Set; set != nil {
-			progress := d.progress(w, set)
+			progress := d.progress(w, set, d.nodesIn(set))
 			if progress.Halted != "" {
 				continue
 			}
@@ -84,16 +84,18 @@ func (d *Daemon) admit(w *reconcile.World, proposed []reconcile.Repair, work age
 
 // progress counts a nodeset's rollout. The budget is a share of the nodes that
 // are in use, so that 10% of a large, mostly idle nodeset is not all of them.
-func (d *Daemon) progress(w *reconcile.World, set *config.Nodeset) control.Rollout {
+func (d *Daemon) progress(w *reconcile.World, set *config.Nodeset, nodes []*node) control.Rollout {
 	progress, inUse := control.Rollout{Halted: d.rollouts[set.Name].halted}, 0
-	for _, name := range set.Nodes {
-		n := d.nodes[name]
+	for _, n := range nodes {
 		seen := n.lastSeen.view()
 		_, stale := n.Stale(w)
 		draining := seen.Up() && reconcile.Draining(seen.Node)
 		working := n.Request == nil && n.Boot != nil && n.Boot.Registered && seen.Up() && !seen.Has(slurm.PowerDownRequested)
 		out := n.Replacing || draining || n.Static && n.Admin == nil && !working
 		progress.Stale += oneIf[int](stale)
+		done := !stale && seen.Up() && n.Request == nil && n.Boot != nil && n.Boot.Registered
+		progress.Done += oneIf[int](done)
+		progress.Total += oneIf[int](done || stale || n.Replacing)
 		progress.Draining += oneIf[int](draining)
 		progress.Unavailable += oneIf[int](out)
 		progress.Active = progress.Active || stale || n.Replacing

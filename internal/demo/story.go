@@ -106,8 +106,8 @@ func (c *cluster) stockout(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.voice.quote("slurm-gcpd status", report.Status(status, time.Now()))
-	c.voice.quote("slurm-gcpd explain "+id.String(), report.Explanation(explanation))
+	c.voice.quote("slurm-gcpd status", report.Style{}.Status(status, time.Now()))
+	c.voice.quote("slurm-gcpd explain "+id.String(), report.Style{}.Explanation(explanation, time.Now()))
 	c.voice.text("")
 
 	stock(gcesim.Unlimited)
@@ -196,7 +196,7 @@ func (c *cluster) await(ctx context.Context, what string, happened func() bool) 
 			return fmt.Errorf("while waiting for %s: %w", what, err)
 		case <-deadline:
 			if status, err := c.daemon.Status(ctx); err == nil {
-				c.voice.quote("slurm-gcpd status", report.Status(status, time.Now()))
+				c.voice.quote("slurm-gcpd status", report.Style{}.Status(status, time.Now()))
 			}
 			return fmt.Errorf("waited %s in vain for %s", patience, what)
 		case <-time.After(pollInterval):

@@ -4,161 +4,181 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-const maxHostlist = 200
+const barWidth = 30
 
 // Status leads with the problems, and then gives a line for each nodeset.
-func Status(s control.Status, now time.Time) string {
+func (s Style) Status(status control.Status, now time.Time) string {
 	var out strings.Builder
-	synced := "no complete sync yet"
-	if !s.LastSync.IsZero() {
-		synced = fmt.Sprintf("last sync %s ago", now.Sub(s.LastSync).Round(time.Second))
+	fmt.Fprintf(&out, "%s: %s (slurm-gcpd %s)\n\n", s.paint(bold, "Cluster "+status.Cluster), Headline(status, now), status.Version)
+	if len(status.Problems) == 0 {
+		out.WriteString(s.paint(green, "No problems.") + "\n")
 	}
-	if s.Role == control.Standby {
-		synced = "another controller is in charge, or none"
-	}
-	fmt.Fprintf(&out, "Cluster %s: %s, %s (slurm-gcpd %s)\n\n", s.Cluster, s.Role, synced, s.Version)
-
-	if len(s.Problems) == 0 {
-		out.WriteString("No problems.\n")
-	}
-	for _, p := range s.Problems {
-		fmt.Fprintf(&out, "PROBLEM %s\n", strings.TrimSpace(p.Name+" "+shorten(p.Nodes)))
-		out.WriteString(indent("  ", p.Detail))
+	for _, p := range status.Problems {
+		out.WriteString(s.problem(p))
+		if len(p.Symptoms) > 0 {
+			out.WriteString(s.fold("  Same cause: ", Symptoms(p)))
+		}
 		if p.Advice != "" {
-			out.WriteString(indent("  ", "Next: "+p.Advice))
+			out.WriteString(s.fold("  Next: ", p.Advice))
 		}
 	}
-
-	if len(s.Nodesets) > 0 {
-		header := []string{"NODESET"}
-		for _, state := range control.States() {
-			header = append(header, strings.ToUpper(string(state)))
-		}
-		rows := [][]string{append(header, "VMS")}
-		for _, set := range s.Nodesets {
-			row := []string{set.Name}
-			for _, state := range control.States() {
-				row = append(row, fmt.Sprint(set.Nodes[state]))
-			}
-			var bought []string
-			for _, p := range set.VMs {
-				bought = append(bought, printable(fmt.Sprintf("%d %s %s in %s", p.Count, p.Provisioning, p.MachineType, p.Zone)))
-			}
-			rows = append(rows, append(row, cmp.Or(strings.Join(bought, ", "), "none")))
-		}
-		out.WriteString("\n" + table(rows))
+	if len(status.Nodesets) > 0 {
+		out.WriteString("\n" + s.nodesets(status.Nodesets))
 	}
-	out.WriteString(rollouts(s.Nodesets))
-	if len(s.Groups) > 0 {
+	if bars := s.progress(status.Nodesets, now); bars != "" {
+		out.WriteString("\n" + bars)
+	}
+	if len(status.Groups) > 0 {
 		rows := [][]string{{"INSTANCES", "RUNNING", "STOPPED", "MISSING", "STALE"}}
-		for _, g := range s.Groups {
+		for _, g := range status.Groups {
 			rows = append(rows, []string{g.Name, fmt.Sprint(g.Running), fmt.Sprint(g.Stopped), fmt.Sprint(g.Missing), fmt.Sprint(g.Stale)})
 		}
-		out.WriteString("\n" + table(rows))
+		out.WriteString("\n" + s.table(rows, func(int, int) colour { return "" }))
 	}
-	if len(s.Failures) > 0 {
-		out.WriteString("\nRecent failures:\n" + timeline(s.Failures))
+	unexplained := slices.DeleteFunc(slices.Clone(status.Failures), func(e store.Event) bool {
+		return slices.ContainsFunc(status.Problems, func(p control.Problem) bool { return slices.Contains(p.Explains, e.Reason) })
+	})
+	if len(unexplained) > 0 {
+		out.WriteString("\n" + s.paint(bold, "Recent failures:") + "\n" + s.timeline(unexplained))
 	}
 	return out.String()
 }
 
-func rollouts(sets []control.NodesetStatus) string {
-	var out strings.Builder
+// Headline gives the daemon's role, and how fresh its picture is.
+func Headline(status control.Status, now time.Time) string {
+	synced := "no complete sync yet"
+	if status.Role == control.Standby {
+		synced = "another controller is in charge, or none"
+	} else if !status.LastSync.IsZero() {
+		synced = fmt.Sprintf("last sync %s ago", now.Sub(status.LastSync).Round(time.Second))
+	}
+	return string(status.Role) + ", " + synced
+}
+
+// Symptoms lists the first few things that a problem hides.
+func Symptoms(p control.Problem) string {
+	const most = 5
+	if len(p.Symptoms) > most {
+		return fmt.Sprintf("%s, and %d more", strings.Join(p.Symptoms[:most], ", "), len(p.Symptoms)-most)
+	}
+	return strings.Join(p.Symptoms, ", ")
+}
+
+// Purchases says what a nodeset's VMs are, and where.
+func Purchases(set control.NodesetStatus) string {
+	var bought []string
+	for _, p := range set.VMs {
+		bought = append(bought, fmt.Sprintf("%d %s %s in %s", p.Count, p.Provisioning, p.MachineType, p.Zone))
+	}
+	return Printable(strings.Join(bought, ", "))
+}
+
+func (s Style) problem(p control.Problem) string {
+	c := yellow
+	if p.Blocking {
+		c = red
+	}
+	text := strings.TrimSpace(s.paint(bold+";"+c, "PROBLEM "+p.Name)+" "+Hostlist(p.Nodes)) + "\n"
+	for line := range strings.Lines(p.Detail) {
+		text += s.fold("  ", strings.TrimRight(line, "\r\n"))
+	}
+	return text
+}
+
+func (s Style) nodesets(sets []control.NodesetStatus) string {
+	states, header := control.States(), []string{"NODESET"}
+	for _, state := range states {
+		header = append(header, strings.ToUpper(string(state)))
+	}
+	rows := [][]string{append(header, "VMS")}
 	for _, set := range sets {
-		if r := set.Rollout; r.Active {
-			verb := "Replacing"
-			if r.Halted != "" {
-				verb = "Halted replacing"
+		row := []string{set.Name}
+		for _, state := range states {
+			row = append(row, fmt.Sprint(set.Nodes[state]))
+		}
+		rows = append(rows, append(row, cmp.Or(Purchases(set), "none")))
+	}
+	return s.table(rows, func(row, column int) colour {
+		switch {
+		case column == 0 || column > len(states):
+			return ""
+		case sets[row].Nodes[states[column-1]] == 0:
+			return faint
+		}
+		return colourOf(states[column-1])
+	})
+}
+
+// Progress is a burst or a rollout that is under way.
+type Progress struct {
+	Verb  string
+	Text  string
+	Total int
+	Parts []Part // the most advanced first; what they leave of Total has not begun
+}
+
+// Part is a stretch of a progress bar.
+type Part struct {
+	State control.State
+	Count int
+}
+
+// Progresses returns what is under way in a nodeset.
+func Progresses(set control.NodesetStatus, now time.Time) (list []Progress) {
+	if b := set.Burst; b.Total > 0 {
+		p := Progress{Verb: "Starting", Total: b.Total, Text: fmt.Sprintf("%d/%d up", b.Up, b.Total)}
+		p.Parts = []Part{{control.Up, b.Up}, {control.Down, b.Failed}, {control.Booting, set.Nodes[control.Booting]}}
+		for i, count := range []int{set.Nodes[control.Booting], set.Nodes[control.Creating], b.Failed} {
+			if count > 0 {
+				p.Text += fmt.Sprintf(", %d %s", count, []string{"booting", "creating", "failed"}[i])
 			}
-			fmt.Fprintf(&out, "\n%s %s: %d stale, %d draining, %d of at most %d unavailable.\n", verb, set.Name, r.Stale, r.Draining, r.Unavailable, r.Budget)
 		}
+		p.Text += fmt.Sprintf(", after %s", max(0, now.Sub(b.Since)).Round(time.Second))
+		list = append(list, p)
+	}
+	if r := set.Rollout; r.Active {
+		p := Progress{Verb: "Replacing", Total: r.Total, Parts: []Part{{control.Up, r.Done}, {control.Booting, r.Total - r.Done - r.Stale}}}
+		p.Text = fmt.Sprintf("%d/%d done, %d stale, %d draining, %d of at most %d unavailable", r.Done, r.Total, r.Stale, r.Draining, r.Unavailable, r.Budget)
+		if r.Halted != "" {
+			p.Verb = "Halted replacing"
+		}
+		list = append(list, p)
+	}
+	return list
+}
+
+func (s Style) progress(sets []control.NodesetStatus, now time.Time) string {
+	var labels, bars []string
+	width := 0
+	for _, set := range sets {
+		for _, p := range Progresses(set, now) {
+			label := p.Verb + " " + set.Name + ":"
+			labels, bars, width = append(labels, label), append(bars, s.bar(p)+" "+p.Text), max(width, len(label))
+		}
+	}
+	var out strings.Builder
+	for i, label := range labels {
+		fmt.Fprintf(&out, "%-*s %s\n", width, label, bars[i])
 	}
 	return out.String()
 }
 
-// Explanation gives a node's state, if it is one, and then the timeline.
-func Explanation(e control.Explanation) string {
-	var out strings.Builder
-	if n := e.Node; n != nil {
-		fmt.Fprintf(&out, "%s is %s.\n", printable(e.Subject), n.State)
-		if n.SlurmState != "" {
-			out.WriteString(indent("  ", strings.TrimSpace("Slurm:   "+printable(n.SlurmState+" "+n.SlurmReason))))
-		}
-		for _, vm := range n.VMs {
-			line := fmt.Sprintf("VM:      %s %s in %s, %s, id %d", vm.Status, vm.MachineType, vm.Zone, vm.IP, vm.ID)
-			for _, mark := range []struct {
-				set  bool
-				text string
-			}{{!vm.Ours, "not ours"}, {vm.Held, "held"}, {vm.Protected, "protected against deletion"}} {
-				if mark.set {
-					line += ", " + mark.text
-				}
-			}
-			out.WriteString(indent("  ", line))
-		}
-		if n.Waiting != "" {
-			out.WriteString(indent("  ", "Waiting: "+n.Waiting))
-		}
-		out.WriteString("\n")
+// bar gives each part a character of its own, so that it reads without colour.
+func (s Style) bar(p Progress) string {
+	marks := map[control.State]string{control.Up: "#", control.Down: "x", control.Booting: "="}
+	text, counted, drawn := "", 0, 0
+	for _, part := range p.Parts {
+		counted += max(0, part.Count)
+		end := min(barWidth, counted*barWidth/max(1, p.Total))
+		text, drawn = text+s.paint(colourOf(part.State), strings.Repeat(marks[part.State], end-drawn)), end
 	}
-	if len(e.Events) == 0 {
-		return out.String() + "Nothing has happened to it that the daemon remembers.\n"
-	}
-	return out.String() + timeline(e.Events)
-}
-
-func timeline(events []store.Event) string {
-	var out strings.Builder
-	for _, e := range events {
-		line := fmt.Sprintf("%s  %-14s %s", e.At.Local().Format(time.DateTime), e.Reason, strings.TrimSpace(shorten(e.Nodes)+" "+e.Message))
-		out.WriteString(indent("  ", printable(line))) // one line, so that no text can pose as an event
-		if e.Console != "" {
-			out.WriteString(indent("    | ", e.Console))
-		}
-	}
-	return out.String()
-}
-
-func table(rows [][]string) string {
-	var out strings.Builder
-	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // a Builder never fails
-	}
-	_ = w.Flush()
-	return out.String()
-}
-
-func shorten(hostlist string) string {
-	if len(hostlist) > maxHostlist {
-		hostlist = hostlist[:maxHostlist] + "..."
-	}
-	return printable(hostlist)
-}
-
-func indent(prefix, text string) string {
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		out.WriteString(prefix + printable(strings.TrimRight(line, "\r\n")) + "\n")
-	}
-	return out.String()
-}
-
-// printable keeps text from jobs, VMs or the cloud from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
+	return "[" + text + s.paint(faint, strings.Repeat(".", barWidth-drawn)) + "]"
 }

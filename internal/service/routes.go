@@ -19,7 +19,7 @@ type statusSource interface {
 	Status(context.Context) (control.Status, error)
 }
 
-func newRoutes(d statusSource, registry prometheus.Gatherer) http.Handler {
+func newRoutes(d statusSource, registry prometheus.Gatherer, page http.Handler) http.Handler {
 	probe := func(faults func(control.Status) []string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
@@ -35,6 +35,7 @@ func newRoutes(d statusSource, registry prometheus.Gatherer) http.Handler {
 		}
 	}
 	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.Handle("GET /healthz", probe(func(control.Status) []string { return nil }))
 	mux.Handle("GET /readyz", probe(unready))

@@ -24,6 +24,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/daemon"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/page"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -93,7 +94,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	})
 	commands := control.NewServer(d)
 	serve(ctx, parts, commands, socket, commands.Serve)
-	pages := &http.Server{Handler: newRoutes(d, registry), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	pages := &http.Server{Handler: newRoutes(d, registry, page.New(d)), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
 	serve(ctx, parts, pages, port, func(l net.Listener) error {
 		// Its notes at the start only repeat ours.
 		log := slog.New(zapslog.NewHandler(opts.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, opts.Log.Level()))).Core()))

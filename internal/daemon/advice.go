@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+)
+
+// adviceFor says what a person can do about a failure, or nothing if there is no need.
+func adviceFor(reason reconcile.Reason) string {
+	switch gce.Class(reason) {
+	case gce.Stockout:
+		return "wait for stock, or give the nodeset more zones, a fallback or a reservation"
+	case gce.Quota:
+		return "ask Google for more of that quota, or lower max_nodes to fit it"
+	case gce.Reservation:
+		return `the reservation is full or does not match the VM; "slurm-gcpd check" compares them`
+	case gce.IPExhausted:
+		return "widen the subnet, or give the nodeset a fallback in another"
+	case gce.AddressInUse:
+		return "free the address, or change static_ips"
+	case gce.Exists:
+		return "delete what has the name; it is usually a disk that outlived its VM"
+	case gce.RateLimit:
+		return "raise the API quota, or ResumeTimeout"
+	case gce.Unavailable:
+		return "check this host's route to Compute Engine, and Google's status page"
+	case gce.Internal, gce.Unknown:
+		return "if it recurs, give Google's support the name of the operation"
+	case gce.Credentials:
+		return "renew compute.credentials_file or this VM's service account; no restart is needed"
+	case gce.Denied:
+		return `run "slurm-gcpd check", and grant the permission that is missing`
+	case gce.Invalid, gce.NotFound:
+		return `run "slurm-gcpd check", and mend the config or the template`
+	}
+	switch reason {
+	case reconcile.Unregistered:
+		return `read the VM's console with "sudo slurm-gcpd explain NODE"; check the startup script, the munge key and the firewall, or raise ResumeTimeout`
+	case reconcile.InvalidReg:
+		return `compare "slurmd -C" on such a VM with its line in cloud.conf, and correct node_conf`
+	case reconcile.Timeout:
+		return "raise ResumeTimeout if such VMs take this long to create"
+	case reconcile.Preempted:
+		return `Spot VMs can be taken at any time; let the job checkpoint, or use provisioning = "standard"`
+	case reconcile.Stopped, reconcile.Vanished:
+		return "Google's audit log says who stopped or deleted the VM; a startup script can shut it down too"
+	case reconcile.SlurmdDead:
+		return `look for a lack of memory or a lost network; "slurm-gcpd hold" keeps such a VM for debugging`
+	case reconcile.UnknownNode, reconcile.NotInConfig, reconcile.NotInSlurm:
+		return `make Slurm's nodes and the config's agree; "slurm-gcpd check" shows where they differ`
+	case reconcile.NameTaken:
+		return "rename or delete the other VM"
+	case reconcile.Held:
+		return `"slurm-gcpd release" lets the VM go`
+	case reconcile.Protected:
+		return "remove the VM's deletion protection"
+	case reconcile.Unclaimed, reconcile.Dropped:
+		return `if they are this cluster's, "slurm-gcpd destroy" deletes them`
+	}
+	return ""
+}
