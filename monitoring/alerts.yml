@@ -1,6 +1,6 @@
 # Prometheus alert rules for slurm-gcpd. They expect a scrape job named
-# slurm-gcpd. A rule for a symptom keeps quiet while its cause has
-# an alert of its own.
+# slurm-gcpd, whose targets have a cluster label if there are several clusters.
+# A rule for a symptom keeps quiet while its cause has an alert of its own.
 groups:
   - name: slurm-gcpd
     rules:
