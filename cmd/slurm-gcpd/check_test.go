@@ -54,6 +54,11 @@ func TestCheckCommand(t *testing.T) {
 	if out, _ := site.run(0, "check", "--offline"); !strings.Contains(out, "0 errors") || len(site.cloud.Counts()) > 0 {
 		t.Errorf("offline: %s after the requests %v", out, site.cloud.Counts())
 	}
+	site.run(exitWrongCall, "check", "--offline", "--smoke")
+	site.run(exitWrongCall, "check", "--node", "hpc-cpu-0")
+	if out, _ := site.run(exitFailure, "check", "--smoke"); !strings.Contains(out, "smoke test: was not run") {
+		t.Errorf("a smoke test after an error: %s", out)
+	}
 	out, _ := site.run(exitFailure, "check", "--json")
 	var report check.Report
 	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Findings) != 1 || report.Findings[0].Subject != "Slurm" {

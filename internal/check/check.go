@@ -1,5 +1,5 @@
 // Package check compares a config with Compute Engine and Slurm, and says how
-// to mend what does not fit. It changes nothing.
+// to mend what does not fit. Only its smoke test changes anything.
 package check
 
 import (
@@ -39,10 +39,11 @@ type Finding struct {
 
 // Report is the outcome of a check.
 type Report struct {
-	Checked  []string  `json:"checked"`
-	Errors   int       `json:"errors"`
-	Warnings int       `json:"warnings"`
-	Findings []Finding `json:"findings"`
+	Checked  []string     `json:"checked"`
+	Errors   int          `json:"errors"`
+	Warnings int          `json:"warnings"`
+	Findings []Finding    `json:"findings"`
+	Smoke    *SmokeResult `json:"smoke,omitempty"`
 }
 
 type findings []Finding
@@ -74,6 +75,15 @@ func (r Report) String() string {
 		fmt.Fprintf(&text, "%s: %s: %s\n", f.Severity, f.Subject, f.Problem)
 		if f.Fix != "" {
 			fmt.Fprintf(&text, "  fix: %s\n", f.Fix)
+		}
+	}
+	if r.Smoke != nil {
+		for _, step := range r.Smoke.Steps {
+			outcome := "ok"
+			if !step.OK {
+				outcome = "failed"
+			}
+			fmt.Fprintf(&text, "%s  %-8s %7.1f s  %s\n", r.Smoke.Node, step.Name, step.Seconds, outcome)
 		}
 	}
 	fmt.Fprintf(&text, "Checked %s: %s, %s.\n", strings.Join(r.Checked, ", "), count(r.Errors, "error"), count(r.Warnings, "warning"))

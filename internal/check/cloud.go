@@ -24,6 +24,8 @@ type Cloud interface {
 	Leases(ctx context.Context, project string, zones []string) ([]gce.Lease, error)
 	Policy(ctx context.Context, project, region, name string) (gce.Policy, error)
 	Reservation(ctx context.Context, zone string, ref config.ReservationRef) (gce.ReservationInfo, error)
+	Allowances(ctx context.Context, project, region string) (map[string]gce.Allowance, error)
+	Lacking(ctx context.Context, r gce.Resource, permissions []string) ([]string, error)
 }
 
 // machine is what a nodeset's VMs have.
@@ -48,6 +50,7 @@ type tableCheck struct {
 	placement     *config.Placement
 	alwaysOn      int // how many of the VMs
 	hasOtherRungs bool
+	jobLabels     bool
 	primary       *tableCheck // set for a fallback rung
 
 	template    *gce.Template
@@ -61,7 +64,7 @@ func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 		for i, rung := range set.Rungs {
 			c := &tableCheck{
 				Machine: &rung.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: rung.Zones,
-				placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1,
+				placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1, jobLabels: set.JobLabels,
 				zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
 				spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
 			}
@@ -95,7 +98,8 @@ func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings,
 		})
 	}
 	var f findings
-	if err := group.Wait(); gce.ClassOf(err) == gce.Credentials {
+	err := group.Wait()
+	if gce.ClassOf(err) == gce.Credentials {
 		f.fail("Compute Engine", err.Error(), "give this host a service account, or set compute.credentials_file")
 	} else if err != nil {
 		f.fail("Compute Engine", "cannot be reached: "+err.Error(), "check this host's network and compute.endpoint, or use --offline")
@@ -111,6 +115,9 @@ func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings,
 			}
 		}
 		machines[c.name] = append(machines[c.name], c.machine)
+	}
+	if err == nil {
+		f = slices.Concat(f, checkPermissions(ctx, cloud, checks), checkQuotas(ctx, cloud, checks))
 	}
 	return f, machines
 }
