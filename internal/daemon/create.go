@@ -57,7 +57,7 @@ func (d *Daemon) createReady(w *reconcile.World) {
 func (d *Daemon) readyNodes(w *reconcile.World) []placement.Node {
 	incomplete := map[share]bool{}
 	var ready []*node
-	for _, n := range d.pending {
+	for _, n := range d.roster {
 		switch {
 		case !n.Resuming() || n.Set == nil || d.attempts[n.Request.Attempt] != nil:
 		case n.ready && reconcile.Decide(w, &n.Node).Verb == reconcile.Create:
@@ -68,7 +68,7 @@ func (d *Daemon) readyNodes(w *reconcile.World) []placement.Node {
 			}
 		}
 	}
-	var nodes []placement.Node
+	nodes := make([]placement.Node, 0, len(ready))
 	for _, n := range ready {
 		if slices.ContainsFunc(n.Request.Jobs, func(job slurm.JobID) bool { return incomplete[share{n.Set.Name, job}] }) {
 			continue

@@ -144,7 +144,10 @@ func (d *Daemon) onTick() {
 	}
 	d.takeInbox() // in case a wake-up was lost
 	for _, n := range d.pending {
-		d.review(n)
+		// Time changes nothing for a node that only waits for its delete.
+		if n.deleting == 0 || !n.Suspending() || n.Failure != nil || n.Admin != nil {
+			d.review(n)
+		}
 	}
 	if !d.syncs.running && !now.Before(d.syncs.next) {
 		d.startSync()

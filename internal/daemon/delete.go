@@ -28,8 +28,8 @@ func (d *Daemon) delete(tasks []task) {
 		return
 	}
 	var doomed, witnesses []gce.Doomed
-	owners := map[gce.Ref]task{}
-	for _, t := range tasks {
+	owners := make(map[uint64]*task, len(tasks)) // by the VM's id
+	for i, t := range tasks {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
 		if t.Confirmed = (time.Time{}); t.Member != nil {
 			t.Member.Doomed = t.action.VMs[0].ID
@@ -43,7 +43,7 @@ func (d *Daemon) delete(tasks []task) {
 		d.note(note{reason: t.action.Reason, message: "deleting VMs", detail: t.action.Detail}, t.node)
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
-			owners[vm.Ref] = t
+			owners[vm.ID] = &tasks[i]
 			if target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed}); t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles {
 				witnesses = append(witnesses, target)
 			} else {
@@ -53,11 +53,11 @@ func (d *Daemon) delete(tasks []task) {
 	}
 	cluster, began := instance.Cluster(d.cfg), time.Now()
 	d.spawn(func(ctx context.Context) func() {
-		done := func(vm gce.Ref, err error) { d.post(ctx, func() { d.deleted(owners[vm], vm, began, err) }) }
+		done := func(vm gce.Ref, err error) { d.post(ctx, func() { d.deleted(*owners[vm.ID], vm, began, err) }) }
 		var each sync.WaitGroup
 		for _, vm := range witnesses {
 			each.Go(func() {
-				d.keepConsole(ctx, owners[vm.Ref].node, vm.Ref)
+				d.keepConsole(ctx, owners[vm.ID].node, vm.Ref)
 				d.opts.Cloud.Delete(ctx, cluster, []gce.Doomed{vm}, done)
 			})
 		}

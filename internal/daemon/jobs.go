@@ -80,7 +80,7 @@ func (d *Daemon) lacksJobData(n *node, anyRunning bool) bool {
 }
 
 func (d *Daemon) anyRunning() bool {
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		if n.Boot != nil {
 			return true
 		}
@@ -111,7 +111,7 @@ type jobZones map[share][]string
 
 func (d *Daemon) jobZonesWithout(ended *attempt) jobZones {
 	zones := jobZones{}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		if n.Request == nil && n.Failure == nil && n.Boot != nil && !n.Boot.Registered {
 			for _, job := range n.Boot.Jobs {
 				zones.add(n.Boot.Nodeset, job, n.Boot.VM.Zone)

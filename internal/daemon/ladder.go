@@ -140,7 +140,7 @@ func (d *Daemon) neverFits(n *node, c *conclusion, e *gce.Error) string {
 // nodeset come from a given rung.
 func (d *Daemon) jobDemand(job slurm.JobID, set *config.Nodeset, chosen *rung, metric string) float64 {
 	counts := map[*config.Nodeset]int{}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		if n.Set != nil && n.Set.Project == set.Project && n.Set.Region == set.Region && slices.Contains(n.jobs(), job) {
 			counts[n.Set]++
 		}

@@ -39,7 +39,7 @@ func (d *Daemon) zonesToList() []gce.Zone {
 			zones[gce.Zone{Project: m.Project, Name: name}] = true
 		}
 	}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		for _, vm := range n.VMs {
 			zones[vm.Location()] = true
 		}
@@ -77,7 +77,7 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 		d.syncs.unreadable = nil // then it is no zone's fault
 	}
 	current := func(n *node) bool { return n.current(epoch) && !n.CloudBusy }
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		for i := range n.VMs {
 			n.VMs[i].Unlisted = current(n) && whole[n.VMs[i].Location()]
 		}
@@ -96,7 +96,7 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 			}
 		}
 	}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		if n.InGroup() {
 			d.review(n) // these need no word from Slurm
 		}

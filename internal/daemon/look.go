@@ -44,7 +44,7 @@ func (d *Daemon) startLook() {
 	}
 	d.looks.asked, d.looks.running = map[string]*node{}, true
 	d.spawn(func(ctx context.Context) func() {
-		answer, err := readSlurm(ctx, d.opts.Slurm, shared, withJobs)
+		answer, err := readSlurm(ctx, d.opts.Slurm, shared, withJobs, func(name []byte) bool { return asked[string(name)] != nil })
 		return func() {
 			if !d.stillInCharge(answer) {
 				return
@@ -63,7 +63,7 @@ func (d *Daemon) startLook() {
 	})
 }
 
-func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool) (slurmAnswer, error) {
+func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool, wanted func(name []byte) bool) (slurmAnswer, error) {
 	answer := slurmAnswer{jobsRead: withJobs, jobs: map[string][]slurm.Job{}}
 	if shared {
 		var err error
@@ -74,7 +74,7 @@ func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool)
 	answer.began = time.Now()
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		answer.table, err = client.Nodes(ctx)
+		answer.table, err = client.SomeNodes(ctx, wanted)
 		return err
 	})
 	if withJobs {
@@ -82,7 +82,9 @@ func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool)
 			jobs, err := client.Jobs(ctx)
 			for _, job := range jobs {
 				for _, name := range job.Nodes {
-					answer.jobs[name] = append(answer.jobs[name], job)
+					if wanted([]byte(name)) {
+						answer.jobs[name] = append(answer.jobs[name], job)
+					}
 				}
 			}
 			return err

@@ -22,6 +22,9 @@ const (
 type node struct {
 	reconcile.Node
 
+	rank     int  // its place in the roster's order
+	inReview bool // it is in toReview
+
 	heard    time.Time // when its latest hook started
 	touched  uint64    // the epoch of its last change
 	ready    bool      // only its job's other nodes keep it from being created
@@ -32,7 +35,13 @@ type node struct {
 	benchedFor *gce.Error
 
 	lastSeen slurmState
-	report   reconcile.Action // what the last sync found that needs a person
+	report   finding
+}
+
+// finding is what the last sync found that needs a person.
+type finding struct {
+	Reason reconcile.Reason
+	Detail string
 }
 
 type slurmState struct {
@@ -50,15 +59,15 @@ func (s slurmState) view() *reconcile.View {
 func (d *Daemon) node(name string) *node {
 	n := d.nodes[name]
 	if n == nil {
-		n = &node{Node: reconcile.Node{Name: name}}
-		d.nodes[name] = n
+		n = &node{Node: reconcile.Node{Name: name}, rank: d.enrolled}
+		d.nodes[name], d.roster, d.enrolled = n, append(d.roster, n), d.enrolled+1
 	}
 	return n
 }
 
 // bindConfig ties the nodes to the current config.
 func (d *Daemon) bindConfig() {
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		n.Set, n.Group, n.Static = nil, nil, false
 	}
 	for _, group := range d.cfg.Groups {
@@ -78,7 +87,32 @@ func (d *Daemon) bindConfig() {
 }
 
 // review has the planner look at a node in this turn.
-func (d *Daemon) review(n *node) { d.toReview[n.Name] = n }
+func (d *Daemon) review(n *node) {
+	if !n.inReview {
+		n.inReview, d.toReview = true, append(d.toReview, n)
+	}
+}
+
+// endReview files the nodes that the planner has looked at.
+func (d *Daemon) endReview() {
+	dropped := false
+	for _, n := range d.toReview {
+		n.Slurm, n.inReview = nil, false
+		if n.Pending() {
+			d.pending[n.Name] = n
+		} else {
+			delete(d.pending, n.Name)
+		}
+		if n.blank() && d.nodes[n.Name] == n {
+			delete(d.nodes, n.Name)
+			dropped = true
+		}
+	}
+	d.toReview = nil
+	if dropped {
+		d.roster = slices.DeleteFunc(d.roster, func(n *node) bool { return d.nodes[n.Name] != n })
+	}
+}
 
 // touch notes a change that reads in progress know nothing of.
 func (d *Daemon) touch(n *node) {
@@ -192,12 +226,10 @@ func names(nodes []*node) []string {
 
 // inOrder makes the daemon's behaviour independent of map order.
 func inOrder(nodes map[string]*node) []*node {
-	list := make([]*node, 0, len(nodes))
-	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		list = append(list, nodes[name])
-	}
-	return list
+	return slices.SortedFunc(maps.Values(nodes), byRank)
 }
+
+func byRank(a, b *node) int { return a.rank - b.rank }
 
 // groupBy splits items by key, keeping their order.
 func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {

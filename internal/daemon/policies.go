@@ -42,7 +42,7 @@ func isPolicyQuota(e *gce.Error) bool {
 // policyUse counts the VMs that each policy has, or is about to get.
 func (d *Daemon) policyUse() map[string]int {
 	use := map[string]int{}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		for _, vm := range n.VMs {
 			if vm.Policy != "" {
 				use[vm.Policy]++

@@ -32,7 +32,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	case reconcile.Finish:
 		d.finish(n, a)
 	case reconcile.Forget:
-		n.Boot, n.Member, n.Replace, n.report = nil, nil, 0, reconcile.Action{}
+		n.Boot, n.Member, n.Replace, n.report = nil, nil, 0, finding{}
 		d.save(n)
 	case reconcile.Replaced:
 		n.Replacing = false
@@ -99,7 +99,7 @@ func (d *Daemon) settle(n *node) {
 // could start. Slurm would leave them idle, at the user's cost, until SuspendTime.
 // lost says when each did: a node resumed after that belongs to its next run.
 func (d *Daemon) rollBack(lost map[slurm.JobID]time.Time) {
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		isLost := func(job slurm.JobID) bool {
 			at, found := lost[job]
 			return found && !n.resumedAt().After(at)

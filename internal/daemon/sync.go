@@ -67,7 +67,7 @@ func (d *Daemon) startSync() {
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 	epoch, shared, booting := d.beginRead(), d.roles.shared, false
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		booting = booting || n.Resuming() || n.Boot != nil && !n.Boot.Registered
 	}
 	d.spawn(func(ctx context.Context) func() {
@@ -83,7 +83,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			}
 		}
 		if err == nil {
-			answer, err = readSlurm(ctx, d.opts.Slurm, shared, booting)
+			answer, err = readSlurm(ctx, d.opts.Slurm, shared, booting, slurm.AnyNode)
 		}
 		return func() {
 			if !d.stillInCharge(answer) {
@@ -115,7 +115,7 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 	} else {
 		d.resolve(problemUnreadableNodes)
 	}
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		d.observe(n, answer, epoch)
 	}
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
@@ -138,7 +138,7 @@ func (d *Daemon) noteFinding(w *reconcile.World, n *node, action reconcile.Actio
 	}
 	if action.Verb != reconcile.Report {
 		if action.Reason != reconcile.Unlisted {
-			n.report = reconcile.Action{}
+			n.report = finding{}
 		}
 		return
 	}
@@ -149,13 +149,13 @@ func (d *Daemon) report(n *node, action reconcile.Action) {
 	if n.report.Reason != action.Reason {
 		d.note(note{reason: action.Reason, message: "needs attention", detail: cmp.Or(action.Detail, reportDetail(action.Reason))}, n)
 	}
-	n.report = action
+	n.report = finding{action.Reason, action.Detail}
 }
 
 // approve passes a sync's repairs through the guards.
 func (d *Daemon) approve(w *reconcile.World, repairs []reconcile.Repair) []task {
 	fleet := 0
-	for _, n := range d.nodes {
+	for _, n := range d.roster {
 		if n.Boot != nil || len(n.VMs) > 0 {
 			fleet++
 		}

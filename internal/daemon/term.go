@@ -35,8 +35,10 @@ type term struct {
 	epoch uint64
 
 	nodes    map[string]*node
+	roster   []*node          // the same in a fixed order, which is also far quicker to walk
+	enrolled int              // nodes so far
 	pending  map[string]*node // with unfinished work
-	toReview map[string]*node
+	toReview []*node
 	attempts map[string]*attempt
 	unsent   map[string]*store.Attempt // recorded before a crash, perhaps never sent
 	health   map[string]store.Health
@@ -139,7 +141,6 @@ func (d *Daemon) takeCharge() {
 		listening: d.started,
 		nodes:     map[string]*node{},
 		pending:   map[string]*node{},
-		toReview:  map[string]*node{},
 		attempts:  map[string]*attempt{},
 		unsent:    map[string]*store.Attempt{},
 		health:    map[string]store.Health{},
@@ -172,8 +173,8 @@ func (d *Daemon) takeCharge() {
 // recover continues from the records. Every request among them has waited, so
 // it is checked against Slurm and the cloud before anything more is done.
 func (d *Daemon) recover(state store.State) {
-	for name, record := range state.Nodes {
-		n := d.node(name)
+	for _, name := range slices.Sorted(maps.Keys(state.Nodes)) {
+		n, record := d.node(name), state.Nodes[name]
 		n.Node.Node = *record
 		if boot := record.Boot; boot != nil {
 			n.VMs = []reconcile.VM{{VM: instance.VM{Ref: boot.VM, Ours: true, Spot: boot.Spot}, Spent: boot.Registered}}

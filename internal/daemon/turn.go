@@ -62,7 +62,8 @@ func (d *Daemon) decideAndAct() {
 	if isSync {
 		d.proveSpecs(d.world())
 	}
-	w, nodes := d.world(), inOrder(d.toReview)
+	slices.SortFunc(d.toReview, byRank)
+	w, nodes := d.world(), d.toReview
 	work := d.plan(w, nodes, isSync)
 
 	for _, t := range work[reconcile.AskSlurm] {
@@ -83,24 +84,11 @@ func (d *Daemon) decideAndAct() {
 	d.tell(work[reconcile.Tell])
 	d.update(work[reconcile.Update])
 
-	for _, n := range nodes {
-		n.Slurm = nil
-		if n.Pending() {
-			d.pending[n.Name] = n
-		} else {
-			delete(d.pending, n.Name)
-		}
-		if n.blank() {
-			delete(d.nodes, n.Name)
-		}
-	}
-	clear(d.toReview)
+	d.endReview()
 	for _, t := range work[reconcile.Create] {
-		if t.Group != nil {
-			d.createMember(t.node)
-		}
+		d.createMember(t.node)
 	}
-	if len(work[reconcile.Create]) > 0 {
+	if slices.ContainsFunc(nodes, func(n *node) bool { return n.ready }) {
 		d.createReady(w)
 	}
 }
@@ -122,6 +110,8 @@ func (d *Daemon) plan(w *reconcile.World, nodes []*node, isSync bool) agenda {
 			replacements = append(replacements, reconcile.Repair{Node: &n.Node, Action: action})
 		case action.Verb == reconcile.Verify && action.Repair:
 			repairs = append(repairs, reconcile.Repair{Node: &n.Node, Action: action})
+		case action.Verb == reconcile.Create && n.Group == nil:
+			// It is ready, and goes with whichever others are.
 		case action.Verb != reconcile.Nothing:
 			work[action.Verb] = append(work[action.Verb], task{n, action})
 		}

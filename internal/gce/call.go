@@ -20,6 +20,9 @@ const (
 	pageSize        = 500
 	// An empty page may hand back its own token, but a list must end.
 	maxRepeatedTokens = 20
+	// A requestId is known only as long as its operation, which may be for just an
+	// hour. A resend after that could do the work twice.
+	resendFor = 30 * time.Minute
 )
 
 // call describes one API call.
@@ -43,6 +46,7 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		mayHaveApplied   bool
 		failed, rejected int
 		delay            = firstRetry
+		began            = time.Now()
 	)
 	if ctx.Err() != nil {
 		return none, &Error{Class: Unavailable, Message: k.method + " was not sent: " + ctx.Err().Error()}
@@ -63,7 +67,7 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 			rejected++
 			retry = rejected < credentialTries
 		}
-		if !retry || ctx.Err() != nil {
+		if !retry || ctx.Err() != nil || mayHaveApplied && k.lane.writes() && time.Since(began) > resendFor {
 			break
 		}
 		if k.retrying != nil {

@@ -22,17 +22,24 @@ type NodeTable struct {
 }
 
 // Nodes reads all nodes. Nodes share their Partitions slices, which must not be changed.
-func (c *Client) Nodes(ctx context.Context) (NodeTable, error) {
+func (c *Client) Nodes(ctx context.Context) (NodeTable, error) { return c.SomeNodes(ctx, AnyNode) }
+
+// AnyNode wants every node.
+func AnyNode([]byte) bool { return true }
+
+// SomeNodes is Nodes without the cost of parsing those that are not wanted.
+func (c *Client) SomeNodes(ctx context.Context, wanted func(name []byte) bool) (NodeTable, error) {
 	parser := nodeParser{
-		table: NodeTable{Nodes: map[string]Node{}},
-		texts: map[string]string{},
-		lists: map[string][]string{},
-		bad:   map[string]bool{},
+		wanted: wanted,
+		table:  NodeTable{Nodes: map[string]Node{}},
+		texts:  map[string]string{},
+		lists:  map[string][]string{},
+		bad:    map[string]bool{},
 	}
 	if err := c.read(ctx, parser.add, "scontrol", "-a", "-o", "show", "nodes"); err != nil {
 		return NodeTable{}, fmt.Errorf("reading nodes: %w", err)
 	}
-	if len(parser.table.Nodes) > 0 {
+	if len(parser.table.Nodes) > 0 || parser.skipped {
 		return parser.table, nil
 	}
 	if bad := parser.table.Unreadable; len(bad) > 0 {
@@ -42,6 +49,9 @@ func (c *Client) Nodes(ctx context.Context) (NodeTable, error) {
 }
 
 type nodeParser struct {
+	wanted  func(name []byte) bool
+	skipped bool // a node that was not wanted
+
 	table NodeTable
 	texts map[string]string   // values that many nodes have in common
 	lists map[string][]string // likewise
@@ -67,6 +77,10 @@ func (p *nodeParser) add(line []byte) {
 	name, rest, _ := bytes.Cut(rest, []byte{' '})
 	if len(name) == 0 {
 		p.reject(excerpt(line))
+		return
+	}
+	if !p.wanted(name) {
+		p.skipped, p.last, p.inText = true, "", true
 		return
 	}
 	node := Node{Name: string(name)}

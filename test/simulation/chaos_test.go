@@ -202,7 +202,10 @@ func (c *chaos) cloudFaults() []fault {
 		{"failed operations", flaky(0.4, gcesim.Fault{OperationCode: "INTERNAL_ERROR"}, gcesim.Fault{OperationCode: "RESOURCE_OPERATION_RATE_EXCEEDED"})},
 		{"outage", flaky(1, gcesim.Fault{Status: http.StatusServiceUnavailable})},
 		{"permission withdrawn", flaky(1, gcesim.Fault{Status: http.StatusForbidden, Reason: "forbidden"})},
-		{"expired operations", c.cloud.ExpireOperations},
+		{"expired operations", func() {
+			c.judge.note(func() { c.judge.expiredAt = append(c.judge.expiredAt, time.Now()) })
+			c.cloud.ExpireOperations()
+		}},
 		{"stockout", func() {
 			zones, room := pick(c.random, []string{c.anyZone()}, []string{zoneA, zoneB, zoneC}), c.random.IntN(3)
 			c.forAWhile(3*time.Minute, func(on bool) {

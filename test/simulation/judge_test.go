@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -40,6 +41,8 @@ type judge struct {
 	// forgotAt are the times when its records were lost or not written, or
 	// another controller took over.
 	forgotAt []time.Time
+	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
+	expiredAt []time.Time
 }
 
 type untoldFailure struct {
@@ -146,7 +149,8 @@ func (j *judge) duplicate(first, second gcesim.VM) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := time.Now()
-	if !j.planted[first.ID] && !anyBetween(j.forgotAt, first.Created.Add(-time.Minute), now) {
+	resent := first.Labels[gce.RequestLabel] == second.Labels[gce.RequestLabel] && anyBetween(j.expiredAt, first.Created, now)
+	if !j.planted[first.ID] && !resent && !anyBetween(j.forgotAt, first.Created.Add(-time.Minute), now) {
 		j.violated(2, fmt.Sprintf("%s got a VM in %s beside the one in %s", second.Name, second.Zone, first.Zone))
 	}
 }
