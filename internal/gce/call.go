@@ -30,6 +30,8 @@ type call struct {
 	method string
 	lane   laneID
 	fields string // the field mask
+	// decode, if set, is given a successful reply's body in place of the SDK.
+	decode func(body []byte) error
 	// persist retries an unavailable service until the context ends.
 	persist  bool
 	retrying func(*Error)
@@ -92,7 +94,7 @@ func exchange[T any](ctx context.Context, c *Client, k call, send func(context.C
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	bounded, done := c.transport.open(bounded, k.fields)
+	bounded, done := c.transport.open(bounded, k)
 	defer done()
 
 	start := time.Now()

@@ -201,6 +201,18 @@ func TestALostReplyIsResentUnderTheSameID(t *testing.T) {
 	}
 }
 
+func TestResendsEndBeforeTheCloudCanForgetTheID(t *testing.T) {
+	eachRoute(t, func(w *world, method string, cr Creation) {
+		w.fail(method, 100000, gcesim.Fault{Drop: true, AfterEffect: true})
+		if e := w.client.Create(w.Context(), cr)["n"].Err; e == nil || !e.MayHaveApplied {
+			w.Errorf("got %v, want an error that may have applied", e)
+		}
+		expect(w, "VMs made", len(w.cloud.VMs()), 1)
+		calls := w.calls(method)
+		expect(w, "resends end within the hour", calls[len(calls)-1].Time.Sub(calls[0].Time) < time.Hour, true)
+	})
+}
+
 func TestAnUnreadableOutcomeIsNoFailure(t *testing.T) {
 	eachRoute(t, func(w *world, _ string, cr Creation) {
 		w.fail("instances.get", 1000, gcesim.Fault{Status: 503})

@@ -95,13 +95,13 @@ func (c *Client) candidates(ctx context.Context, s Search, zone Zone, wanted map
 
 func (c *Client) getAll(ctx context.Context, places []place) ([]Instance, error) {
 	return gather(ctx, places, func(ctx context.Context, p place) ([]Instance, error) {
-		reply, err := c.get(ctx, p.zone, p.name, instanceFields)
+		vm, err := c.read(ctx, p.zone, p.name)
 		if ClassOf(err) == NotFound {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
-		return []Instance{instanceOf(p.zone, reply)}, nil
+		return []Instance{vm}, nil
 	})
 }
 

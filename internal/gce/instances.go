@@ -56,7 +56,7 @@ type Instance struct {
 	Ref
 	Status      Status
 	Created     time.Time
-	Labels      map[string]string
+	Labels      map[string]string // shared with other VMs: not to be changed
 	MachineType string
 	IP          string // of the first interface
 	Spot        bool
@@ -65,33 +65,6 @@ type Instance struct {
 	// Block and SubBlock say where it runs. Compute Engine shows them only for a
 	// running VM with a compact policy or on dense capacity.
 	Block, SubBlock string
-}
-
-// instanceFields leaves out metadata, which is most of a record.
-const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
-	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)," +
-	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock))"
-
-func instanceOf(zone Zone, p *computepb.Instance) Instance {
-	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
-	vm := Instance{
-		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: p.GetName(), ID: p.GetId()},
-		Status:      Status(p.GetStatus()),
-		Created:     created.UTC(),
-		Labels:      p.GetLabels(),
-		MachineType: lastSegment(p.GetMachineType()),
-		Spot:        isSpot(p.GetScheduling()),
-		Protected:   p.GetDeletionProtection(),
-		Block:       p.GetResourceStatus().GetPhysicalHostTopology().GetBlock(),
-		SubBlock:    p.GetResourceStatus().GetPhysicalHostTopology().GetSubblock(),
-	}
-	if policies := p.GetResourcePolicies(); len(policies) > 0 {
-		vm.Policy = lastSegment(policies[0])
-	}
-	if nics := p.GetNetworkInterfaces(); len(nics) > 0 {
-		vm.IP = nics[0].GetNetworkIP()
-	}
-	return vm
 }
 
 // Label selects VMs by one label. The zero value selects all.
@@ -108,14 +81,7 @@ func (l Label) filter() *string {
 
 func equals(field, value string) string { return "(" + field + " = " + strconv.Quote(value) + ")" }
 
-// List visits a zone's VMs that have a label. Asking zone by zone makes an
-// outage an error; the aggregated list would succeed without that zone. A new
-// VM may be missing for a while, so an absence here proves nothing.
-func (c *Client) List(ctx context.Context, zone Zone, label Label, visit func(Instance)) error {
-	_, err := c.list(ctx, zone, label, instanceFields, func(p *computepb.Instance) { visit(instanceOf(zone, p)) })
-	return err
-}
-
+// list is List for other fields than a record has.
 func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string, visit func(*computepb.Instance)) (pages int, err error) {
 	pages, err = eachItem(ctx, c, call{method: "instances.list", fields: fields},
 		func(ctx context.Context) pageFetcher[*computepb.Instance] {
@@ -132,7 +98,12 @@ func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string
 }
 
 func (c *Client) get(ctx context.Context, zone Zone, nameOrID, fields string) (*computepb.Instance, error) {
-	reply, err := invoke(ctx, c, call{method: "instances.get", lane: readLane, fields: fields}, func(ctx context.Context) (*computepb.Instance, error) {
+	return c.getWith(ctx, zone, nameOrID, call{fields: fields})
+}
+
+func (c *Client) getWith(ctx context.Context, zone Zone, nameOrID string, k call) (*computepb.Instance, error) {
+	k.method, k.lane = "instances.get", readLane
+	reply, err := invoke(ctx, c, k, func(ctx context.Context) (*computepb.Instance, error) {
 		return c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: zone.Project, Zone: zone.Name, Instance: nameOrID}, noRetry())
 	})
 	if err != nil {

@@ -1,7 +1,10 @@
 package gce
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -21,6 +24,7 @@ const callHeader = "x-slurm-gcpd-call"
 type openCall struct {
 	ctx    context.Context
 	fields string
+	decode func(body []byte) error
 }
 
 // transport adds what the SDK lacks: a context on every request, field masks,
@@ -30,6 +34,7 @@ type transport struct {
 	close       func()
 	credentials *credentialSource // nil for plain HTTP
 	userAgent   string
+	buffers     sync.Pool // of *bytes.Buffer
 
 	mu     sync.Mutex
 	nextID uint64
@@ -64,12 +69,12 @@ func networkTransport() *http.Transport {
 }
 
 // open registers a call. The context it returns is the one to give the SDK.
-func (t *transport) open(ctx context.Context, fields string) (_ context.Context, done func()) {
+func (t *transport) open(ctx context.Context, k call) (_ context.Context, done func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.nextID++
 	id := strconv.FormatUint(t.nextID, 10)
-	t.calls[id] = openCall{ctx, fields}
+	t.calls[id] = openCall{ctx, k.fields, k.decode}
 	return callctx.SetHeaders(ctx, callHeader, id), func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -102,8 +107,35 @@ func (t *transport) RoundTrip(sdkRequest *http.Request) (*http.Response, error) 
 		masked.RawQuery = query.Encode()
 		request.URL = &masked
 	}
+	response, err := t.send(request)
+	if err != nil || call.decode == nil || response.StatusCode != http.StatusOK {
+		return response, err
+	}
+	return t.divert(response, call.decode)
+}
+
+func (t *transport) send(request *http.Request) (*http.Response, error) {
 	if t.credentials == nil {
 		return t.base.RoundTrip(request)
 	}
 	return t.credentials.roundTrip(request, t.base)
+}
+
+// divert gives a reply's body to decode, and leaves the SDK an empty message.
+func (t *transport) divert(response *http.Response, decode func([]byte) error) (*http.Response, error) {
+	body, _ := t.buffers.Get().(*bytes.Buffer)
+	if body == nil {
+		body = &bytes.Buffer{}
+	}
+	defer t.buffers.Put(body)
+	body.Reset()
+	_, err := body.ReadFrom(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err == nil {
+		err = decode(body.Bytes())
+	}
+	if err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(strings.NewReader("{}"))
+	return response, nil
 }

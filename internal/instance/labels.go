@@ -22,13 +22,18 @@ func labelsOf(labels map[string]string) Labels {
 }
 
 func encode(labels map[string]string) string {
-	var text strings.Builder
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
+	// These fit on the stack: each sync comes here for every VM.
+	keys, text := make([]string, 0, 64), make([]byte, 0, 1024)
+	for key := range labels {
 		if key != SpecLabel && key != gce.RequestLabel {
-			text.WriteString(key + "=" + labels[key] + "\n")
+			keys = append(keys, key)
 		}
 	}
-	return text.String()
+	slices.Sort(keys)
+	for _, key := range keys {
+		text = append(append(append(append(text, key...), '='), labels[key]...), '\n')
+	}
+	return string(text)
 }
 
 // Equal reports whether two sets are the same.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 )
 
 const (
@@ -31,11 +31,19 @@ func (s *site) resumeFleet(count int) trip {
 	calls, before := s.powerUp(nodesOf("cpu", count), count), s.cpu()
 	began, took := s.hook(calls)
 	last := s.cloud.waitRequests(began, "bulkInsert", "hpc-cpu-", count/gce.MaxBulk)
-	s.cloud.waitChanges(began, gcesim.MutationCreate, "hpc-cpu-", count)
-	time.Sleep(operationDuration)
-	s.settle()
-	s.waitNodes("cpu", control.Booting, count)
+	s.waitQuietly(control.Booting, count)
 	return trip{began, took, last.Sub(began), s.cpu() - before}
+}
+
+// waitQuietly waits for the fleet without polling a busy daemon, whose answers would count as its work.
+func (s *site) waitQuietly(state control.State, count int) {
+	s.t.Helper()
+	s.WaitFor("the daemon to end its calls", func() bool {
+		return len(s.cloud.since(time.Now().Add(-3*operationDuration), &s.cloud.requests, func(arrival) bool { return true })) == 0
+	})
+	s.settle()
+	s.waitNodes("cpu", state, count)
+	s.settle()
 }
 
 // bringUp makes the fleet run, and leaves the daemon syncing without a pause worth the name.
@@ -71,9 +79,7 @@ func (s *site) suspendFleet(count int) trip {
 	calls, before := s.powerDown(nodesOf("cpu", count), count), s.cpu()
 	began, took := s.hook(calls)
 	last := s.cloud.waitRequests(began, "instances.delete", "hpc-cpu-", count)
-	time.Sleep(operationDuration)
-	s.waitNodes("cpu", control.Off, count)
-	s.settle()
+	s.waitQuietly(control.Off, count)
 	return trip{began, took, last.Sub(began), s.cpu() - before}
 }
 
@@ -133,13 +139,12 @@ func (s *site) worstResumeInASync() (worst time.Duration) {
 	s.stopSyncs() // it runs one
 	length := time.Since(began)
 
-	all := s.powerUp(nodesOf("spare", probes), probes)[0]
 	s.setSyncInterval(noSyncs)
 	began = time.Now()
 	for i := range probes {
 		time.Sleep(time.Until(began.Add(length * time.Duration(i) / probes)))
-		one := all
-		one.nodes = fmt.Sprint("hpc-spare-", i)
+		// Slurm is not told: the sync would serve these nodes before their hooks.
+		one := call{kind: inbox.Resume, nodes: fmt.Sprint("hpc-spare-", i)}
 		worst = max(worst, s.resumeSpare([]call{one}))
 	}
 	s.waitNodes("spare", control.Booting, probes)

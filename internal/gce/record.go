@@ -1,0 +1,133 @@
+package gce
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+	"unique"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+)
+
+// instanceFields is the field mask for a record. It leaves out metadata, which
+// is most of a VM's.
+const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
+	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)," +
+	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock))"
+
+// record is a VM as the API sends it. Each sync reads every VM, and the SDK's
+// decoder would take most of its time and memory.
+type record struct {
+	ID                 uint64          `json:"id,string"`
+	Name               string          `json:"name"`
+	Status             Status          `json:"status"`
+	CreationTimestamp  string          `json:"creationTimestamp"`
+	Labels             json.RawMessage `json:"labels"`
+	MachineType        string          `json:"machineType"`
+	DeletionProtection bool            `json:"deletionProtection"`
+	NetworkInterfaces  []struct {
+		NetworkIP string `json:"networkIP"`
+	} `json:"networkInterfaces"`
+	Scheduling struct {
+		ProvisioningModel string `json:"provisioningModel"`
+		Preemptible       bool   `json:"preemptible"`
+	} `json:"scheduling"`
+	ResourcePolicies []string `json:"resourcePolicies"`
+	ResourceStatus   struct {
+		PhysicalHostTopology struct {
+			Block    string `json:"block"`
+			Subblock string `json:"subblock"`
+		} `json:"physicalHostTopology"`
+	} `json:"resourceStatus"`
+}
+
+// labelSets lets VMs with the same labels share one map.
+type labelSets map[string]map[string]string
+
+func (sets labelSets) decode(text json.RawMessage) (map[string]string, error) {
+	labels, known := sets[string(text)]
+	if known || len(text) == 0 {
+		return labels, nil
+	}
+	if err := json.Unmarshal(text, &labels); err != nil {
+		return nil, fmt.Errorf("read a VM's labels: %w", err)
+	}
+	sets[string(text)] = labels
+	return labels, nil
+}
+
+func (r *record) instance(zone Zone, sets labelSets) (Instance, error) {
+	created, _ := time.Parse(time.RFC3339, r.CreationTimestamp) // zero reads as old
+	labels, err := sets.decode(r.Labels)
+	vm := Instance{
+		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: r.Name, ID: r.ID},
+		Status:      interned(r.Status),
+		Created:     created.UTC(),
+		Labels:      labels,
+		MachineType: interned(lastSegment(r.MachineType)),
+		Spot:        r.Scheduling.ProvisioningModel == "SPOT" || r.Scheduling.Preemptible,
+		Protected:   r.DeletionProtection,
+		Block:       r.ResourceStatus.PhysicalHostTopology.Block,
+		SubBlock:    r.ResourceStatus.PhysicalHostTopology.Subblock,
+	}
+	if len(r.ResourcePolicies) > 0 {
+		vm.Policy = interned(lastSegment(r.ResourcePolicies[0]))
+	}
+	if len(r.NetworkInterfaces) > 0 {
+		vm.IP = r.NetworkInterfaces[0].NetworkIP
+	}
+	return vm, err
+}
+
+// interned shares a text among VMs, and frees the link that it was cut from.
+func interned[T ~string](text T) T { return unique.Make(text).Value() }
+
+// List visits a zone's VMs that have a label. Asking zone by zone makes an
+// outage an error; the aggregated list would succeed without that zone. A new
+// VM may be missing for a while, so an absence here proves nothing.
+func (c *Client) List(ctx context.Context, zone Zone, label Label, visit func(Instance)) error {
+	var (
+		vms  []Instance
+		next string
+		sets = labelSets{}
+	)
+	k := call{method: "instances.list", fields: instanceFields, decode: func(body []byte) error {
+		page := struct {
+			Items         []record `json:"items"`
+			NextPageToken string   `json:"nextPageToken"`
+		}{Items: make([]record, 0, min(pageSize, len(body)/256))}
+		err := json.Unmarshal(body, &page)
+		vms, next = append(vms[:0], make([]Instance, len(page.Items))...), page.NextPageToken
+		for i := 0; i < len(vms) && err == nil; i++ {
+			vms[i], err = page.Items[i].instance(zone, sets)
+		}
+		return err
+	}}
+	request := &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: label.filter()}
+	_, err := eachItem(ctx, c, k, func(ctx context.Context) pageFetcher[Instance] {
+		return func(size int, token string) ([]Instance, string, error) {
+			_, _, err := c.instances.List(ctx, request).InternalFetch(size, token)
+			return vms, next, err
+		}
+	}, func(vm Instance) bool {
+		visit(vm)
+		return true
+	})
+	if err != nil {
+		return fmt.Errorf("list VMs in %s: %w", zone.Name, err)
+	}
+	return nil
+}
+
+// read is List for one VM, and does not lag.
+func (c *Client) read(ctx context.Context, zone Zone, name string) (vm Instance, err error) {
+	_, err = c.getWith(ctx, zone, name, call{fields: instanceFields, decode: func(body []byte) (err error) {
+		var r record
+		if err = json.Unmarshal(body, &r); err == nil {
+			vm, err = r.instance(zone, labelSets{})
+		}
+		return err
+	}})
+	return vm, err
+}
