@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxWritesInFlight = 500
+	// More would gain nothing against Google's quotas, and each costs some 50 KiB.
+	maxWritesInFlight = 250
 	maxReadsInFlight  = 100
 	firstPause        = 250 * time.Millisecond
 	// Quotas refill at minute boundaries that the API does not announce, so a
