@@ -16,7 +16,7 @@ import (
 // gives a hook no argument of ours.
 func argsForName(args []string) []string {
 	name := strings.TrimPrefix(filepath.Base(args[0]), "slurm-gcpd-")
-	if slices.Contains([]inbox.Kind{inbox.Resume, inbox.Suspend, inbox.ResumeFail}, inbox.Kind(name)) {
+	if name == prologCommand || slices.Contains([]inbox.Kind{inbox.Resume, inbox.Suspend, inbox.ResumeFail}, inbox.Kind(name)) {
 		return append([]string{name}, args[1:]...)
 	}
 	return args[1:]

@@ -56,6 +56,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newHookCommand(a, inbox.Resume, "ResumeProgram"),
 		newHookCommand(a, inbox.Suspend, "SuspendProgram"),
 		newHookCommand(a, inbox.ResumeFail, "ResumeFailProgram"),
+		newPrologCommand(a),
 		newStatusCommand(a),
 		newExplainCommand(a),
 		newReloadCommand(a),

@@ -19,6 +19,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -75,6 +76,7 @@ type Daemon struct {
 	roles    roleWatch
 	problems map[problemName]problem
 	journal  journal
+	prologs  *prolog.Watcher // safe for concurrent use
 	*term    // nil unless active
 }
 
@@ -92,6 +94,7 @@ func New(opts Options) *Daemon {
 		role:     control.Starting,
 		problems: map[problemName]problem{},
 		journal:  newJournal(),
+		prologs:  prolog.NewWatcher(opts.Slurm),
 	}
 	d.metrics.configure(d.cfg)
 	return d
@@ -106,6 +109,7 @@ func (d *Daemon) Run(ctx context.Context) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 
+	d.tasks.Go(func() { d.prologs.Serve(ctx) })
 	d.checkRole()
 	for ctx.Err() == nil {
 		select {

@@ -24,6 +24,7 @@ type Settings struct {
 	ResumeRate, SuspendRate       int // nodes a minute; 0 is no limit
 	ResumeTimeout, SuspendTimeout time.Duration
 	SlurmdTimeout                 time.Duration
+	PrologTimeout                 time.Duration // which holds for PrologSlurmctld too
 	SuspendTime                   time.Duration // Infinite if nodes are not suspended by default
 
 	SuspendExcNodes     string // as written: hostlists, each perhaps with ":count"
@@ -129,6 +130,13 @@ func parseConfig(values map[string]string) (Settings, error) {
 		SuspendExcStates:    list("SuspendExcStates"),
 		SlurmctldParameters: list("SlurmctldParameters"),
 		PrivateData:         list("PrivateData"),
+	}
+	// From 25.05 PrologTimeout stands in for the older key. Its default, 65534, is no limit worth the name.
+	settings.PrologTimeout = Infinite
+	for _, key := range []string{"PrologEpilogTimeout", "PrologTimeout"} {
+		if limit, err := parseSeconds(key, values[key]); err == nil && limit > 0 {
+			settings.PrologTimeout = min(settings.PrologTimeout, limit)
+		}
 	}
 	return settings, bad
 }

@@ -63,7 +63,7 @@ func (r *renderer) hooks() error {
 			r.Files = append(r.Files, File{name, r.Hooks.wrapper(hook.command), 0o755})
 		}
 	}
-	if named && (!config.FitsSlurmConf(dir) || strings.Contains(dir, " ")) {
+	if named && !fitsProgram(dir) {
 		return fmt.Errorf("a hook's path cannot hold a blank, #, quote or backslash, as %q does; use another directory, or set slurm.hook_dir", dir)
 	}
 	if named && wrap && r.Hooks.OutDir == "" {
@@ -73,7 +73,14 @@ func (r *renderer) hooks() error {
 	return nil
 }
 
+func fitsProgram(path string) bool { return config.FitsSlurmConf(path) && !strings.Contains(path, " ") }
+
 func (h Hooks) wrapper(command string) string {
-	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-	return "#!/bin/sh\n" + header + "exec " + quote(h.Binary) + " --config " + quote(h.Config) + " " + command + ` -- "$@"` + "\n"
+	return "#!/bin/sh\n" + header + "exec " + h.command(command) + ` -- "$@"` + "\n"
 }
+
+func (h Hooks) command(name string) string {
+	return shellWord(h.Binary) + " --config " + shellWord(h.Config) + " " + name
+}
+
+func shellWord(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

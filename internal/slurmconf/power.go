@@ -14,6 +14,7 @@ func (r *renderer) powerSaving() error {
 	if err := r.hooks(); err != nil {
 		return err
 	}
+	r.prolog()
 	// A limit would split one job's nodes over several calls.
 	r.scalar("ResumeRate", "0", false)
 	r.scalar("SuspendRate", "0", false)

@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
+)
+
+// Slurm requeues a job whose prolog runs into PrologEpilogTimeout.
+const prologMargin = 3 * control.PrologRound
+
+// coldNodes are those of a job's nodes that we do not know to be up.
+type coldNodes struct {
+	names   []string
+	haveVMs bool
+	limit   time.Duration // Slurm's, on the prolog
+}
+
+// Prolog reports whether a job's prolog is to go on waiting. It returns as soon
+// as it need not, and else after one round, which shows that the daemon is alive.
+func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err error) {
+	names, err := hostlist.Expand(p.Nodes)
+	if err != nil {
+		return false, err
+	}
+	cold, err := onLoop(ctx, d, func() (coldNodes, error) {
+		if d.term == nil {
+			return coldNodes{}, errNotInCharge
+		}
+		return d.coldAmong(names), nil
+	})
+	if err != nil || len(cold.names) == 0 || time.Since(p.Started) > cold.limit-prologMargin {
+		return false, err
+	}
+	if !cold.haveVMs {
+		cold.names = nil
+	}
+	select {
+	case <-d.prologs.Watch(prolog.Run{Job: p.Job, Started: p.Started.UnixNano()}, cold.names):
+		return false, nil
+	case <-time.After(control.PrologRound):
+		return true, nil
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
+// coldAmong goes by the nodes, not the job: the prolog starts before the resume hook.
+func (d *Daemon) coldAmong(names []string) coldNodes {
+	cold := coldNodes{haveVMs: true}
+	if d.syncs.settings != nil {
+		cold.limit = d.syncs.settings.PrologTimeout
+	}
+	for _, name := range names {
+		n := d.nodes[name]
+		if n != nil && n.Set != nil && (n.Request != nil || n.Boot == nil || !n.Boot.Registered) {
+			cold.names = append(cold.names, name)
+			// A VM that we have no record of may be up already.
+			cold.haveVMs = cold.haveVMs && !n.Resuming()
+		}
+	}
+	return cold
+}
