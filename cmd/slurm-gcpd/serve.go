@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/logging"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/service"
 )
+
+// The daemon shares the controller's memory with Slurm, and has processor time to spare.
+const gcPercent = 50
 
 func newServeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
@@ -25,6 +29,9 @@ func newServeCommand(a *app) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			cfg, err := a.loadConfig()
 			if err != nil {
 				return err

@@ -73,6 +73,7 @@ type Slurm struct {
 	Conf       string // empty: $SLURM_CONF, then the usual places
 	BinDir     string // empty: where scontrol is found
 	HookDir    string // empty: beside the binary
+	Prolog     bool   // render PrologSlurmctld
 	Controller string // this host's SlurmctldHost name; empty: its host name
 
 	// What slurm-conf renders. The daemon itself asks Slurm.

@@ -171,6 +171,7 @@ func readSlurm(t *table) Slurm {
 		Conf:       t.file("conf", ""),
 		BinDir:     t.file("bin_dir", ""),
 		HookDir:    t.file("hook_dir", ""),
+		Prolog:     t.boolean("prolog"),
 		Controller: parsed(t, "controller", "", parseHost),
 	}
 	s.ResumeTimeout, s.Explicit.ResumeTimeout = seconds("resume_timeout", maxSlurmTimeout)

@@ -116,6 +116,7 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 	withdrawn, withdraw := context.WithCancel(d.ctx)
 	a := &attempt{Attempt: record, serving: len(nodes), withdraw: withdraw}
 	d.attempts[a.RequestID], d.journal.attempts[a.RequestID] = a, true
+	isFirst := !slices.ContainsFunc(nodes, func(n *node) bool { return n.Request.Tries > 0 || n.Request.Attempt != "" })
 	for _, n := range nodes {
 		if n.Request.Tries == 0 {
 			d.metrics.phase(set.Name, phaseQueued, a.Started.Sub(n.Request.At))
@@ -129,7 +130,7 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 
 	creation := gce.Creation{Order: record.Order, Blueprint: r.spec.Blueprint, Labels: r.spec.Labels, Withdrawn: withdrawn}
 	preparePolicy, jobLabels := d.preparePolicies(set, a), jobLabelsFor(nodes, shared)
-	d.spawn(func(ctx context.Context) func() {
+	send := func(ctx context.Context) func() {
 		creation.Accepted = func(op gce.Operation) { d.post(ctx, func() { d.accepted(a, op) }) }
 		creation.Retrying = func(e *gce.Error) { d.post(ctx, func() { d.heldUp(a, e) }) }
 		if labels := jobLabels(); labels != nil {
@@ -141,7 +142,12 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 		}
 		outcomes := d.opts.Cloud.CreateParts(ctx, creation, parts, preparePolicy)
 		return func() { d.conclude(a, outcomes) }
-	})
+	}
+	if isFirst {
+		d.journal.firstOrders = append(d.journal.firstOrders, firstOrder{record, d.starter(send)})
+	} else {
+		d.spawn(send)
+	}
 }
 
 // takeUnsent returns an order that a crash interrupted, if the config still allows it.

@@ -215,12 +215,16 @@ func (d *Daemon) post(ctx context.Context, f func()) {
 // spawn runs a task of this term once the current turn's records are on disk.
 // The task returns what the loop is to do with its result.
 func (d *Daemon) spawn(task func(ctx context.Context) func()) {
+	d.journal.afterCommit = append(d.journal.afterCommit, d.starter(task))
+}
+
+func (d *Daemon) starter(task func(ctx context.Context) func()) func() {
 	ctx := d.ctx
-	d.journal.afterCommit = append(d.journal.afterCommit, func() {
+	return func() {
 		d.tasks.Go(func() {
 			if result := task(ctx); result != nil {
 				d.post(ctx, result)
 			}
 		})
-	})
+	}
 }

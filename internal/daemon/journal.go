@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"errors"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +31,7 @@ type journal struct {
 	events      []store.Event
 	failures    []store.Event // the latest, for status
 	afterCommit []func()
+	firstOrders []firstOrder
 	probe       bool      // check the store even if nothing has changed
 	lines       int       // logged in this tick
 	retryAt     time.Time // after a failed commit
@@ -106,74 +106,4 @@ func (d *Daemon) publishNotes() {
 	j.lines += len(j.notes)
 	j.notes = nil
 	clear(j.noteIndex)
-}
-
-// commit records the turn's changes and then starts its tasks. If the disk
-// fails, they start all the same: a request must not be lost to a full disk,
-// and recovery searches the cloud wherever a record is missing.
-func (d *Daemon) commit() {
-	j := &d.journal
-	if j.lines < linesPerTick || d.root.Err() != nil {
-		d.publishNotes()
-	}
-	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0
-	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
-		d.write()
-	}
-	for _, start := range j.afterCommit {
-		start()
-	}
-	j.afterCommit = nil
-}
-
-func (d *Daemon) write() {
-	j := &d.journal
-	err := d.opts.Store.Commit(d.changes(), j.events)
-	if _, lost := errors.AsType[*store.LostError](err); lost {
-		d.raise(problemStateLost, err.Error())
-		markAll(j.nodes, d.nodes)
-		markAll(j.attempts, d.attempts)
-		markAll(j.health, d.health)
-		err = d.opts.Store.Commit(d.changes(), j.events)
-	}
-	if err != nil {
-		d.raise(problemStateUnwritable, err.Error())
-		j.retryAt = time.Now().Add(tick)
-		return
-	}
-	d.resolve(problemStateUnwritable)
-	clear(j.nodes)
-	clear(j.attempts)
-	clear(j.health)
-	j.events, j.probe = nil, false
-	d.opts.Inbox.Done()
-}
-
-func markAll[T any](changed map[string]bool, records map[string]T) {
-	for key := range records {
-		changed[key] = true
-	}
-}
-
-func (d *Daemon) changes() store.State {
-	changes := store.NewState()
-	for name := range d.journal.nodes {
-		changes.Nodes[name] = nil
-		if n := d.nodes[name]; n != nil && n.Node.Node != (store.Node{}) {
-			changes.Nodes[name] = &n.Node.Node
-		}
-	}
-	for id := range d.journal.attempts {
-		changes.Attempts[id] = d.unsent[id]
-		if a := d.attempts[id]; a != nil {
-			changes.Attempts[id] = a.Attempt
-		}
-	}
-	for name := range d.journal.health {
-		changes.Health[name] = nil
-		if health, exists := d.health[name]; exists {
-			changes.Health[name] = &health
-		}
-	}
-	return changes
 }

@@ -167,6 +167,7 @@ func (d *Daemon) takeCharge() {
 	}
 	d.recover(state)
 	d.takeInbox()
+	d.relinkUnsent()
 	d.startSync()
 }
 

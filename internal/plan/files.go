@@ -99,7 +99,14 @@ func isTopology(name string) bool {
 // where the hooks are, their paths go too: they depend on where the binary and
 // the config lie, and a plan is often made from a copy.
 func significant(cfg *config.Config, text string) []string {
-	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		// With nowhere to write its wrapper, the prolog is rendered as a comment.
+		if key, _, _ := strings.Cut(strings.TrimPrefix(line, "#"), "="); key == "PrologSlurmctld" {
+			lines[i] = key
+		}
+	}
+	return slices.DeleteFunc(lines, func(line string) bool {
 		key, _, _ := strings.Cut(line, "=")
 		return line == "" || line[0] == '#' || cfg.Slurm.HookDir == "" && strings.HasSuffix(key, "Program")
 	})

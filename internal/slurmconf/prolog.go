@@ -27,6 +27,7 @@ func (r *renderer) prolog() {
 	case dir != "" && !both:
 	case r.Hooks.OutDir == "" || !fitsProgram(r.Hooks.OutDir):
 		r.note("slurm.prolog needs a wrapper, so %s is left out; use --out with a directory whose path has no blank, #, quote or backslash", prologKey)
+		r.conf.WriteString("#" + prologKey + "=\n")
 		return
 	case both:
 		dir, r.Files = r.Hooks.OutDir, append(r.Files, File{prologName, r.Hooks.prologBeside(theirs), 0o755})

@@ -72,11 +72,17 @@ func (s *site) hook(calls []call) (began time.Time, took time.Duration) {
 // hookFloor is the least that any hook of this binary costs: a process start and one fsync.
 func (s *site) hookFloor() time.Duration {
 	s.t.Helper()
-	began := time.Now()
-	s.check(s.program("version").Run())
+	start, began := s.processStart(), time.Now()
 	file, err := os.CreateTemp(s.Dir, "floor")
 	s.check(err)
 	_, err = file.WriteString("request")
 	s.check(errors.Join(err, file.Sync(), file.Close()))
+	return start + time.Since(began)
+}
+
+func (s *site) processStart() time.Duration {
+	s.t.Helper()
+	began := time.Now()
+	s.check(s.program("version").Run())
 	return time.Since(began)
 }

@@ -64,6 +64,8 @@ type setup struct {
 	prepare func(*site)
 	// backup adds a second controller with a daemon of its own.
 	backup bool
+	// slowStart leaves out the test cluster's own prolog, which spares jobs Slurm's 30-second tick.
+	slowStart bool
 	// fullRequeueHold keeps the two minutes for which Slurm holds a requeued job.
 	fullRequeueHold bool
 }
@@ -83,7 +85,7 @@ type site struct {
 func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 	t.Helper()
 	slurmtest.Run(t, func(t *testing.T) {
-		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{FastStart: true, Backup: with.backup}), t: t, setup: with}
+		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{FastStart: !with.slowStart, Backup: with.backup}), t: t, setup: with}
 		s.cloud = newCloud(t, s.Cluster, with.cloud)
 		s.daemon = newDaemon(s, slurmtest.Primary, "127.0.0.1:10847")
 		if with.backup {

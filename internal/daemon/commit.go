@@ -1,0 +1,122 @@
+package daemon
+
+import (
+	"errors"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// firstOrder is a create for nodes that no other has been tried for.
+type firstOrder struct {
+	record *store.Attempt
+	send   func()
+}
+
+// commit records the turn's changes and then starts its tasks. If the disk
+// fails, they start all the same: a request must not be lost to a full disk,
+// and recovery searches the cloud wherever a record is missing.
+func (d *Daemon) commit() {
+	j := &d.journal
+	d.sendFirstOrders()
+	if j.lines < linesPerTick || d.root.Err() != nil {
+		d.publishNotes()
+	}
+	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0
+	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
+		d.write()
+	}
+	for _, start := range j.afterCommit {
+		start()
+	}
+	j.afterCommit = nil
+}
+
+// sendFirstOrders commits these orders ahead of their nodes' records, which for
+// thousands take most of a resume's time. Until those follow, the inbox still has
+// the requests, and relinkUnsent finds the orders again.
+func (d *Daemon) sendFirstOrders() {
+	j := &d.journal
+	if len(j.firstOrders) == 0 {
+		return
+	}
+	orders := store.NewState()
+	for _, order := range j.firstOrders {
+		orders.Attempts[order.record.RequestID] = order.record
+	}
+	recorded := false
+	if !time.Now().Before(j.retryAt) {
+		err := d.opts.Store.Commit(orders, nil)
+		recorded = !d.storeLost(err) && err == nil
+	}
+	for _, order := range j.firstOrders {
+		if recorded {
+			delete(j.attempts, order.record.RequestID)
+			order.send()
+		} else {
+			j.afterCommit = append(j.afterCommit, order.send)
+		}
+	}
+	j.firstOrders = nil
+}
+
+// storeLost reports whether the store has begun afresh, and then has everything written again.
+func (d *Daemon) storeLost(err error) bool {
+	_, lost := errors.AsType[*store.LostError](err)
+	if lost {
+		d.raise(problemStateLost, err.Error())
+		markAll(d.journal.nodes, d.nodes)
+		markAll(d.journal.attempts, d.attempts)
+		markAll(d.journal.health, d.health)
+	}
+	return lost
+}
+
+func (d *Daemon) write() {
+	j := &d.journal
+	err := d.opts.Store.Commit(d.changes(), j.events)
+	if d.storeLost(err) {
+		err = d.opts.Store.Commit(d.changes(), j.events)
+	}
+	if err != nil {
+		d.raise(problemStateUnwritable, err.Error())
+		j.retryAt = time.Now().Add(tick)
+		return
+	}
+	d.resolve(problemStateUnwritable)
+	j.nodes = map[string]bool{} // not cleared: it would stay as large as the largest burst, and as slow
+	clear(j.attempts)
+	clear(j.health)
+	j.events, j.probe = nil, false
+	d.opts.Inbox.Done()
+}
+
+func markAll[T any](changed map[string]bool, records map[string]T) {
+	for key := range records {
+		changed[key] = true
+	}
+}
+
+func (d *Daemon) changes() store.State {
+	changes := store.NewState()
+	changes.Nodes = make(map[string]*store.Node, len(d.journal.nodes))
+	for name := range d.journal.nodes {
+		changes.Nodes[name] = nil
+		if n := d.nodes[name]; n != nil && n.Node.Node != (store.Node{}) {
+			changes.Nodes[name] = &n.Node.Node
+		}
+	}
+	for id := range d.journal.attempts {
+		changes.Attempts[id] = d.unsent[id]
+		if a := d.attempts[id]; a != nil {
+			changes.Attempts[id] = a.Attempt
+		}
+	}
+	for name := range d.journal.health {
+		changes.Health[name] = nil
+		if health, exists := d.health[name]; exists {
+			changes.Health[name] = &health
+		}
+	}
+	return changes
+}

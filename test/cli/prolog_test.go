@@ -1,0 +1,14 @@
+package cli
+
+import "testing"
+
+// Any other status would requeue a batch job, or kill an srun.
+func TestPrologAlwaysSucceeds(t *testing.T) {
+	s := parallelSite(t)
+	job := []string{"SLURM_JOB_ID=7", "SLURM_JOB_NODELIST=n[1-2]"}
+	_, stderr := s.finish(0, s.command("prolog", "stray", "--flag"))
+	s.wantText(stderr, "SLURM_JOB_ID")
+	_, stderr = s.finish(0, withEnv(s.command("prolog"), job...))
+	s.wantText(stderr, "no daemon answers")
+	s.finish(0, through(`exec "$@" <&- >&- 2>&-`, withEnv(s.command("prolog"), job...)))
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// withProlog has our prolog beside one of the site's, which fails while the file "refuse" exists.
+func withProlog(slurmConf string) setup {
+	return setup{
+		config: keepIdleNodes + "slurm.prolog = true" + cpuNodes, slurmConf: "PrologSlurmctld=$DIR/own-prolog\n" + slurmConf, slowStart: true,
+		prepare: func(s *site) {
+			s.WriteScript("own-prolog", "cd "+s.Dir+"; echo $SLURM_JOB_ID >>own-prolog.txt; ! [ -e refuse ]")
+		},
+	}
+}
+
+// prologRuns looks among the processes of the test's own namespace.
+func (s *site) prologRuns() bool {
+	paths, err := filepath.Glob("/proc/[0-9]*/cmdline")
+	s.check(err)
+	return slices.ContainsFunc(paths, func(path string) bool {
+		args, _ := os.ReadFile(path) // it may have ended
+		return strings.Contains(string(args), ".toml\x00prolog\x00")
+	})
+}
+
+func (s *site) waitPrologEnds() {
+	s.t.Helper()
+	s.WaitFor("the prolog to end", func() bool { return !s.prologRuns() })
+}
+
+func TestPrologWaitsForTheNodesBesideTheSitesOwn(t *testing.T) {
+	runSite(t, withProlog(""), func(t *testing.T, s *site) {
+		create := s.cloud.holdBack(node0)
+		job := s.submitLongJob("-N3")
+		s.WaitFor("the create", create.reached.Load)
+		s.daemon.waitSyncs(3)
+		if !s.prologRuns() {
+			t.Error("the prolog has ended before the nodes have VMs")
+		}
+		create.open()
+		job.finish(1)
+		s.wantText("the site's prolog", s.readFile("own-prolog.txt"), job.id.String())
+
+		s.WriteFile("refuse", "")
+		if _, err := s.Try("srun", "true"); err == nil {
+			t.Error("a job ran although the site's prolog failed")
+		}
+	})
+}
+
+func TestPrologEndsAndSparesItsJob(t *testing.T) {
+	for name, c := range map[string]struct {
+		slurmConf string
+		cause     func(s *site) (undo func())
+	}{
+		"the daemon is killed": {"", func(s *site) func() {
+			s.daemon.kill()
+			return s.daemon.start
+		}},
+		"the daemon hangs": {"", func(s *site) func() {
+			s.check(s.daemon.process.Process.Signal(syscall.SIGSTOP))
+			return func() { s.check(s.daemon.process.Process.Signal(syscall.SIGCONT)) }
+		}},
+		"Slurm would time it out": {"PrologEpilogTimeout=15", func(*site) func() { return func() {} }},
+	} {
+		t.Run(strings.ReplaceAll(name, " ", "_"), func(t *testing.T) {
+			runSite(t, withProlog(c.slurmConf), func(t *testing.T, s *site) {
+				create := s.cloud.holdBack(node0)
+				job := s.submitLongJob("--nodelist=" + node0)
+				s.WaitFor("the create", create.reached.Load)
+				undo := c.cause(s)
+				s.waitPrologEnds()
+				undo()
+				create.open()
+				job.waitRun(1)
+				if restarts := s.jobField(job.id, "RestartCnt"); restarts != "0" {
+					t.Errorf("the job was requeued %s times", restarts)
+				}
+			})
+		})
+	}
+}
+
+// A requeued job stays pending for as long as its prolog runs.
+func TestPrologLetsAFailedJobRunAgain(t *testing.T) {
+	runSite(t, withProlog(""), func(_ *testing.T, s *site) {
+		s.cloud.setStock("", 0)
+		job := s.submitLongJob("-N2")
+		s.WaitFor("the job to be told", func() bool { return strings.Contains(s.jobField(job.id, "admin_comment"), "stockout") })
+		s.cloud.setStock("", 2)
+		s.WaitJob(job.id, slurm.Running)
+		job.finish(1)
+	})
+}
