@@ -75,6 +75,7 @@ func (c *Cloud) serve(r *http.Request) (reply, error) {
 			return reply{}, err
 		}
 	}
+	arrived := time.Now()
 	k := c.routePermissionTest(r)
 	if k == nil {
 		var refused *refusal
@@ -82,7 +83,7 @@ func (c *Cloud) serve(r *http.Request) (reply, error) {
 			return refused.reply()
 		}
 	}
-	k.malformed = k.decode(body)
+	k.Time, k.malformed = arrived, k.decode(body)
 	c.arrive(k)
 
 	result, refused, err := c.perform(ctx, k)
@@ -111,7 +112,6 @@ func (c *Cloud) serve(r *http.Request) (reply, error) {
 func (c *Cloud) arrive(k *call) {
 	var faults func(Request) Fault
 	c.do(func() {
-		k.Time = c.now
 		c.counts[k.Method]++
 		faults = c.faults
 		if id, err := strconv.ParseUint(k.name, 10, 64); err == nil && c.vms[id] != nil {
