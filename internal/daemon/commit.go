@@ -18,12 +18,14 @@ type firstOrder struct {
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
 	j := &d.journal
-	d.sendFirstOrders()
+	sent := d.sendFirstOrders()
 	if j.lines < linesPerTick || d.root.Err() != nil {
 		d.publishNotes()
 	}
 	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0
-	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
+	// The rest would compete with the orders for the processor, and can share the next turn's fsync.
+	canWait := sent && len(j.afterCommit) == 0
+	if (changed || j.probe) && !canWait && !time.Now().Before(j.retryAt) {
 		d.write()
 	}
 	for _, start := range j.afterCommit {
@@ -35,16 +37,15 @@ func (d *Daemon) commit() {
 // sendFirstOrders commits these orders ahead of their nodes' records, which for
 // thousands take most of a resume's time. Until those follow, the inbox still has
 // the requests, and relinkUnsent finds the orders again.
-func (d *Daemon) sendFirstOrders() {
+func (d *Daemon) sendFirstOrders() (recorded bool) {
 	j := &d.journal
 	if len(j.firstOrders) == 0 {
-		return
+		return false
 	}
 	orders := store.NewState()
 	for _, order := range j.firstOrders {
 		orders.Attempts[order.record.RequestID] = order.record
 	}
-	recorded := false
 	if !time.Now().Before(j.retryAt) {
 		err := d.opts.Store.Commit(orders, nil)
 		recorded = !d.storeLost(err) && err == nil
@@ -58,6 +59,7 @@ func (d *Daemon) sendFirstOrders() {
 		}
 	}
 	j.firstOrders = nil
+	return recorded
 }
 
 // storeLost reports whether the store has begun afresh, and then has everything written again.
