@@ -14,7 +14,7 @@ import (
 )
 
 // The daemon shares the controller's memory with Slurm, and has processor time to spare.
-const gcPercent = 50
+const gcPercent = 40
 
 func newServeCommand(a *app) *cobra.Command {
 	return &cobra.Command{

@@ -77,7 +77,7 @@ type Daemon struct {
 	problems map[problemName]problem
 	journal  journal
 	prologs  *prolog.Watcher // safe for concurrent use
-	*term    // nil unless active
+	*term                    // nil unless active
 }
 
 // New returns a daemon that is not yet running.

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	listTimeout = 5 * time.Minute
+	listTimeout  = 5 * time.Minute
+	listingChunk = 64
 	// A zone that cannot be listed makes every resume search first, which that
 	// zone fails too. After this long the other zones are served without.
 	zonePatience = 2 * time.Minute
@@ -21,7 +22,7 @@ const (
 
 type zoneListing struct {
 	zone gce.Zone
-	vms  []instance.VM
+	vms  [][]instance.VM // in chunks: growing one slice would copy them all several times
 	err  error
 }
 
@@ -59,7 +60,10 @@ func listZones(ctx context.Context, cloud *gce.Client, cfg *config.Config, zones
 		l.err = cloud.List(ctx, zone, instance.Cluster(cfg), func(read gce.Instance) {
 			vm := instance.Read(cfg, read)
 			vm.Listed = true
-			l.vms = append(l.vms, vm)
+			if last := len(l.vms) - 1; last < 0 || len(l.vms[last]) == cap(l.vms[last]) {
+				l.vms = append(l.vms, make([]instance.VM, 0, listingChunk))
+			}
+			l.vms[len(l.vms)-1] = append(l.vms[len(l.vms)-1], vm)
 		})
 	})
 	return listings
@@ -88,10 +92,12 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 			continue
 		}
 		answered++
-		for _, vm := range l.vms {
-			if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
-				if n := d.node(vm.Name); current(n) {
-					n.remember(vm)
+		for _, chunk := range l.vms {
+			for _, vm := range chunk {
+				if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
+					if n := d.node(vm.Name); current(n) {
+						n.remember(vm)
+					}
 				}
 			}
 		}

@@ -14,7 +14,7 @@ import (
 
 const (
 	// More would gain nothing against Google's quotas, and each costs some 50 KiB.
-	maxWritesInFlight = 250
+	maxWritesInFlight = 200
 	maxReadsInFlight  = 100
 	firstPause        = 250 * time.Millisecond
 	// Quotas refill at minute boundaries that the API does not announce, so a

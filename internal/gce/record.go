@@ -19,13 +19,13 @@ const instanceFields = "id,name,status,creationTimestamp,labels,machineType,dele
 // record is a VM as the API sends it. Each sync reads every VM, and the SDK's
 // decoder would take most of its time and memory.
 type record struct {
-	ID                 uint64          `json:"id,string"`
-	Name               string          `json:"name"`
-	Status             Status          `json:"status"`
-	CreationTimestamp  string          `json:"creationTimestamp"`
-	Labels             json.RawMessage `json:"labels"`
-	MachineType        string          `json:"machineType"`
-	DeletionProtection bool            `json:"deletionProtection"`
+	ID                 uint64    `json:"id,string"`
+	Name               string    `json:"name"`
+	Status             Status    `json:"status"`
+	CreationTimestamp  string    `json:"creationTimestamp"`
+	Labels             labelText `json:"labels"`
+	MachineType        string    `json:"machineType"`
+	DeletionProtection bool      `json:"deletionProtection"`
 	NetworkInterfaces  []struct {
 		NetworkIP string `json:"networkIP"`
 	} `json:"networkInterfaces"`
@@ -42,18 +42,27 @@ type record struct {
 	} `json:"resourceStatus"`
 }
 
-// labelSets lets VMs with the same labels share one map.
-type labelSets map[string]map[string]string
+// labelText is a VM's labels, not yet decoded.
+type labelText struct{ json unique.Handle[string] }
 
-func (sets labelSets) decode(text json.RawMessage) (map[string]string, error) {
-	labels, known := sets[string(text)]
-	if known || len(text) == 0 {
+// UnmarshalJSON implements json.Unmarshaler.
+func (l *labelText) UnmarshalJSON(text []byte) error {
+	l.json = unique.Make(string(text))
+	return nil
+}
+
+// labelSets lets VMs with the same labels share one map.
+type labelSets map[labelText]map[string]string
+
+func (sets labelSets) decode(text labelText) (map[string]string, error) {
+	labels, known := sets[text]
+	if known || text == (labelText{}) {
 		return labels, nil
 	}
-	if err := json.Unmarshal(text, &labels); err != nil {
+	if err := json.Unmarshal([]byte(text.json.Value()), &labels); err != nil {
 		return nil, fmt.Errorf("read a VM's labels: %w", err)
 	}
-	sets[string(text)] = labels
+	sets[text] = labels
 	return labels, nil
 }
 

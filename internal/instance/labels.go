@@ -18,12 +18,14 @@ type Labels struct {
 }
 
 func labelsOf(labels map[string]string) Labels {
-	return Labels{unique.Make(encode(labels))}
+	return Labels{unique.Make(string(appendLines(make([]byte, 0, 1024), labels)))}
 }
 
-func encode(labels map[string]string) string {
-	// These fit on the stack: each sync comes here for every VM.
-	keys, text := make([]string, 0, 64), make([]byte, 0, 1024)
+func encode(labels map[string]string) string { return string(appendLines(nil, labels)) }
+
+// appendLines need not allocate: each sync comes here for every VM.
+func appendLines(text []byte, labels map[string]string) []byte {
+	keys := make([]string, 0, 64)
 	for key := range labels {
 		if key != SpecLabel && key != gce.RequestLabel {
 			keys = append(keys, key)
@@ -33,7 +35,7 @@ func encode(labels map[string]string) string {
 	for _, key := range keys {
 		text = append(append(append(append(text, key...), '='), labels[key]...), '\n')
 	}
-	return string(text)
+	return text
 }
 
 // Equal reports whether two sets are the same.

@@ -171,6 +171,9 @@ func (n *Node) serves(vm VM) bool { return n.Boot != nil && n.Boot.VM == vm.Ref 
 
 // Primary returns the VM that the node runs on, as far as we can tell.
 func (n *Node) Primary() (VM, bool) {
+	if len(n.VMs) == 1 && n.VMs[0].Ours {
+		return n.VMs[0], true
+	}
 	for _, match := range []func(VM) bool{
 		func(vm VM) bool { return vm.Ours && n.serves(vm) },
 		VM.alive,

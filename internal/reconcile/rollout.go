@@ -120,7 +120,10 @@ func relabel(w *World, n *Node) (Action, bool) {
 		return pass()
 	}
 	changes, _ := spec.Relabel(vm.VM, n.Index)
-	return Action{Verb: Relabel, Reason: Labels, VMs: []VM{vm}, Labels: changes}, len(changes) > 0
+	if len(changes) == 0 {
+		return pass()
+	}
+	return do(Action{Verb: Relabel, Reason: Labels, VMs: []VM{vm}, Labels: changes})
 }
 
 // Admit returns the proposed replacements of one nodeset or group that its budget

@@ -48,10 +48,10 @@ func failUnasked(w *World, n *Node, reason Reason, detail string) (Action, bool)
 }
 
 func unknownToSlurm(w *World, n *Node) (Action, bool) {
-	deletable := n.vms(func(vm VM) bool { return vm.Deletable() })
-	switch {
-	case n.Slurm.Known:
+	if n.Slurm.Known {
 		return pass()
+	}
+	switch deletable := n.vms(VM.Deletable); {
 	case n.Set != nil:
 		// Slurm 22.05 hides nodes, and a slurm.conf can lag behind the config.
 		return do(Action{Verb: Report, Reason: NotInSlurm})
@@ -65,14 +65,13 @@ func unknownToSlurm(w *World, n *Node) (Action, bool) {
 
 func orphan(w *World, n *Node) (Action, bool) {
 	v := n.Slurm
-	vms := n.vms(func(vm VM) bool { return vm.Deletable() })
-	if !v.Off() && v.Base != slurm.Future || len(vms) == 0 {
+	if !v.Off() && v.Base != slurm.Future || !n.has(VM.Deletable) {
 		return pass()
 	}
 	if v.Busy() || v.Has(slurm.PowerUpRequested) {
 		return wait() // a resume is on its way
 	}
-	return patiently(w, n, w.Config.Daemon.OrphanGrace, deleteUnasked(w, n, Orphan, vms))
+	return patiently(w, n, w.Config.Daemon.OrphanGrace, deleteUnasked(w, n, Orphan, n.vms(VM.Deletable)))
 }
 
 func forget(_ *World, n *Node) (Action, bool) {
@@ -106,8 +105,8 @@ func minNodes(w *World, n *Node) (Action, bool) {
 
 // duplicate keeps the VM that has registered, which Slurm knows by its address.
 func duplicate(w *World, n *Node) (Action, bool) {
-	ours, v := n.Ours(), n.Slurm
-	if len(ours) < 2 || !v.active() {
+	v := n.Slurm
+	if len(n.VMs) < 2 || len(n.Ours()) < 2 || !v.active() {
 		return pass()
 	}
 	keep, _ := n.Primary()
@@ -207,8 +206,10 @@ func slurmdDead(w *World, n *Node) (Action, bool) {
 }
 
 func registered(_ *World, n *Node) (Action, bool) {
-	v := n.Slurm
-	alive := n.vms(VM.alive)
+	if len(n.VMs) == 1 && n.serves(n.VMs[0]) && n.Boot.Registered {
+		return pass() // as nearly always
+	}
+	v, alive := n.Slurm, n.vms(VM.alive)
 	// Our own failure clears POWERING_UP too, so the node must look well.
 	if !v.Up() || v.Base == slurm.Down || v.Has(slurm.PowerDownRequested|slurm.NotResponding|slurm.InvalidReg) || len(alive) != 1 {
 		return pass()
