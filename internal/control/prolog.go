@@ -34,3 +34,14 @@ func (c Client) Prolog(ctx context.Context, p Prolog) (wait bool, err error) {
 	answer, err := exchange[prologAnswer](ctx, c, http.MethodPost, prologPath, body)
 	return answer.Wait, err
 }
+
+// serveProlog is not for ordinary users, since it makes the daemon poll Slurm.
+func serveProlog(d Daemon) http.HandlerFunc {
+	return restricted(func(ctx context.Context, body []byte) (answer prologAnswer, err error) {
+		err = decoded(func(ctx context.Context, p Prolog) (err error) {
+			answer.Wait, err = d.Prolog(ctx, p)
+			return err
+		})(ctx, body)
+		return answer, err
+	})
+}

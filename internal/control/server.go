@@ -30,6 +30,7 @@ type Daemon interface {
 	Hold(context.Context, Hold) error
 	Reset(context.Context, Reset) error
 	Replace(context.Context, Replace) error
+	Prolog(context.Context, Prolog) (wait bool, err error)
 }
 
 // Listen opens the socket, replacing one that no daemon listens on.
@@ -93,6 +94,7 @@ func NewServer(d Daemon) *http.Server {
 	mux.Handle("POST "+holdPath, change(decoded(d.Hold)))
 	mux.Handle("POST "+replacePath, change(decoded(d.Replace)))
 	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
+	mux.Handle("POST "+prologPath, serveProlog(d))
 
 	return &http.Server{
 		Handler:           mux,
@@ -146,16 +148,21 @@ func WithoutConsoles(events []store.Event) []store.Event {
 }
 
 func change(apply func(ctx context.Context, body []byte) error) http.HandlerFunc {
+	return restricted(func(ctx context.Context, body []byte) (struct{}, error) { return struct{}{}, apply(ctx, body) })
+}
+
+func restricted[T any](apply func(ctx context.Context, body []byte) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !privileged(r) {
 			send(w, http.StatusForbidden, failure{"only root and the daemon's own user may change anything; try sudo"})
 			return
 		}
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+		var result T
 		if err == nil {
-			err = apply(r.Context(), body)
+			result, err = apply(r.Context(), body)
 		}
-		reply(w, struct{}{}, err)
+		reply(w, result, err)
 	}
 }
 

@@ -35,11 +35,11 @@ type node struct {
 	benchedFor *gce.Error
 
 	lastSeen slurmState
-	report   finding
+	report   concern
 }
 
-// finding is what the last sync found that needs a person.
-type finding struct {
+// concern is what the last sync found that needs a person.
+type concern struct {
 	Reason reconcile.Reason
 	Detail string
 }

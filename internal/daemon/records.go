@@ -32,7 +32,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	case reconcile.Finish:
 		d.finish(n, a)
 	case reconcile.Forget:
-		n.Boot, n.Member, n.Replace, n.report = nil, nil, 0, finding{}
+		n.Boot, n.Member, n.Replace, n.report = nil, nil, 0, concern{}
 		d.save(n)
 	case reconcile.Replaced:
 		n.Replacing = false

@@ -138,7 +138,7 @@ func (d *Daemon) noteFinding(w *reconcile.World, n *node, action reconcile.Actio
 	}
 	if action.Verb != reconcile.Report {
 		if action.Reason != reconcile.Unlisted {
-			n.report = finding{}
+			n.report = concern{}
 		}
 		return
 	}
@@ -149,7 +149,7 @@ func (d *Daemon) report(n *node, action reconcile.Action) {
 	if n.report.Reason != action.Reason {
 		d.note(note{reason: action.Reason, message: "needs attention", detail: cmp.Or(action.Detail, reportDetail(action.Reason))}, n)
 	}
-	n.report = finding{action.Reason, action.Detail}
+	n.report = concern{action.Reason, action.Detail}
 }
 
 // approve passes a sync's repairs through the guards.
