@@ -49,6 +49,11 @@ func (r recorder) Reset(_ context.Context, reset Reset) error {
 	return nil
 }
 
+func (r recorder) Prolog(_ context.Context, p Prolog) (bool, error) {
+	r <- "prolog " + p.Nodes
+	return true, nil
+}
+
 func (recorder) Reload(context.Context) error { return errors.New("line 3 is wrong") }
 
 func listen(t *testing.T, path string) net.Listener {
@@ -74,7 +79,11 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 		},
 		"n[1-2]":     func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
 		"replace n1": func() error { return client.Replace(ctx, Replace{Nodes: "n1"}) },
-		"gpu":        func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
+		"prolog n1": func() error {
+			_, err := client.Prolog(ctx, Prolog{Nodes: "n1"})
+			return err
+		},
+		"gpu": func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
 	} {
 		if err := change(); err != nil {
 			t.Fatal(err)
@@ -101,7 +110,7 @@ func TestOthersMayOnlyRead(t *testing.T) {
 		NewServer(make(recorder, 1)).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
 		return answer
 	}
-	for _, path := range []string{wakePath, requestPath, reloadPath, holdPath, resetPath} {
+	for _, path := range []string{prologPath, wakePath, requestPath, reloadPath, holdPath, resetPath} {
 		if answer := ask(http.MethodPost, path); answer.Code != http.StatusForbidden {
 			t.Errorf("%s: %d %s", path, answer.Code, answer.Body)
 		}
