@@ -54,8 +54,12 @@ func newCloud(s *site) *cloud {
 		},
 		OnMutation: func(m gcesim.Mutation) { c.add(&c.changes, arrival{m.Time, string(m.Kind), m.VM.Name, true}) },
 	}
-	if s.setup.live {
-		opts.OnBoot = func(vm gcesim.VM) { s.StartSlurmd(vm.Name) }
+	if prefix := s.setup.slurmdOn; prefix != "" {
+		opts.OnBoot = func(vm gcesim.VM) {
+			if strings.HasPrefix(vm.Name, prefix) {
+				s.StartSlurmd(vm.Name)
+			}
+		}
 		opts.OnDeath = func(vm gcesim.VM) { s.KillSlurmd(vm.Name) }
 	}
 	c.Cloud = gcesim.New(opts)
@@ -81,6 +85,12 @@ func (c *cloud) add(to *[]arrival, a arrival) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	*to = append(*to, a)
+}
+
+func (c *cloud) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.requests, c.changes = nil, nil
 }
 
 // since returns what has arrived since a time and matches.

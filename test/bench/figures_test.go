@@ -92,10 +92,13 @@ func printTable(out io.Writer, samples io.Reader) error {
 	text := "case\tmedian\tfloor\ttarget\tunit\trange\truns\t\n"
 	for _, r := range rows() {
 		got, scale := values[r.figure], 1.0
-		if len(got) == 0 || r.over != "" && len(values[r.over]) == 0 {
+		switch {
+		case len(got) == 0:
 			continue
-		} else if r.over != "" {
+		case len(values[r.over]) > 0:
 			scale = median(values[r.over])
+		case r.over != "":
+			r.unit, r.target = "s", -1 // what it is compared with has not been run
 		}
 		value, floor, target, verdict := median(got)/scale, "-", "-", ""
 		if least := median(floors[r.figure]); least > 0 {

@@ -14,7 +14,7 @@ import (
 
 func TestProlog(t *testing.T) {
 	rounds(t, 3, func(t *testing.T) {
-		s := newSite(t, setup{live: true, slurm: "prolog = true", syncInterval: "15s", tables: nodeset("batch", 3) + nodeset("srun", 3)})
+		s := newSite(t, setup{slurmdOn: "hpc-", slurm: "prolog = true", syncInterval: "15s", tables: nodeset("batch", 3) + nodeset("srun", 3)})
 		sinceRegistration := func(stamp string) float64 {
 			started, err := strconv.ParseInt(strings.TrimSpace(stamp), 10, 64)
 			s.check(err)

@@ -24,9 +24,9 @@ type setup struct {
 	tables       string // of the config
 	slurm        string // further [slurm] keys
 	syncInterval string
-	// live has Slurm call the hooks itself, and VMs run slurmd. Otherwise Slurm's calls are
+	// slurmdOn begins the names of the VMs that run slurmd. If there are none, Slurm's calls are
 	// caught, so that the benchmark can start the hook and knows when it did.
-	live bool
+	slurmdOn string
 }
 
 // site is a real slurmctld, a simulated cloud, and the program between them.
@@ -49,10 +49,10 @@ func newSite(t *testing.T, with setup) *site {
 	conf := []string{"SlurmctldParameters=power_save_interval=1", "SlurmdTimeout=0", "SlurmctldLogFile=" + s.Path("slurmctld.txt")}
 	s.Configure(conf...)
 	s.Must(os.Getenv(binaryVar), "--config", s.Path("config.toml"), "slurm-conf", "--out", s.Dir)
-	if with.live {
-		s.WriteFile("cloud.conf", slurmtest.LocalNodes(s.readFile("cloud.conf")))
-	} else {
+	if with.slurmdOn == "" {
 		s.catchHooks()
+	} else {
+		s.WriteFile("cloud.conf", slurmtest.LocalNodes(s.readFile("cloud.conf")))
 	}
 	s.Configure(append(conf, "Include cloud.conf")...)
 	s.Start()
