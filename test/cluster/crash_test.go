@@ -69,6 +69,10 @@ func TestStoppedControllerChangesNothing(t *testing.T) {
 		s.powerUp(node1)
 		job.waitRun(1)
 		busy, idle := s.cloud.waitVM(node0), s.cloud.waitVM(node1)
+		// After a restart slurmctld can put a boot a second late. If it has not heard from the
+		// node since, it takes that for a reboot.
+		s.waitUp(node1)
+		s.Must("srun", "--nodelist="+node1, "sleep", "2")
 
 		s.StopController(slurmtest.Primary)
 		// Slurm's commands give up only after several times orphan_grace.
