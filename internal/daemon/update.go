@@ -51,6 +51,10 @@ func (d *Daemon) tell(tasks []task) {
 		lost := map[slurm.JobID]time.Time{}
 		for i, t := range tasks {
 			failures[i].Told = union(failures[i].Told, t.action.Jobs)
+			if f := failures[i]; !f.Unborn && !f.TellOnly && f.Reason != reconcile.Rollback && t.Failure == f {
+				// The verdict came before these jobs were known, so their history lacks it.
+				d.note(note{reason: f.Reason, message: "jobs lost their node", detail: f.Detail, failure: true}, t.node)
+			}
 			for _, job := range t.action.Jobs {
 				if at := failures[i].JobsLostAt; failures[i].Unborn && !at.IsZero() {
 					lost[job] = at

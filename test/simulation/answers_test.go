@@ -74,7 +74,7 @@ func TestExplainFollowsANodeThroughItsLife(t *testing.T) {
 		must(t, w.cloud.SetConsole(w.vm("c-n-0").ID, "munged: no key"))
 		w.awaitNoVMs(resumeTimeout)
 		w.explain("c-n-0", "unregistered", "| munged: no key", "What to do:", "munge key")
-		w.explain(job.String(), "unregistered", "Slurm may start the job again", "What to do:", "explain c-n-0")
+		w.explain(job.String(), "unregistered", "| munged: no key", "Slurm may start the job again", "What to do:", "explain c-n-0")
 		equal(w, "losses", w.counter("node_losses_total", "unregistered"), 1)
 
 		w.set(func(s *switches) { s.mute = false })
@@ -108,6 +108,18 @@ func TestExplainSaysWhenARestEndsAndThatAJobIsHeld(t *testing.T) {
 				t.Errorf("explain %q: %v", subject, err)
 			}
 		}
+	})
+}
+
+func TestExplainTellsARunningJobOfItsPreemption(t *testing.T) {
+	simulate(t, oneNodeset(`provisioning = "spot"`), func(w *world) {
+		w.warm()
+		job := w.run("c-n-0") // no hook names it
+		w.set(func(s *switches) { s.mute = true })
+		must(t, w.cloud.Preempt(w.vm("c-n-0").ID))
+		w.awaitRequeue(time.Minute, job)
+		w.explain(job.String(), "took back the Spot VM", "What to do:", "checkpoint")
+		equal(w, "problems", len(w.status().Problems), 0)
 	})
 }
 
