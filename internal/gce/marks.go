@@ -1,6 +1,9 @@
 package gce
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // markPrefix begins the description of an address or a policy that we make; the
 // cluster and the owner follow. A policy takes no labels, and an address only
@@ -14,4 +17,15 @@ func readMark(description string) (cluster, owner string) {
 		cluster, owner, _ = strings.Cut(rest, ":")
 	}
 	return cluster, owner
+}
+
+// readToolkitName reads CLUSTER-slurmgcp-managed-NODESET-JOB-PART, which is the
+// only mark that Cluster Toolkit's scripts give a policy.
+func readToolkitName(name string) (cluster, nodeset string, ok bool) {
+	cluster, rest, _ := strings.Cut(name, "-slurmgcp-managed-")
+	words := strings.Split(rest, "-")
+	if len(words) != 3 || slices.Contains(words, "") || strings.Trim(words[1]+words[2], "0123456789") != "" {
+		return "", "", false
+	}
+	return cluster, words[0], true
 }

@@ -27,16 +27,26 @@ const (
 // Policy is a resource policy.
 type Policy struct {
 	Project, Region, Name string
-	// Cluster and Nodeset say whose it is. Both are empty if no daemon made it.
+	// Cluster and Nodeset say whose it is. Both are empty if it is a stranger's.
 	Cluster, Nodeset string
-	Created          time.Time
+	// Toolkit is set if it was not a daemon but Cluster Toolkit's scripts.
+	Toolkit bool
+	Created time.Time
 }
 
 func policyOf(project, region string, p *computepb.ResourcePolicy) Policy {
 	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
 	policy := Policy{Project: project, Region: region, Name: p.GetName(), Created: created.UTC()}
-	policy.Cluster, policy.Nodeset = readMark(p.GetDescription())
+	if policy.Cluster, policy.Nodeset = readMark(p.GetDescription()); p.GetDescription() == "" {
+		policy.Cluster, policy.Nodeset, policy.Toolkit = readToolkitName(policy.Name)
+	}
 	return policy
+}
+
+// IsOf reports whether a policy is a cluster's. Those that the Toolkit made for a
+// nodeset that the config lacks may still be in its use.
+func (p Policy) IsOf(cfg *config.Config) bool {
+	return p.Cluster == cfg.Cluster && (!p.Toolkit || cfg.Nodeset(p.Nodeset) != nil)
 }
 
 // Policies lists a region's resource policies, whoever made them.
@@ -74,7 +84,7 @@ func (c *Client) getPolicy(ctx context.Context, p Policy) (*computepb.ResourcePo
 // getOurPolicy is getPolicy, for which another's policy is Protected.
 func (c *Client) getOurPolicy(ctx context.Context, cluster string, p Policy) (*computepb.ResourcePolicy, error) {
 	current, err := c.getPolicy(ctx, p)
-	if owner, _ := readMark(current.GetDescription()); err == nil && (cluster == "" || owner != cluster) {
+	if err == nil && (cluster == "" || policyOf(p.Project, p.Region, current).Cluster != cluster) {
 		return nil, &Error{Class: Protected, Message: "a policy of that name exists, and this cluster did not make it"}
 	}
 	return current, err

@@ -34,7 +34,8 @@ type transport struct {
 	close       func()
 	credentials *credentialSource // nil for plain HTTP
 	userAgent   string
-	buffers     sync.Pool // of *bytes.Buffer
+	buffers     sync.Pool            // of *bytes.Buffer
+	refused     func(request string) // set if it is read-only
 
 	mu     sync.Mutex
 	nextID uint64
@@ -84,6 +85,9 @@ func (t *transport) open(ctx context.Context, k call) (_ context.Context, done f
 
 // RoundTrip implements http.RoundTripper.
 func (t *transport) RoundTrip(sdkRequest *http.Request) (*http.Response, error) {
+	if err := t.admit(sdkRequest); err != nil {
+		return nil, err
+	}
 	call := openCall{ctx: sdkRequest.Context()}
 	header := make(http.Header, len(sdkRequest.Header)+2)
 	for key, values := range sdkRequest.Header {

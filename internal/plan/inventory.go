@@ -71,7 +71,7 @@ func ListPolicies(ctx context.Context, cloud *gce.Client, cfg *config.Config) (o
 		if err != nil && t.excuse(err, needs.policies) != nil {
 			return nil, nil, err
 		}
-		ours = append(ours, slices.DeleteFunc(found, func(p gce.Policy) bool { return p.Cluster != cfg.Cluster })...)
+		ours = append(ours, slices.DeleteFunc(found, func(p gce.Policy) bool { return !p.IsOf(cfg) })...)
 	}
 	slices.SortFunc(ours, func(a, b gce.Policy) int { return cmp.Compare(a.Name, b.Name) })
 	slices.Sort(t.Notes)
