@@ -98,10 +98,7 @@ func MachineType(ctx context.Context, catalog Catalog, project, zone, name strin
 // Describe derives the hardware, since the API tells of neither sockets nor
 // threads. The formulas are Cluster Toolkit's, so that its nodes keep their sizes.
 func Describe(template *gce.Template, machine gce.MachineType) Hardware {
-	family, _, _ := strings.Cut(machine.Name, "-")
-	if family == "custom" {
-		family = "n1"
-	}
+	family, _, _ := strings.Cut(machine.Name, "-") // to the Toolkit, N1's custom-96-98304 is no n1
 	h := Hardware{
 		CPUs:           machine.CPUs,
 		Sockets:        sockets(family, machine),
