@@ -37,6 +37,8 @@ type Line struct {
 	Settings []config.Setting
 	// Generated marks the lines of cloud.conf, which the next one replaces.
 	Generated bool
+	// Foreign marks the lines of a cloud.conf that something else wrote.
+	Foreign bool
 	// Late marks the site's lines below cloud.conf, which win over it.
 	Late bool
 }
@@ -96,7 +98,8 @@ func (r *reader) file(path string, generated bool) (bool, error) {
 	}
 	r.open = append(r.open, info)
 	defer func() { r.open = r.open[:len(r.open)-1] }()
-	generated = generated || strings.HasPrefix(text, header)
+	ours, start := strings.HasPrefix(text, header), len(r.site.Lines)
+	generated = generated || ours
 
 	var joined strings.Builder
 	number, first := 0, 0
@@ -114,6 +117,9 @@ func (r *reader) file(path string, generated bool) (bool, error) {
 		}
 		joined.Reset()
 		first = 0
+	}
+	for i := start; generated && i < len(r.site.Lines); i++ {
+		r.site.Lines[i].Foreign = !ours
 	}
 	return generated, nil
 }
@@ -162,7 +168,7 @@ func (r *reader) line(file, place, text string, generated bool) error {
 		if strings.EqualFold(settings[0].Key, "ClusterName") {
 			r.cluster = strings.ToLower(settings[0].Value)
 		}
-		r.site.Lines = append(r.site.Lines, Line{place, settings, generated, r.late && !generated})
+		r.site.Lines = append(r.site.Lines, Line{Place: place, Settings: settings, Generated: generated, Late: r.late && !generated})
 	}
 	return nil
 }

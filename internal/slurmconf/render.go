@@ -76,6 +76,7 @@ func Render(in Input) (Output, error) {
 	for _, partition := range in.Config.Partitions {
 		r.partition(partition, memoryPerCPU)
 	}
+	r.noteReplaced()
 	if !slices.ContainsFunc(in.Site.Includes, func(inc Include) bool { return inc.Generated }) {
 		r.note(`put %s beside slurm.conf, and end slurm.conf with "Include %[1]s"`, CloudConf)
 	}
