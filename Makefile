@@ -9,25 +9,57 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev
 CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slurm-gcpd
 LINT     := v2.15.0
 LINTER   := $(CACHE)/tools/golangci-lint-$(LINT)/golangci-lint
+NFPM_TAG := v2.48.0
+NFPM     := $(CACHE)/tools/nfpm-$(NFPM_TAG)/nfpm
+BUILD     = $(GO) build -ldflags '-s -w -X $(MODULE)/internal/version.stamped=$(VERSION)'
+BINARY   := bin/slurm-gcpd
+ARCH     := amd64
 HOOKS    := resume suspend resume-fail
 SEEDS    ?= 10000
 FUZZTIME ?= 3m
 
+# Set these on the command line; the environment is not asked.
+GCE_PROJECT :=
+GCE_ZONE    := us-central1-a
+GCE_SUBNET  := default
+
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
 
-.PHONY: build install demo test test-race test-slurm-matrix soak sabotage fuzz lint clean
+.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix soak sabotage fuzz lint clean
 
 build:
-	$(GO) build -ldflags '-s -w -X $(MODULE)/internal/version.stamped=$(VERSION)' -o bin/slurm-gcpd ./cmd/slurm-gcpd
+	$(BUILD) -o bin/slurm-gcpd ./cmd/slurm-gcpd
 	@for hook in $(HOOKS); do ln -sfn slurm-gcpd bin/slurm-gcpd-$$hook; done
 
 # Not "install: build", so that root need not have Go.
-install:
-	install -D -m 0755 bin/slurm-gcpd $(DESTDIR)$(PREFIX)/bin/slurm-gcpd
-	@for hook in $(HOOKS); do ln -sfn slurm-gcpd $(DESTDIR)$(PREFIX)/bin/slurm-gcpd-$$hook; done
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system $(DESTDIR)/etc/slurm-gcpd
-	sed 's|/usr/bin/|$(PREFIX)/bin/|' systemd/slurm-gcpd.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/slurm-gcpd.service
+install: | bin/slurm-gcpd
+	scripts/install.sh '$(BINARY)' '$(PREFIX)' '$(DESTDIR)'
+
+bin/slurm-gcpd:
+	$(MAKE) build
+
+package: build $(NFPM)
+	rm -rf dist
+	@set -e; for arch in $(ARCH); do \
+		binary=bin/slurm-gcpd; \
+		if [ "linux/$$arch" != "$$($(GO) env GOOS)/$$($(GO) env GOARCH)" ]; then \
+			binary=.cache/$$arch/slurm-gcpd; \
+			GOOS=linux GOARCH=$$arch $(BUILD) -o $$binary ./cmd/slurm-gcpd; \
+		fi; \
+		scripts/package.sh $(NFPM) $$binary $$arch '$(VERSION)' dist; \
+	done
+
+inspect-packages: package
+	test/packages/inspect.sh
+
+test-packages: inspect-packages
+	test/packages/boot.sh $(NFPM)
+
+# The project is a flag, and only this target passes it: no other run can reach Google.
+test-gce:
+	$(if $(GCE_PROJECT),,$(error this makes real, billed VMs, and only in a project that you name: make test-gce GCE_PROJECT=ID; see docs/assumptions.md))
+	$(GO) test -count=1 -timeout 0 -v ./internal/sim/gcesim/contract -project '$(GCE_PROJECT)' -zone '$(GCE_ZONE)' -subnet '$(GCE_SUBNET)'
 
 demo: build
 	bin/slurm-gcpd demo
@@ -64,6 +96,9 @@ lint: $(LINTER)
 
 $(LINTER):
 	GOBIN=$(dir $@) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT)
+
+$(NFPM):
+	GOBIN=$(dir $@) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_TAG)
 
 clean:
 	rm -rf bin dist .cache

@@ -26,34 +26,6 @@ isolated() {
 	unshare --mount --pid --fork --kill-child --propagation private "$@"
 }
 
-# mirror prints the Debian archive that this host's apt uses.
-mirror() {
-	# shellcheck disable=SC2016 # apt's own placeholder
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
-}
-
-build() {
-	local suite=$1 root=$cache/$1 url
-	[ ! -e "$root/.complete" ] || return 0
-	command -v debootstrap >/dev/null || die "debootstrap is missing: apt-get install debootstrap"
-	url=$(mirror)
-	[ -n "$url" ] || die "apt knows no Debian mirror: run apt-get update, on a Debian host"
-	echo "Building $root (a few minutes, once)" >&2
-	rm -rf --one-file-system "$root"
-	# shellcheck disable=SC2016 # expanded by the inner shell
-	isolated --mount-proc bash -euc '
-		debootstrap --variant=minbase "$1" "$2" "$3"
-		printf "#!/bin/sh\nexit 101\n" >"$2/usr/sbin/policy-rc.d"
-		chmod 755 "$2/usr/sbin/policy-rc.d"
-		cp /etc/hosts "$2/etc/hosts"
-		mount -t proc proc "$2/proc"
-		DEBIAN_FRONTEND=noninteractive chroot "$2" apt-get install -y --no-install-recommends \
-			slurmctld slurmd slurm-client munge iproute2
-		chroot "$2" apt-get clean
-	' build "$suite" "$root" "$url" >"$root.log" 2>&1 || die "building $suite failed: see $root.log"
-	touch "$root/.complete"
-}
-
 run() {
 	local root=$cache/$1 binary=$2 dir
 	shift 2
@@ -96,15 +68,11 @@ if [ -z "$product" ] && [ -x "$repo/bin/slurm-gcpd" ]; then
 fi
 
 [ "$(id -u)" = 0 ] || die "debootstrap and chroot need root: run this with sudo"
-mkdir -p "$cache"
 
 failed=()
 for suite in ${SLURM_SUITES:-trixie sid}; do
 	[[ $suite =~ ^[a-z]+$ ]] || die "SLURM_SUITES: $suite is no Debian suite name"
-	(
-		flock 9
-		build "$suite"
-	) 9>"$cache/$suite.lock"
+	"$repo/scripts/debian-root.sh" "$suite" "$suite" slurmctld slurmd slurm-client munge iproute2 >/dev/null
 	version=$(chroot "$cache/$suite" dpkg-query -W -f '${Version}' slurmctld)
 	for binary in "${binaries[@]}"; do
 		echo "== Slurm $version ($suite): $(basename "$binary")"
