@@ -14,7 +14,7 @@ NFPM     := $(CACHE)/tools/nfpm-$(NFPM_TAG)/nfpm
 BUILD     = $(GO) build -ldflags '-s -w -X $(MODULE)/internal/version.stamped=$(VERSION)'
 BINARY   := bin/slurm-gcpd
 ARCH     := amd64
-HOOKS    := resume suspend resume-fail
+HOOKS    := resume suspend resume-fail prolog
 SEEDS    ?= 10000
 FUZZTIME ?= 3m
 

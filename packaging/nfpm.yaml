@@ -41,6 +41,7 @@ contents:
   - { src: slurm-gcpd, dst: /usr/bin/slurm-gcpd-resume, type: symlink }
   - { src: slurm-gcpd, dst: /usr/bin/slurm-gcpd-suspend, type: symlink }
   - { src: slurm-gcpd, dst: /usr/bin/slurm-gcpd-resume-fail, type: symlink }
+  - { src: slurm-gcpd, dst: /usr/bin/slurm-gcpd-prolog, type: symlink }
   - { dst: /etc/slurm-gcpd, type: dir }
   - { src: root/etc/slurm-gcpd/config.toml, dst: /etc/slurm-gcpd/config.toml, type: config|noreplace }
   - { src: root/usr/lib/systemd/system/*.service, dst: /usr/lib/systemd/system/ }

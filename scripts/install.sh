@@ -32,7 +32,7 @@ put() {
 mkdir -p "$to/bin"
 install -m 0755 "$binary" "$to/bin/.slurm-gcpd.new"
 mv -f "$to/bin/.slurm-gcpd.new" "$to/bin/slurm-gcpd"
-for hook in resume suspend resume-fail; do
+for hook in resume suspend resume-fail prolog; do
 	ln -sfn slurm-gcpd "$to/bin/slurm-gcpd-$hook"
 done
 

@@ -3,7 +3,7 @@
 #
 #   package.sh NFPM BINARY ARCH VERSION OUT-DIR
 #
-# Run it through "make package". The same commit gives the same bytes.
+# Run it through "make package". One commit and binary always give the same bytes.
 set -euo pipefail
 umask 022
 
@@ -35,6 +35,7 @@ cat >changelog.yaml <<END
   changes:
     - note: The changes are in the git history.
 END
+find . -exec touch --no-dereference --date="@$SOURCE_DATE_EPOCH" {} +
 for format in deb rpm; do
 	"$nfpm" package --config packaging/nfpm.yaml --packager $format --target "$out/"
 done

@@ -14,7 +14,7 @@ contents() {
 	local file
 	dpkg-deb --extract "$deb" "$work/deb"
 	rpm --query --list --package "$rpm" >"$work/rpm-files"
-	for file in /usr/bin/slurm-gcpd{,-resume,-suspend,-resume-fail} /etc/slurm-gcpd/config.toml \
+	for file in /usr/bin/slurm-gcpd{,-resume,-suspend,-resume-fail,-prolog} /etc/slurm-gcpd/config.toml \
 		/usr/lib/systemd/system/{slurm-gcpd,{,slurmctld.service.wants/}slurm-gcpd-inbox}.service \
 		/usr/share/man/man1/slurm-gcpd{,-check,-resume,-suspend,-resume-fail}.1.gz \
 		/usr/share/bash-completion/completions/slurm-gcpd /usr/share/fish/vendor_completions.d/slurm-gcpd.fish \
