@@ -7,15 +7,16 @@
 cd /tmp || exit
 export HOME=/root DEBIAN_FRONTEND=noninteractive
 config=/etc/slurm-gcpd/config.toml state=/var/lib/slurm-gcpd node=hpc-cpu-0
-trap '[ $? = 0 ] || journalctl --no-pager -n 80 -u "slurm*" -u simulator' EXIT
+trap '[ $? = 0 ] || SYSTEMD_COLORS=0 journalctl --no-pager -n 80 -u "slurm*" -u simulator' EXIT
 
 unit() { systemctl show --property="$1" --value slurm-gcpd; }
 restarted_since() { systemctl is-active slurm-gcpd && [ "$(unit MainPID)" != "$1" ]; }
 owns_state() { [ "$(stat -c %U:%a $state)" = "$1:750" ]; }
 job_is() { says "JobState=$1" scontrol show job "$2"; }
-vms() { curl --silent --fail http://127.0.0.1:8080/compute/v1/projects/my-project/zones/us-central1-a/instances; }
-vm_id() { vms | grep -Eo '"id": *"[0-9]+"' | tr -dc 0-9; }
-no_vm() { vms && [ -z "$(vm_id)" ]; }
+# Not a list, whose first page may be empty.
+get_vm() { curl --silent http://127.0.0.1:8080/compute/v1/projects/my-project/zones/us-central1-a/instances/$node; }
+vm_id() { get_vm | grep -Eo '"id": *"[0-9]+"' | tr -dc 0-9; }
+no_vm() { says notFound get_vm; }
 same_vm() { [ "$(vm_id)" = "$vm" ]; }
 
 configure() {
@@ -46,8 +47,8 @@ start_cluster() {
 	configure
 	systemd-run --quiet --unit=simulator --setenv=GCE_METADATA_HOST=127.0.0.1:8081 --setenv=SECRET_MANAGER_URL=http://127.0.0.1:8081 \
 		/test/slurm-gcpd --config /test/config.toml simulate \
-		--on-boot 'rm /etc/munge/munge.key; bash /test/startup-script.sh' --on-death 'systemctl stop slurmd'
-	eventually "the simulator answers" vms
+		--on-boot 'rm /etc/munge/munge.key && bash /test/startup-script.sh' --on-death 'systemctl stop slurmd'
+	eventually "the simulator answers" no_vm
 
 	cat >/etc/slurm/slurm.conf <<END
 ClusterName=hpc
