@@ -154,6 +154,9 @@ func parsePartition(line string) (Partition, error) {
 	}
 	sharing, jobsPerCPU, _ := strings.Cut(field(line, "OverSubscribe"), ":")
 	exclusive := field(line, "Exclusive") // from 26.05
+	if field(line, "ExclusiveTopo") == "YES" {
+		exclusive = "TOPO" // as earlier releases spell it
+	}
 	partition := Partition{
 		Name:            field(line, "PartitionName"),
 		Nodes:           field(line, "Nodes"),
