@@ -58,6 +58,13 @@ func TestPermissions(t *testing.T) {
 			w.extra = "subnetwork = 'shared'\nsubnetwork_project = 'host'"
 			w.withhold("compute.subnetworks.use", "projects/p")
 		}},
+		{Error, "not granted on projects/p: compute.instanceTemplates.useReadOnly", func(w *world) {
+			w.cloud.AddTemplate(gcesim.Template{Project: "p", Region: "us-central1", Name: "near"})
+			w.extra = "[[nodeset.a.fallback]]\ninstance_template = 'projects/p/regions/us-central1/instanceTemplates/near'"
+			w.cloud.SetGrants(func(resource, permission string) bool {
+				return permission != "compute.instanceTemplates.useReadOnly" || strings.Contains(resource, "/global/")
+			})
+		}},
 		{Error, "roles/iam.serviceAccountUser", func(w *world) { w.template.ServiceAccount = nodeAccount; w.withhold(actAs, "") }},
 		{"", "granted on the account alone", func(w *world) { w.template.ServiceAccount = nodeAccount; w.withhold(actAs, nodeAccount) }},
 		{Warning, "could not be asked", func(w *world) {

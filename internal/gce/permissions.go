@@ -35,8 +35,12 @@ func (b *Blueprint) Needs(region string) (needs []Need) {
 		}
 	}
 	ref := b.Template.Ref
+	template := Resource(ref.String())
+	if ref.Region != "" {
+		template = "" // a regional one takes no grants, and has no call to test them
+	}
 	for _, permission := range []string{"compute.instanceTemplates.get", "compute.instanceTemplates.useReadOnly"} {
-		needs = append(needs, Need{permission, ref.Project, Resource(ref.String())})
+		needs = append(needs, Need{permission, ref.Project, template})
 	}
 	add(len(vm.GetMetadata().GetItems()) > 0, "compute.instances.setMetadata")
 	add(len(vm.GetTags().GetItems()) > 0, "compute.instances.setTags")
