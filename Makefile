@@ -17,6 +17,8 @@ ARCH     := amd64
 HOOKS    := resume suspend resume-fail prolog
 SEEDS    ?= 10000
 FUZZTIME ?= 3m
+CASES    ?= .
+CHURN    ?= 1h
 
 # Set these on the command line; the environment is not asked.
 GCE_PROJECT :=
@@ -26,7 +28,7 @@ GCE_SUBNET  := default
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
 
-.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix soak sabotage fuzz lint clean
+.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix bench bench-slurm-matrix bench-churn soak sabotage fuzz lint clean
 
 build:
 	$(BUILD) -o bin/slurm-gcpd ./cmd/slurm-gcpd
@@ -66,6 +68,7 @@ demo: build
 
 test: build
 	scripts/setup-slurm.sh
+	scripts/setup-monitoring.sh
 	$(GO) test -count=1 -timeout 20m ./...
 
 # With several threads, Go's race runtime crashes on timers in virtual time.
@@ -76,6 +79,18 @@ test-race: build
 test-slurm-matrix: build
 	$(GO) test -c -o .cache/ ./test/contract ./test/cluster
 	scripts/slurm-matrix.sh .cache/contract.test .cache/cluster.test
+
+bench: build
+	scripts/setup-slurm.sh
+	cd test/bench && $(GO) test -tags bench -timeout 0 -run '$(CASES)' -skip TestChurn
+
+bench-slurm-matrix: build
+	$(GO) test -tags bench -c -o .cache/ ./test/bench
+	scripts/slurm-matrix.sh .cache/bench.test -- -test.run TestProlog
+
+bench-churn: build
+	scripts/setup-slurm.sh
+	cd test/bench && CHURN=$(CHURN) $(GO) test -tags bench -timeout 0 -v -run TestChurn
 
 soak:
 	cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -seeds $(SEEDS)
@@ -91,7 +106,7 @@ fuzz:
 	done
 
 lint: $(LINTER)
-	$(GO) vet ./...
+	$(GO) vet -tags bench ./...
 	$(LINTER) run ./...
 
 $(LINTER):

@@ -69,6 +69,11 @@ func checkHost(cfg *config.Config, s slurm.Settings) (f findings) {
 	f.hook(cfg, who, "ResumeProgram", s.ResumeProgram, "resume")
 	f.hook(cfg, who, "SuspendProgram", s.SuspendProgram, "suspend")
 	f.hook(cfg, who, "ResumeFailProgram", s.ResumeFailProgram, "resume-fail")
+	if i := slices.IndexFunc(s.Prologs, func(path string) bool { return filepath.Base(path) == "slurm-gcpd-prolog" }); i >= 0 {
+		f.hook(cfg, who, "PrologSlurmctld", s.Prologs[i], "prolog")
+	} else if cfg.Slurm.Prolog {
+		f.warn("slurm.prolog", "is set, but Slurm does not run that prolog, so jobs on new VMs start up to 30 seconds late", regenerate)
+	}
 
 	if path, err := filepath.Abs(cfg.Path); err == nil && who.barrier(path, 0o4) != "" {
 		f.fail(cfg.Path, who.name+" cannot read it, and runs the hooks", "let "+who.name+" read "+who.barrier(path, 0o4))

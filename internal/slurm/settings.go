@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +20,8 @@ type Settings struct {
 	ClusterName string
 	SlurmUser   string // the name alone
 
-	ResumeProgram, SuspendProgram, ResumeFailProgram string // empty if unset
+	ResumeProgram, SuspendProgram, ResumeFailProgram string   // empty if unset
+	Prologs                                          []string // each PrologSlurmctld
 
 	ResumeRate, SuspendRate       int // nodes a minute; 0 is no limit
 	ResumeTimeout, SuspendTimeout time.Duration
@@ -130,6 +132,12 @@ func parseConfig(values map[string]string) (Settings, error) {
 		SuspendExcStates:    list("SuspendExcStates"),
 		SlurmctldParameters: list("SlurmctldParameters"),
 		PrivateData:         list("PrivateData"),
+	}
+	// Releases that take several print them as PrologSlurmctld[0] and so on.
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if strings.HasPrefix(key, "PrologSlurmctld") && values[key] != "" {
+			settings.Prologs = append(settings.Prologs, values[key])
+		}
 	}
 	// From 25.05 PrologTimeout stands in for the older key. Its default, 65534, is no limit worth the name.
 	settings.PrologTimeout = Infinite

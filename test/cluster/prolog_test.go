@@ -49,6 +49,10 @@ func TestPrologWaitsForTheNodesBesideTheSitesOwn(t *testing.T) {
 		job.finish(1)
 		s.wantText("the site's prolog", s.readFile("own-prolog.txt"), job.id.String())
 
+		if report := s.daemon.must("check"); strings.Contains(strings.ToLower(report), "prolog") {
+			t.Errorf("check objects to the prolog:\n%s", report)
+		}
+
 		s.WriteFile("refuse", "")
 		if _, err := s.Try("srun", "true"); err == nil {
 			t.Error("a job ran although the site's prolog failed")
@@ -98,5 +102,12 @@ func TestPrologLetsAFailedJobRunAgain(t *testing.T) {
 		s.cloud.setStock("", 2)
 		s.WaitJob(job.id, slurm.Running)
 		job.finish(1)
+	})
+}
+
+func TestCheckFindsAPrologThatSlurmDoesNotRun(t *testing.T) {
+	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
+		s.writeConfig("slurm.prolog = true" + cpuNodes)
+		s.wantText("check", s.daemon.must("check"), "slurm.prolog")
 	})
 }
