@@ -103,8 +103,9 @@ type Provisioning string
 
 // The provisioning models.
 const (
-	Standard Provisioning = "standard"
-	Spot     Provisioning = "spot"
+	Standard  Provisioning = "standard"
+	Spot      Provisioning = "spot"
+	FlexStart Provisioning = "flex-start"
 )
 
 // TemplateRef names an instance template.

@@ -37,6 +37,7 @@ type Placement struct {
 	Type                PlacementType
 	MaxDistance         int    // 0: as close as there is room for
 	GPUTopology         string // such as "1x72"
+	TPUTopology         string // such as "4x4"
 	AvailabilityDomains int    // set for Spread alone
 	Scope               PlacementScope
 	Policy              string // a bare name, in the nodeset's project and region

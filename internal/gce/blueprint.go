@@ -103,6 +103,12 @@ func schedulingPatch(template *computepb.Scheduling, want config.Provisioning, m
 			OnHostMaintenance:         new("TERMINATE"),
 			InstanceTerminationAction: new(cmp.Or(template.GetInstanceTerminationAction(), "DELETE")),
 		}
+	case want == config.FlexStart:
+		// The run duration is each order's own.
+		return &computepb.Scheduling{
+			ProvisioningModel: new(flexStart), Preemptible: new(false), AutomaticRestart: new(false),
+			OnHostMaintenance: new("TERMINATE"), InstanceTerminationAction: new("DELETE"),
+		}
 	case want == config.Standard && (isSpot(template) || cmp.Or(template.GetProvisioningModel(), "STANDARD") != "STANDARD"):
 		patch := &computepb.Scheduling{ProvisioningModel: new("STANDARD"), Preemptible: new(false)}
 		if template.GetInstanceTerminationAction() != "" && template.GetMaxRunDuration() == nil && template.GetTerminationTime() == "" {

@@ -64,6 +64,8 @@ type Client struct {
 	addresses        *compute.AddressesClient
 	policies         *compute.ResourcePoliciesClient
 	reservations     *compute.ReservationsClient
+	migs             *compute.InstanceGroupManagersClient
+	resizeRequests   *compute.InstanceGroupManagerResizeRequestsClient
 }
 
 // New returns a client. It contacts nothing, and looks for credentials only at
@@ -105,6 +107,8 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 		connect(ctx, &c.addresses, compute.NewAddressesRESTClient, sdk),
 		connect(ctx, &c.policies, compute.NewResourcePoliciesRESTClient, sdk),
 		connect(ctx, &c.reservations, compute.NewReservationsRESTClient, sdk),
+		connect(ctx, &c.migs, compute.NewInstanceGroupManagersRESTClient, sdk),
+		connect(ctx, &c.resizeRequests, compute.NewInstanceGroupManagerResizeRequestsRESTClient, sdk),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("set up the Compute Engine client: %w", err)

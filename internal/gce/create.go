@@ -25,10 +25,12 @@ type Order struct {
 	// one zone. Address, the first interface's internal one, implies it.
 	Single  bool   `json:"single,omitempty"`
 	Address string `json:"address,omitempty"`
+	// MIGs are the groups that the order goes through, one for each of its parts.
+	MIGs []MIG `json:"migs,omitempty"`
 }
 
-// RequestLabel holds the requestId of the call that made a VM. A bulk
-// operation names no VMs, and a VM of the right name may be an older one.
+// RequestLabel holds the requestId of the call that made a VM, or the name of its
+// MIG. A bulk operation names no VMs, and a VM of the right name may be an older one.
 const RequestLabel = "slurm_gcpd_request"
 
 // Creation is an order with what its VMs are made from.
@@ -40,6 +42,10 @@ type Creation struct {
 	Policy string
 	// DiskLabels are added to the disks that are created with the VMs.
 	DiskLabels map[string]string
+	// MIG makes the VMs through a group of their own, all at once. Only then can
+	// they Queue.
+	MIG   *MIG
+	Queue *Queue
 
 	// These three are optional.
 	Accepted  func(Operation) // called once the cloud has taken the call
@@ -68,6 +74,9 @@ func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 		cr.Retrying = func(*Error) {}
 	}
 
+	if cr.MIG != nil {
+		return c.createInMIG(ctx, sending, cr)
+	}
 	send := c.bulkInsert
 	if cr.single() {
 		send = c.insert

@@ -29,12 +29,15 @@ type Doomed struct {
 	// Listed says that a list has shown the VM. Only then does its absence
 	// from one mean anything.
 	Listed bool
+	// MIG is its group, if any. A whole one needs all its VMs in one Delete, and is otherwise InUse.
+	MIG MIGName
 }
 
 // Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
 // as soon as it is gone or has failed. A VM that was gone already is a success.
 func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done func(Ref, error)) {
 	d := &deletion{client: c, cluster: cluster, done: done, watched: map[Zone]map[uint64]*dying{}}
+	vms = d.deleteMembers(ctx, vms)
 	var senders errgroup.Group
 	senders.SetLimit(maxWritesInFlight)
 	for _, vm := range vms {

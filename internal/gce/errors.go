@@ -33,6 +33,7 @@ const (
 	InUse        Class = "in_use"
 	Protected    Class = "protected"
 	Outdated     Class = "outdated" // the resource changed since it was read
+	Queued       Class = "queued"   // the order waits, or has waited in vain, for capacity
 	Unknown      Class = "unknown"
 )
 

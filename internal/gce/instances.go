@@ -65,6 +65,9 @@ type Instance struct {
 	// Block and SubBlock say where it runs. Compute Engine shows them only for a
 	// running VM with a compact policy or on dense capacity.
 	Block, SubBlock string
+	FlexStart       bool
+	MIG             MIGName  // set if one of ours made it
+	Outlook         *Outlook // nil if nothing is ahead
 }
 
 // Label selects VMs by one label. The zero value selects all.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,11 +32,12 @@ type Part struct {
 	Policy  string            // the placement policy, if any
 	Address string            // for a single insert; empty for an ephemeral one
 	Labels  map[string]string // if nil, the order's
+	MIG     *MIG              // one of the order's, if it has any
 }
 
 // Whole reports whether an order with these parts is one bulk call, which goes
 // out under the order's own requestId and has one operation.
-func (o Order) Whole(parts []Part) bool { return len(parts) == 1 && !o.Single }
+func (o Order) Whole(parts []Part) bool { return len(parts) == 1 && !o.Single && len(o.MIGs) == 0 }
 
 // CreateParts is Create for an order that may need several calls, because its
 // VMs differ in address or policy or are too many. The calls run concurrently,
@@ -65,7 +67,7 @@ func (c *Client) CreateParts(ctx context.Context, cr Creation, parts []Part, rea
 	for _, part := range parts {
 		one := cr
 		one.Names, one.Policy, one.Address, one.Withdrawn = part.Names, part.Policy, part.Address, withdrawn
-		if part.Labels != nil {
+		if one.MIG = part.MIG; part.Labels != nil {
 			one.Labels = part.Labels
 		}
 		byPolicy[part.Policy] = append(byPolicy[part.Policy], one)
@@ -142,5 +144,8 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 
 // MadeAny is Made for an order that may have gone through CreateParts.
 func (o Order) MadeAny(vm Instance) bool {
+	if len(o.MIGs) > 0 {
+		return slices.ContainsFunc(o.MIGs, func(m MIG) bool { return m.Name == vm.MIG })
+	}
 	return len(o.RequestID) > sharedDigits && strings.HasPrefix(vm.Labels[RequestLabel], o.RequestID[:sharedDigits])
 }

@@ -14,7 +14,7 @@ import (
 // is most of a VM's.
 const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
 	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)," +
-	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock))"
+	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock)," + outlookFields + ")"
 
 // record is a VM as the API sends it. Each sync reads every VM, and the SDK's
 // decoder would take most of its time and memory.
@@ -39,6 +39,7 @@ type record struct {
 			Block    string `json:"block"`
 			Subblock string `json:"subblock"`
 		} `json:"physicalHostTopology"`
+		outlookRecord
 	} `json:"resourceStatus"`
 }
 
@@ -79,7 +80,10 @@ func (r *record) instance(zone Zone, sets labelSets) (Instance, error) {
 		Protected:   r.DeletionProtection,
 		Block:       r.ResourceStatus.PhysicalHostTopology.Block,
 		SubBlock:    r.ResourceStatus.PhysicalHostTopology.Subblock,
+		FlexStart:   r.Scheduling.ProvisioningModel == flexStart,
+		MIG:         migOf(labels),
 	}
+	vm.Outlook = r.ResourceStatus.outlook(vm.MIG != "")
 	if len(r.ResourcePolicies) > 0 {
 		vm.Policy = interned(lastSegment(r.ResourcePolicies[0]))
 	}

@@ -128,6 +128,9 @@ func chips(resources []*computepb.AllocationAggregateReservationReservedResource
 }
 
 func affinityFor(m config.Machine) *computepb.ReservationAffinity {
+	if m.Provisioning == config.FlexStart {
+		return &computepb.ReservationAffinity{ConsumeReservationType: new("NO_RESERVATION")}
+	}
 	if m.Reservation == nil {
 		return nil
 	}

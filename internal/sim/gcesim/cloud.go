@@ -57,6 +57,8 @@ type event struct {
 func New(opts Options) *Cloud {
 	opts.OperationRetention = cmp.Or(opts.OperationRetention, time.Hour)
 	opts.AddressReleaseDelay = cmp.Or(opts.AddressReleaseDelay, 2*time.Second)
+	opts.QueueInterval = cmp.Or(opts.QueueInterval, time.Second)
+	opts.RepairDuration = cmp.Or(opts.RepairDuration, 10*time.Minute)
 	if opts.PageSize <= 0 || opts.PageSize > maxPageSize {
 		opts.PageSize = maxPageSize
 	}

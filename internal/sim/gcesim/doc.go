@@ -30,4 +30,9 @@
 //   - An ephemeral address is the lowest that is neither used nor reserved, and
 //     a deleted VM's addresses stay in use for a while after its operation ends.
 //   - A boot disk left behind fails the next insert of that name.
+//   - A group recreates a VM that is deleted behind its back, keeps an entry for
+//     one that has gone, and cannot be deleted while a resize request is active.
+//   - A resize request succeeds before its VMs run, even while it is being
+//     cancelled. A group in bulk mode waits whatever is in its way.
+//   - No host can be deleted from a slice.
 package gcesim

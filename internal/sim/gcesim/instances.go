@@ -51,7 +51,9 @@ func (c *Cloud) deleteInstance(k *call) (proto.Message, *refusal) {
 		f = goneFailure(v.path()) // the earlier delete wins
 	default:
 		c.observe(MutationDelete, k, v)
-		c.tearDown(v, c.opts.DeleteDuration)
+		if c.tearDown(v, c.opts.DeleteDuration); v.mig != nil {
+			c.after(c.opts.DeleteDuration, func() { c.recreate(k, v) })
+		}
 	}
 	c.after(c.opts.DeleteDuration, func() { c.finish(op, f) })
 	return c.operationProto(op), nil
@@ -138,7 +140,7 @@ func (c *Cloud) instanceProto(v *vm, m mask) *computepb.Instance {
 		out.Disks = v.diskProtos()
 	}
 	if m.wants("resourceStatus") {
-		out.ResourceStatus = v.resourceStatus()
+		out.ResourceStatus = c.outlook(v, v.resourceStatus())
 	}
 	for _, gpu := range v.spec.gpus() {
 		gpu.Type = z.link + "/acceleratorTypes/" + gpu.Type

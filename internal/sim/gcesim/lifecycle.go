@@ -28,7 +28,10 @@ type vm struct {
 	labels                    map[string]string // replaced, never changed
 	ips                       []nicIPs
 	reservation               *reservation
-	console                   string
+	console, fault            string
+	mig                       *mig
+	maintenance               *maintenance
+	ends                      time.Time // of its run duration
 
 	status Status
 	// changes counts status changes, so that a timer can tell it was overtaken.
@@ -248,7 +251,12 @@ func (c *Cloud) finishAttempt(a *attempt, boot bool) {
 	case boot:
 		c.setStatus(v, StatusRunning)
 		if seconds := v.spec.props.GetScheduling().GetMaxRunDuration().GetSeconds(); seconds > 0 {
-			c.unlessChanged(v, time.Duration(seconds)*time.Second, func() { c.terminate(v) })
+			v.ends = c.now.Add(time.Duration(seconds) * time.Second)
+			c.after(v.ends.Sub(c.now), func() {
+				if !v.gone && !v.deleting {
+					c.terminate(v)
+				}
+			})
 		}
 	}
 	c.finish(a.op, a.failure)

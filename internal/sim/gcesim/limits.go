@@ -63,7 +63,7 @@ type Pool struct {
 // pools lists every Pool that a VM of this spec falls in.
 func (s *spec) pools(z *zone) [4]Pool {
 	name, model := s.machine.name, s.provisioning()
-	if model != Spot {
+	if model != Spot && model != FlexStart {
 		model = Standard
 	}
 	return [4]Pool{{z.name, "", ""}, {z.name, name, ""}, {z.name, "", model}, {z.name, name, model}}

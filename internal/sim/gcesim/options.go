@@ -19,6 +19,11 @@ type Options struct {
 	// AddressReleaseDelay is how long a deleted VM's addresses stay in use.
 	// Zero is two seconds, and a negative value none.
 	AddressReleaseDelay time.Duration
+	// QueueInterval is how often a group that waits looks for capacity; zero is a second.
+	QueueInterval time.Duration
+	// RepairDuration is how long maintenance, or the repair of a reported host,
+	// keeps a VM down; zero is ten minutes.
+	RepairDuration time.Duration
 	// Token, if set, is the bearer token that every request must carry.
 	Token string
 
@@ -62,19 +67,20 @@ const (
 
 // Lenient switches to the gentler answer where Google's is not known.
 type Lenient struct {
-	FullPages           bool // no short or empty pages
-	PatientWait         bool // wait returns only at DONE or after two minutes
-	SortFilteredLists   bool // orderBy may accompany a filter
-	BothOutageSigns     bool // an unreachable zone is in unreachables and has a warning
-	QuietRollback       bool // VMs that are rolled back never boot
-	HideFailedVMs       bool // a VM whose insert will fail is never visible
-	ExplainEveryVM      bool // each name that a partial bulkInsert leaves out has a failed operation
-	ChildRequestIDs     bool // per-VM operations carry the bulk call's clientOperationId
-	RegionalNameCheck   bool // a regional bulkInsert sees existing names in all zones
-	RetryFailedRequests bool // the requestId of a failed operation starts a new one
-	DeleteWhileCreating bool // a VM in creation can be deleted
-	HighEphemeralIPs    bool // ephemeral addresses come from the top of the subnet
-	ReuseLeftoverDisks  bool // a boot disk left behind is attached again
+	FullPages            bool // no short or empty pages
+	PatientWait          bool // wait returns only at DONE or after two minutes
+	SortFilteredLists    bool // orderBy may accompany a filter
+	BothOutageSigns      bool // an unreachable zone is in unreachables and has a warning
+	QuietRollback        bool // VMs that are rolled back never boot
+	HideFailedVMs        bool // a VM whose insert will fail is never visible
+	ExplainEveryVM       bool // each name that a partial bulkInsert leaves out has a failed operation
+	ChildRequestIDs      bool // per-VM operations carry the bulk call's clientOperationId
+	RegionalNameCheck    bool // a regional bulkInsert sees existing names in all zones
+	RetryFailedRequests  bool // the requestId of a failed operation starts a new one
+	DeleteWhileCreating  bool // a VM in creation can be deleted
+	HighEphemeralIPs     bool // ephemeral addresses come from the top of the subnet
+	ReuseLeftoverDisks   bool // a boot disk left behind is attached again
+	ForgetDeletedMembers bool // a group does not recreate a VM that was deleted behind its back
 }
 
 // Request describes a call as it arrives.
@@ -117,9 +123,11 @@ type MutationKind string
 
 // The changes that the API can make to a VM.
 const (
-	MutationCreate    MutationKind = "create"
-	MutationDelete    MutationKind = "delete"
-	MutationSetLabels MutationKind = "setLabels"
+	MutationCreate       MutationKind = "create"
+	MutationDelete       MutationKind = "delete"
+	MutationSetLabels    MutationKind = "setLabels"
+	MutationMaintain     MutationKind = "performMaintenance"
+	MutationReportFaulty MutationKind = "reportHostAsFaulty"
 )
 
 // Mutation is a change to a VM, reported when the request is accepted. Failed

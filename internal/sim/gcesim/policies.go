@@ -19,6 +19,9 @@ type Policy struct {
 	Project, Region, Name, Description string
 	MaxDistance, AvailabilityDomains   int
 	GPUTopology                        string
+	// Workload makes it a group's policy, which has these settings instead.
+	Workload                              bool
+	AcceleratorTopology, TopologyDistance string
 	// Status and VMs, the number that use it, are set in snapshots.
 	Status string
 	VMs    int
@@ -106,19 +109,29 @@ func cutMaxDistance(body []byte) (rest []byte, distance int, err error) {
 	return rest, distance, err
 }
 
-func (c *Cloud) insertPolicy(k *call) (proto.Message, *refusal) {
+func policyOf(k *call) (Policy, *refusal) {
 	body := k.body.(*computepb.ResourcePolicy)
 	group := body.GetGroupPlacementPolicy()
-	if (group.GetCollocation() == "COLLOCATED") == (group.GetAvailabilityDomainCount() != 0) {
-		return nil, invalid("resource.groupPlacementPolicy", "", "Exactly one of COLLOCATED and availabilityDomainCount must be given.")
+	switch {
+	case body.WorkloadPolicy != nil:
+		return workloadPolicyOf(body)
+	case (group.GetCollocation() == "COLLOCATED") == (group.GetAvailabilityDomainCount() != 0):
+		return Policy{}, invalid("resource.groupPlacementPolicy", "", "Exactly one of COLLOCATED and availabilityDomainCount must be given.")
+	case group.GetVmCount() != 0:
+		return Policy{}, invalid("resource.groupPlacementPolicy.vmCount", "", "The simulator does not support vmCount, which stalls VMs until all are asked for.")
 	}
-	if group.GetVmCount() != 0 {
-		return nil, invalid("resource.groupPlacementPolicy.vmCount", "", "The simulator does not support vmCount, which stalls VMs until all are asked for.")
-	}
-	p, refused := c.newPolicy(k.region, Policy{
+	return Policy{
 		Name: body.GetName(), Description: body.GetDescription(), MaxDistance: k.maxDistance,
 		AvailabilityDomains: int(group.GetAvailabilityDomainCount()), GPUTopology: group.GetGpuTopology(),
-	})
+	}, nil
+}
+
+func (c *Cloud) insertPolicy(k *call) (proto.Message, *refusal) {
+	want, refused := policyOf(k)
+	if refused != nil {
+		return nil, refused
+	}
+	p, refused := c.newPolicy(k.region, want)
 	if refused != nil {
 		return nil, refused
 	}
@@ -151,6 +164,9 @@ func (c *Cloud) deletePolicy(k *call) (proto.Message, *refusal) {
 	}
 	for user := range p.members.all() {
 		return nil, inUse("resource_policy", p.path(), user)
+	}
+	if user := k.region.migUsing(func(g *mig) bool { return g.policy == p }); user != nil {
+		return nil, inUse("resource_policy", p.path(), user.path())
 	}
 	f := k.fault.failure()
 	if f == nil {
@@ -186,8 +202,15 @@ func (c *Cloud) policyProto(p *policy) *computepb.ResourcePolicy {
 	if p.compact() {
 		group.Collocation = new("COLLOCATED")
 	}
+	var workload *computepb.ResourcePolicyWorkloadPolicy
+	if p.Workload {
+		group, workload = nil, &computepb.ResourcePolicyWorkloadPolicy{
+			Type: new("HIGH_THROUGHPUT"), AcceleratorTopology: optional(p.AcceleratorTopology), MaxTopologyDistance: optional(p.TopologyDistance),
+		}
+	}
 	return &computepb.ResourcePolicy{
-		Kind: new("compute#resourcePolicy"), Id: &p.id, Name: &p.Name, SelfLink: new(linkPrefix + p.path()), Region: &p.region.link,
+		WorkloadPolicy: workload,
+		Kind:           new("compute#resourcePolicy"), Id: &p.id, Name: &p.Name, SelfLink: new(linkPrefix + p.path()), Region: &p.region.link,
 		Description: optional(p.Description), Status: new(p.Status), CreationTimestamp: c.timestamp(p.created), GroupPlacementPolicy: group,
 	}
 }
@@ -207,7 +230,9 @@ func (s *spec) resolvePolicy(r *region) *refusal {
 		return refused
 	case p.Status != ready:
 		return notReady(p.path())
-	case !p.compact() && (s.reservation != nil || s.provisioning() == "FLEX_START"):
+	case p.Workload:
+		return invalid(field, p.Name, "A workload policy attaches to a group, not to a VM.")
+	case !p.compact() && (s.reservation != nil || s.provisioning() == FlexStart):
 		return invalid(field, p.Name, "A spread placement policy cannot be used with reservations or flex-start.")
 	case p.compact() && !p.supports(s.machine):
 		return invalid(field, p.Name, "The placement policy does not support machine type '"+s.machine.name+"'.")

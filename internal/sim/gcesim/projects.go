@@ -39,19 +39,21 @@ type scope struct {
 
 type region struct {
 	scope
-	id           uint64
-	zones        []*zone
-	subnets      table[*subnet]
-	addresses    table[*address]
-	policies     table[*policy]
-	quota, usage map[string]int
-	running      map[string]int // operations by type
-	creating     int            // VMs
+	id            uint64
+	zones         []*zone
+	subnets       table[*subnet]
+	addresses     table[*address]
+	policies      table[*policy]
+	quota, usage  map[string]int
+	busyTemplates map[string]bool // by path, while being made or deleted
+	running       map[string]int  // operations by type
+	creating      int             // VMs
 }
 
 type zone struct {
 	scope
 	vms           table[*vm]
+	migs          table[*mig]
 	leftoverDisks map[string]bool
 	reservations  map[string]*reservation
 }
@@ -105,7 +107,7 @@ func (c *Cloud) ensureRegion(project, name string) *region {
 	if p.regions[name] == nil {
 		r := &region{
 			scope: p.newScope("regions", name), id: c.newID(),
-			quota: map[string]int{}, usage: map[string]int{}, running: map[string]int{},
+			quota: map[string]int{}, usage: map[string]int{}, running: map[string]int{}, busyTemplates: map[string]bool{},
 		}
 		r.region = r
 		p.regions[name] = r

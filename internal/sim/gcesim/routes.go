@@ -27,7 +27,7 @@ type route struct {
 type call struct {
 	Request
 	route         route
-	name          string // from the path
+	name, child   string // from the path
 	query         url.Values
 	authorization string
 	beta, dated   bool
@@ -50,6 +50,7 @@ func (c *Cloud) routeTable() map[string]route {
 	bulk, template := (*computepb.BulkInsertInstanceResource)(nil), (*computepb.InstanceTemplate)(nil)
 	policy, address := (*computepb.ResourcePolicy)(nil), (*computepb.Address)(nil)
 	instance := (*computepb.Instance)(nil)
+	mig, resize := (*computepb.InstanceGroupManager)(nil), (*computepb.InstanceGroupManagerResizeRequest)(nil)
 	get := func(method string, h handler, result proto.Message, params ...string) route {
 		return route{method, h, nil, result, params}
 	}
@@ -91,10 +92,27 @@ func (c *Cloud) routeTable() map[string]route {
 		"GET regions/resourcePolicies/*":    get("resourcePolicies.get", c.getPolicy, policy),
 		"GET regions/resourcePolicies":      list("resourcePolicies.list", c.listPolicies, (*computepb.ResourcePolicyList)(nil)),
 		"DELETE regions/resourcePolicies/*": write("resourcePolicies.delete", c.deletePolicy, nil),
+
+		"POST regions/instanceTemplates":            write("regionInstanceTemplates.insert", c.insertTemplate, template),
+		"GET regions/instanceTemplates":             list("regionInstanceTemplates.list", c.listTemplates, (*computepb.InstanceTemplateList)(nil)),
+		"DELETE regions/instanceTemplates/*":        write("regionInstanceTemplates.delete", c.deleteTemplate, nil),
+		"POST zones/instances/*/performMaintenance": write("instances.performMaintenance", c.performMaintenance, nil),
+		"POST zones/instances/*/reportHostAsFaulty": write("instances.reportHostAsFaulty", c.reportHostAsFaulty, (*computepb.InstancesReportHostAsFaultyRequest)(nil)),
+
+		"POST zones/instanceGroupManagers":                           write("instanceGroupManagers.insert", c.insertMIG, mig),
+		"GET zones/instanceGroupManagers/*":                          get("instanceGroupManagers.get", c.getMIG, mig),
+		"DELETE zones/instanceGroupManagers/*":                       write("instanceGroupManagers.delete", c.deleteMIG, nil),
+		"POST zones/instanceGroupManagers/*/createInstances":         write("instanceGroupManagers.createInstances", c.createInstances, (*computepb.InstanceGroupManagersCreateInstancesRequest)(nil)),
+		"POST zones/instanceGroupManagers/*/deleteInstances":         write("instanceGroupManagers.deleteInstances", c.deleteInstances, (*computepb.InstanceGroupManagersDeleteInstancesRequest)(nil)),
+		"POST zones/instanceGroupManagers/*/listManagedInstances":    list("instanceGroupManagers.listManagedInstances", c.listManagedInstances, (*computepb.InstanceGroupManagersListManagedInstancesResponse)(nil)),
+		"POST zones/instanceGroupManagers/*/resizeRequests":          write("instanceGroupManagerResizeRequests.insert", c.insertResizeRequest, resize),
+		"GET zones/instanceGroupManagers/*/resizeRequests/*":         get("instanceGroupManagerResizeRequests.get", c.getResizeRequest, resize),
+		"POST zones/instanceGroupManagers/*/resizeRequests/*/cancel": write("instanceGroupManagerResizeRequests.cancel", c.cancelResizeRequest, nil),
 	}
 }
 
-// route reads /compute/VERSION/projects/P/SCOPE[/WHERE][/COLLECTION[/NAME[/VERB]]].
+// route reads /compute/VERSION/projects/P/SCOPE[/WHERE][/COLLECTION[/NAME[/VERB]]], where
+// a child collection and name may come before the verb.
 func (c *Cloud) route(r *http.Request) (*call, *refusal) {
 	unknown := func() (*call, *refusal) {
 		return nil, refuse(http.StatusNotImplemented, "notImplemented", "The simulator does not serve %s %s", r.Method, r.URL.Path)
@@ -114,6 +132,9 @@ func (c *Cloud) route(r *http.Request) (*call, *refusal) {
 	}
 	if len(rest) > 1 && rest[1] != "bulkInsert" {
 		k.name, k.Names, rest[1] = rest[1], []string{rest[1]}, "*"
+	}
+	if len(rest) > 3 {
+		k.child, rest[3] = rest[3], "*"
 	}
 	var ok bool
 	k.route, ok = c.routes[r.Method+" "+strings.Join(append([]string{parts[4]}, rest...), "/")]

@@ -213,7 +213,7 @@ func (s *spec) checkScheduling() *refusal {
 		why = "Instances with guest accelerators do not support live migration."
 	case model == "RESERVATION_BOUND" && affinity != specificReservation:
 		why = "RESERVATION_BOUND must use ReservationAffinity of SPECIFIC_RESERVATION."
-	case model == "FLEX_START" && (seconds <= 0 || seconds > maxRunSeconds || sched.GetInstanceTerminationAction() == "" ||
+	case model == FlexStart && (seconds <= 0 || seconds > maxRunSeconds || sched.GetInstanceTerminationAction() == "" ||
 		sched.GetOnHostMaintenance() != terminate || affinity == specificReservation):
 		why = "FLEX_START needs a maxRunDuration of at most 7 days, instanceTerminationAction, onHostMaintenance TERMINATE and no reservation."
 	default:

@@ -14,8 +14,9 @@ type Provisioning string
 
 // The models that have stock of their own. Others draw on Standard's.
 const (
-	Standard Provisioning = "STANDARD"
-	Spot     Provisioning = "SPOT"
+	Standard  Provisioning = "STANDARD"
+	Spot      Provisioning = "SPOT"
+	FlexStart Provisioning = "FLEX_START"
 )
 
 // Template is an instance template.

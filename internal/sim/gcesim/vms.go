@@ -37,6 +37,11 @@ type VM struct {
 	Deleting bool
 	// Doomed is set if it is visible only until its insert fails.
 	Doomed bool
+	// MIG names its group, and Ends is when its run duration does.
+	MIG  string
+	Ends time.Time
+	// Fault is "BEHAVIOR: description" once its host has been reported.
+	Fault string
 }
 
 func (v *vm) snapshot() VM {
@@ -47,7 +52,10 @@ func (v *vm) snapshot() VM {
 		Labels: maps.Clone(v.labels), Tags: slices.Clone(s.props.GetTags().GetItems()), GPUs: s.gpus(),
 		Scheduling: Scheduling{s.provisioning(), sched.GetInstanceTerminationAction(), sched.GetOnHostMaintenance()},
 		Hostname:   v.hostname, Created: v.created, RequestID: v.requestID,
-		DeletionProtection: v.protected, Deleting: v.deleting, Doomed: v.doomed,
+		DeletionProtection: v.protected, Deleting: v.deleting, Doomed: v.doomed, Ends: v.ends, Fault: v.fault,
+	}
+	if v.mig != nil {
+		out.MIG = v.mig.name
 	}
 	out.IP, _ = v.nicIPs(0)
 	for _, item := range s.props.GetMetadata().GetItems() {

@@ -1,0 +1,179 @@
+package gce
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/google/uuid"
+)
+
+// maxMembersPerCall is the most that deleteInstances takes.
+const maxMembersPerCall = 1000
+
+// DeleteMIG cancels a MIG's wait and deletes all its parts, if a fresh read shows
+// that m.Cluster made them. One that is gone already is a success. One that has a
+// VM, or is about to, is InUse.
+func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
+	err := c.deleteManager(ctx, m, nil)
+	if err == nil {
+		err = c.deletePart(ctx, m, "resourcePolicies", m.regional(), func(ctx context.Context) (migPart, error) {
+			return c.getPolicy(ctx, Policy{Project: m.Project, Region: m.region(), Name: m.name()})
+		}, func(ctx context.Context, id *string) (sdkOperation, error) {
+			return c.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: m.Project, Region: m.region(), ResourcePolicy: m.name(), RequestId: id})
+		})
+	}
+	if err == nil {
+		err = c.deletePart(ctx, m, "regionInstanceTemplates", m.regional(), func(ctx context.Context) (migPart, error) {
+			return invoke(ctx, c, call{method: "regionInstanceTemplates.get", lane: readLane, fields: migFields}, func(ctx context.Context) (*computepb.InstanceTemplate, error) {
+				return c.regionTemplates.Get(ctx, &computepb.GetRegionInstanceTemplateRequest{Project: m.Project, Region: m.region(), InstanceTemplate: m.name()}, noRetry())
+			})
+		}, func(ctx context.Context, id *string) (sdkOperation, error) {
+			return c.regionTemplates.Delete(ctx, &computepb.DeleteRegionInstanceTemplateRequest{Project: m.Project, Region: m.region(), InstanceTemplate: m.name(), RequestId: id})
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("delete instance group %s in %s: %w", m.Name, m.Zone, err)
+	}
+	return nil
+}
+
+// deletePart deletes one of a MIG's resources, unless read fails or shows another's.
+func (c *Client) deletePart(ctx context.Context, m MIG, collection string, scope Operation,
+	read func(context.Context) (migPart, error), remove func(ctx context.Context, id *string) (sdkOperation, error),
+) error {
+	part, err := read(ctx)
+	if err == nil {
+		err = m.owns(part)
+	}
+	if err == nil {
+		id := uuid.NewString()
+		err = c.mutate(ctx, call{method: collection + ".delete", lane: deleteLane}, scope, func(ctx context.Context) (sdkOperation, error) { return remove(ctx, &id) })
+	}
+	if ClassOf(err) == NotFound {
+		// If it is only the operation that has expired, a list finds what is left.
+		return nil
+	}
+	return err
+}
+
+func (m MIG) owns(part migPart) error {
+	if m.Cluster == "" || readMIG(m.Project, part).Cluster != m.Cluster {
+		return &Error{Class: Denied, Message: "this cluster did not make " + m.name()}
+	}
+	return nil
+}
+
+// deleteManager deletes the group itself, and with it the doomed VMs, if it has no others.
+func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool) error {
+	return c.deletePart(ctx, m, "instanceGroupManagers", m.zonal(), func(ctx context.Context) (migPart, error) {
+		manager, err := c.getMIG(ctx, m)
+		if err == nil {
+			err = m.owns(manager)
+		}
+		if err == nil {
+			err = c.cancelRequest(ctx, m)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all, err := c.members(ctx, m)
+		if staying := slices.DeleteFunc(all.where(member.exists), func(name string) bool { return doomed[name] }); len(staying) > 0 {
+			err = &Error{Class: InUse, Message: fmt.Sprintf("its instance group still has %.200s", strings.Join(staying, ", "))}
+		}
+		return manager, err
+	}, func(ctx context.Context, id *string) (sdkOperation, error) {
+		return c.migs.Delete(ctx, &computepb.DeleteInstanceGroupManagerRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: id})
+	})
+}
+
+// cancelRequest returns nil once the MIG's resize request can make no more VMs.
+func (c *Client) cancelRequest(ctx context.Context, m MIG) error {
+	request, err := c.resizeRequest(ctx, m)
+	if !isActive(request) {
+		return err
+	}
+	cancel := &computepb.CancelInstanceGroupManagerResizeRequestRequest{
+		Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), ResizeRequest: m.name(), RequestId: new(uuid.NewString()),
+	}
+	refusal := c.mutate(ctx, call{method: "instanceGroupManagerResizeRequests.cancel", lane: deleteLane}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+		return c.resizeRequests.Cancel(ctx, cancel)
+	})
+	// Either answer proves nothing: the request may have succeeded meanwhile.
+	if request, err = c.resizeRequest(ctx, m); !isActive(request) {
+		return err
+	}
+	if ClassOf(refusal) == Denied {
+		return refusal
+	}
+	return &Error{Class: Unavailable, Message: "its resize request is still " + request.GetState()}
+}
+
+// deleteMembers takes over the VMs that a MIG has, which might recreate one that
+// is deleted behind its back, and returns the others.
+func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
+	if !slices.ContainsFunc(vms, func(vm Doomed) bool { return vm.MIG != "" }) {
+		return vms
+	}
+	var others []Doomed
+	byMIG := map[MIGName][]Ref{}
+	for _, vm := range vms {
+		if vm.MIG == "" {
+			others = append(others, vm)
+		} else {
+			byMIG[vm.MIG] = append(byMIG[vm.MIG], vm.Ref)
+		}
+	}
+	for name, refs := range byMIG {
+		d.followers.Go(func() {
+			err := d.client.dismiss(ctx, MIG{Name: name, Project: refs[0].Project, Zone: refs[0].Zone, Cluster: d.cluster.Value}, refs)
+			for _, vm := range refs {
+				if err == nil {
+					d.followers.Go(func() { d.confirm(ctx, vm) })
+				} else {
+					d.finish(vm, err)
+				}
+			}
+		})
+	}
+	return others
+}
+
+// confirm deletes by ID what a MIG has let go of without deleting it, as when
+// somebody has abandoned the VM or deleted the group. Mostly it is gone.
+func (d *deletion) confirm(ctx context.Context, vm Ref) {
+	if _, err := d.client.get(ctx, vm.Location(), vm.id(), "id"); err != nil {
+		d.finish(vm, err)
+		return
+	}
+	d.send(ctx, vm, false)
+}
+
+// dismiss returns once the MIG no longer has the VMs. It goes by name, which is
+// safe: the next VM of a name is another MIG's.
+func (c *Client) dismiss(ctx context.Context, m MIG, vms []Ref) error {
+	doomed := make(map[string]bool, len(vms))
+	var links []string
+	for _, vm := range vms {
+		doomed[vm.Name], links = true, append(links, "zones/"+vm.Zone+"/instances/"+vm.Name)
+	}
+	if m.Name.Whole() {
+		return c.deleteManager(ctx, m, doomed)
+	}
+	for batch := range slices.Chunk(links, maxMembersPerCall) {
+		request := &computepb.DeleteInstancesInstanceGroupManagerRequest{
+			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: new(uuid.NewString()),
+			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: batch, SkipInstancesOnValidationError: new(true)},
+		}
+		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+			return c.migs.DeleteInstances(ctx, request)
+		})
+		if err != nil && ClassOf(err) != NotFound {
+			return err
+		}
+	}
+	// The operation ends when the deletes are scheduled.
+	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[lastSegment(m.GetInstance())] })
+}

@@ -1,0 +1,204 @@
+package gce
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/google/uuid"
+)
+
+const (
+	migPrefix   = "slurm-gcpd-"
+	queuePrefix = migPrefix + "queue-"
+	slicePrefix = migPrefix + "slice-"
+	// migMark begins the description of a MIG's parts. It is not markPrefix, since
+	// a workload policy goes with its MIG and not with its last VM.
+	migMark = "slurm-gcpd-mig:"
+
+	migFields = "name,description,creationTimestamp"
+)
+
+// MIGName names a managed instance group of ours, and with it its template, its
+// workload policy and its resize request. Its VMs have it in RequestLabel.
+type MIGName string
+
+// NewMIGName returns an unused name. The VMs of a whole MIG can only be deleted together.
+func NewMIGName(whole bool) MIGName {
+	if whole {
+		return MIGName(slicePrefix + uuid.NewString())
+	}
+	return MIGName(queuePrefix + uuid.NewString())
+}
+
+// Whole reports whether the MIG's VMs can only be deleted together.
+func (n MIGName) Whole() bool { return strings.HasPrefix(string(n), slicePrefix) }
+
+func migOf(labels map[string]string) MIGName {
+	if request := labels[RequestLabel]; strings.HasPrefix(request, migPrefix) {
+		return MIGName(request)
+	}
+	return ""
+}
+
+// MIG is a managed instance group that serves one order, once. Its template is
+// made first and deleted last, so any of its other parts may be missing.
+type MIG struct {
+	Name    MIGName `json:"name"`
+	Project string  `json:"project"`
+	Zone    string  `json:"zone"`
+	Cluster string  `json:"cluster"`
+	Nodeset string  `json:"nodeset"`
+	Rung    int     `json:"rung,omitempty"`
+	// Names are the VMs that it was asked for. A list leaves them out.
+	Names   []string  `json:"names,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+}
+
+func (m MIG) region() string { return m.Zone[:max(0, strings.LastIndexByte(m.Zone, '-'))] }
+func (m MIG) name() string   { return string(m.Name) }
+
+func (m MIG) zonal() Operation    { return Operation{Project: m.Project, Zone: m.Zone} }
+func (m MIG) regional() Operation { return Operation{Project: m.Project, Region: m.region()} }
+
+func (m MIG) link(collection string) *string {
+	return new("projects/" + m.Project + "/regions/" + m.region() + "/" + collection + "/" + m.name())
+}
+
+func (m MIG) description() *string {
+	return new(migMark + strings.Join([]string{m.Cluster, m.Nodeset, m.Zone, strconv.Itoa(m.Rung)}, ":"))
+}
+
+// migPart is a MIG, its template or its policy, as read.
+type migPart interface {
+	GetName() string
+	GetDescription() string
+	GetCreationTimestamp() string
+}
+
+// readMIG returns the MIG that a part belongs to, which has no Cluster unless a daemon made it.
+func readMIG(project string, part migPart) MIG {
+	rest, marked := strings.CutPrefix(part.GetDescription(), migMark)
+	fields := strings.Split(rest, ":")
+	if !marked || len(fields) < 4 || !strings.HasPrefix(part.GetName(), migPrefix) {
+		return MIG{}
+	}
+	rung, _ := strconv.Atoi(fields[3]) // we wrote it
+	return MIG{
+		Name: MIGName(part.GetName()), Project: project, Cluster: fields[0], Nodeset: fields[1], Zone: fields[2], Rung: max(rung, 0),
+		Created: timeOf(part.GetCreationTimestamp()),
+	}
+}
+
+// MIGs lists a cluster's MIGs in a region, those of which only a part is left included.
+func (c *Client) MIGs(ctx context.Context, cluster, project, region string) ([]MIG, error) {
+	var all []MIG
+	seen, filter := map[MIGName]bool{}, new("name eq '"+migPrefix+".*'")
+	add := func(part migPart) bool {
+		if m := readMIG(project, part); m.Cluster == cluster && !seen[m.Name] {
+			all, seen[m.Name] = append(all, m), true
+		}
+		return true
+	}
+	_, err := eachItem(ctx, c, call{method: "regionInstanceTemplates.list", fields: migFields},
+		func(ctx context.Context) pageFetcher[*computepb.InstanceTemplate] {
+			return c.regionTemplates.List(ctx, &computepb.ListRegionInstanceTemplatesRequest{Project: project, Region: region, Filter: filter}).InternalFetch
+		}, func(p *computepb.InstanceTemplate) bool { return add(p) })
+	if err == nil {
+		// A policy's insert can land after the rest has been cleared away.
+		_, err = eachItem(ctx, c, call{method: "resourcePolicies.list", fields: migFields},
+			func(ctx context.Context) pageFetcher[*computepb.ResourcePolicy] {
+				return c.policies.List(ctx, &computepb.ListResourcePoliciesRequest{Project: project, Region: region, Filter: filter}).InternalFetch
+			}, func(p *computepb.ResourcePolicy) bool { return add(p) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list instance groups in %s: %w", region, err)
+	}
+	slices.SortFunc(all, func(a, b MIG) int { return strings.Compare(a.name(), b.name()) })
+	return all, nil
+}
+
+// Awaited returns the names of the VMs that a MIG still waits for.
+func (c *Client) Awaited(ctx context.Context, m MIG) ([]string, error) {
+	var names []string
+	request, err := c.resizeRequest(ctx, m)
+	if isActive(request) {
+		for _, config := range request.GetInstances() {
+			names = append(names, config.GetName())
+		}
+	} else if err == nil {
+		var all members
+		all, err = c.members(ctx, m)
+		names = all.where(member.awaited)
+	}
+	if err != nil && ClassOf(err) != NotFound {
+		return nil, fmt.Errorf("read instance group %s: %w", m.Name, err)
+	}
+	return names, nil
+}
+
+func (c *Client) getMIG(ctx context.Context, m MIG) (*computepb.InstanceGroupManager, error) {
+	k := call{method: "instanceGroupManagers.get", lane: readLane, fields: migFields + ",status(bulkInstanceOperation)"}
+	return invoke(ctx, c, k, func(ctx context.Context) (*computepb.InstanceGroupManager, error) {
+		return c.migs.Get(ctx, &computepb.GetInstanceGroupManagerRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}, noRetry())
+	})
+}
+
+// resizeRequest returns nil if the MIG has none.
+func (c *Client) resizeRequest(ctx context.Context, m MIG) (*computepb.InstanceGroupManagerResizeRequest, error) {
+	if m.Name.Whole() {
+		return nil, nil
+	}
+	k := call{method: "instanceGroupManagerResizeRequests.get", lane: readLane}
+	request, err := invoke(ctx, c, k, func(ctx context.Context) (*computepb.InstanceGroupManagerResizeRequest, error) {
+		return c.resizeRequests.Get(ctx, &computepb.GetInstanceGroupManagerResizeRequestRequest{
+			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), ResizeRequest: m.name(),
+		}, noRetry())
+	})
+	if ClassOf(err) == NotFound {
+		return nil, nil
+	}
+	return request, err
+}
+
+// isActive reports whether a request may yet make VMs. Google adds states at times.
+func isActive(r *computepb.InstanceGroupManagerResizeRequest) bool {
+	return r != nil && !slices.Contains([]string{"SUCCEEDED", "FAILED", "CANCELLED"}, r.GetState())
+}
+
+// member is a MIG's entry for a VM, which it has before the VM exists and may keep after.
+type member struct{ *computepb.ManagedInstance }
+
+func (m member) exists() bool {
+	return m.GetInstanceStatus() != "" && m.GetInstanceStatus() != "PENDING"
+}
+func (m member) creating() bool { return strings.HasPrefix(m.GetCurrentAction(), "CREATING") }
+func (m member) awaited() bool  { return m.creating() && !m.exists() }
+
+type members []member
+
+func (all members) where(match func(member) bool) (names []string) {
+	for _, m := range all {
+		if match(m) {
+			names = append(names, lastSegment(m.GetInstance()))
+		}
+	}
+	return names
+}
+
+// members takes one call: a group that is not told otherwise does not page.
+func (c *Client) members(ctx context.Context, m MIG) (members, error) {
+	k := call{method: "instanceGroupManagers.listManagedInstances", lane: readLane, fields: "managedInstances(instance,instanceStatus,currentAction)"}
+	return invoke(ctx, c, k, func(ctx context.Context) (all members, err error) {
+		request := &computepb.ListManagedInstancesInstanceGroupManagersRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}
+		items, _, err := c.migs.ListManagedInstances(ctx, request).InternalFetch(0, "")
+		for _, item := range items {
+			all = append(all, member{item})
+		}
+		return all, err
+	})
+}
