@@ -61,6 +61,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newExplainCommand(a),
 		newReloadCommand(a),
 		newReplaceCommand(a),
+		newReportFaultyCommand(a),
 		newHoldCommand(a),
 		newReleaseCommand(a),
 		newResetCommand(a),

@@ -119,6 +119,7 @@ func Offline(cfg *config.Config) Report { return checkConfig(cfg).report(cfg.Pat
 
 func checkConfig(cfg *config.Config) (f findings) {
 	for _, set := range cfg.Nodesets {
+		f = append(f, offlineMIGs(set)...)
 		if len(set.StaticIPs) > 0 && contradictsAddresses(set) {
 			f.fail("nodeset "+set.Name, "NodeAddr in node_conf contradicts static_ips, so Slurm would dial the wrong VM", "remove NodeAddr; a node reports its address as it registers")
 		}

@@ -23,6 +23,7 @@ import (
 type world struct {
 	t        *testing.T
 	dir      string
+	size     string // of nodeset a
 	extra    string // continues the table of nodeset a
 	siteConf string
 	cloud    *gcesim.Cloud
@@ -66,6 +67,7 @@ func (w *world) write(name, text string) string {
 func newWorld(t *testing.T) *world {
 	w := &world{
 		t: t, dir: t.TempDir(), cloud: gcesim.New(gcesim.Options{}),
+		size:     "max_nodes = 3\nmin_nodes = 1",
 		template: gcesim.Template{Project: "p", Name: "t"},
 		node:     slurm.Node{Flags: slurm.Cloud, CPUs: 2, RealMemory: 7552, Partitions: []string{"p"}},
 		nodes:    []string{"c-a-0", "c-a-1", "c-a-2"},
@@ -103,9 +105,8 @@ slurm.conf = %q
 compute.endpoint = "http://127.0.0.1:1"
 [nodeset.a]
 instance_template = "t"
-max_nodes = 3
-min_nodes = 1
-%s`, w.write("slurm.conf", w.siteConf), w.extra)))
+%s
+%s`, w.write("slurm.conf", w.siteConf), w.size, w.extra)))
 	w.must(err)
 	client, err := gce.New(w.t.Context(), cfg.Compute, gce.Options{Transport: w.cloud.Transport()})
 	w.must(err)

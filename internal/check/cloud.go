@@ -47,6 +47,7 @@ type tableCheck struct {
 	zonesFix func(zones []string) string
 	spec     func(*gce.Template) *instance.Spec
 
+	set           *config.Nodeset // nil for a group
 	placement     *config.Placement
 	alwaysOn      int // how many of the VMs
 	hasOtherRungs bool
@@ -64,7 +65,7 @@ func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 		for i, rung := range set.Rungs {
 			c := &tableCheck{
 				Machine: &rung.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: rung.Zones,
-				placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1, jobLabels: set.JobLabels,
+				set: set, placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1, jobLabels: set.JobLabels,
 				zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
 				spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
 			}
@@ -154,6 +155,7 @@ func (c *tableCheck) run(ctx context.Context) {
 		c.networks(ctx, blueprint.Interfaces())
 	}
 	c.policy(ctx, blueprint.MachineType)
+	c.migs(blueprint)
 	if c.Reservation != nil && c.machine != nil && c.outage == nil {
 		c.reservation(ctx, blueprint.ShapeOn(c.machine.kind))
 	}

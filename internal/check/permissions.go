@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -28,6 +29,9 @@ func (c *tableCheck) needs() (needs []gce.Need) {
 	add(len(c.StaticIPs) > 0, "addresses.list", "addresses.useInternal")
 	add(c.ReserveIPs, "addresses.createInternal", "addresses.deleteInternal", "addresses.get")
 	add(c.Reservation != nil && c.Reservation.Project == c.Project, "reservations.get")
+	add(c.set != nil && c.set.Maintenance == config.StartEarly, "instances.performMaintenance")
+	add(c.usesMIGs(), "instanceGroupManagers.create", "instanceGroupManagers.delete", "instanceGroupManagers.get", "instanceGroupManagers.update",
+		"instanceTemplates.create", "instanceTemplates.delete", "instanceTemplates.list", "resourcePolicies.get")
 	if p := c.placement; p != nil {
 		add(true, "resourcePolicies.use")
 		add(p.Policy == "", "resourcePolicies.create", "resourcePolicies.delete", "resourcePolicies.get", "resourcePolicies.list")

@@ -12,7 +12,7 @@ import (
 // policy checks that the VMs can have the nodeset's placement.
 func (c *tableCheck) policy(ctx context.Context, machineType string) {
 	switch p := c.placement; {
-	case p == nil || c.outage != nil:
+	case p == nil || c.outage != nil || p.TPUTopology != "" || c.usesMIGs():
 	case p.Policy != "":
 		_, err := c.cloud.Policy(ctx, c.Project, c.Region, p.Policy)
 		if !c.mayNotRead(err, "compute.resourcePolicies.get") {

@@ -32,7 +32,7 @@ func (c *tableCheck) reservation(ctx context.Context, vm gce.Shape) {
 	}
 	c.reservedCount(r, vm)
 	switch {
-	case c.placement == nil || r.TakesOurPolicy():
+	case c.placement == nil || c.placement.TPUTopology != "" || r.TakesOurPolicy():
 	case len(r.Policies) == 0:
 		c.warn(c.subject, name+" is not dense and has no placement policy, so VMs in it get none", "remove placement, or use a reservation that was made with a policy")
 	case r.Policies[0] != c.placement.Policy:
@@ -102,7 +102,7 @@ func (c *tableCheck) reservedCount(r gce.ReservationInfo, vm gce.Shape) {
 	problem := fmt.Sprintf("reservation %s holds %s, and there are %d", r.Ref.Name, holds, len(c.vms))
 	switch {
 	case fit >= len(c.vms):
-	case fit == 0:
+	case fit == 0, c.set != nil && fit < c.set.SliceSize:
 		c.fail(c.subject, problem, "enlarge the reservation, or name another")
 	case c.hasOtherRungs:
 	case fit < c.alwaysOn:

@@ -55,7 +55,7 @@ func (v *slurmView) check(cfg *config.Config, machines map[string][]*machine) fi
 	}
 	spared := v.spared(cfg)
 	for _, set := range cfg.Nodesets {
-		v.nodeset(set, machines[set.Name], spared)
+		v.nodeset(cfg, set, machines[set.Name], spared)
 	}
 	return v.findings
 }
@@ -117,12 +117,12 @@ type nodeFault struct {
 	problem, fix string
 }
 
-func (v *slurmView) nodeset(set *config.Nodeset, rungs []*machine, spared map[string]bool) {
+func (v *slurmView) nodeset(cfg *config.Config, set *config.Nodeset, rungs []*machine, spared map[string]bool) {
 	var order []nodeFault
 	affected := map[nodeFault][]string{}
 	for i, name := range set.Nodes {
 		own := v.node(name, i < set.MinNodes, rungs[0], spared[name])
-		for _, fault := range slices.Concat(own, v.address(set, i), v.sharing(set, name), smallRungs(v.table.Nodes[name], rungs)) {
+		for _, fault := range slices.Concat(own, v.address(set, i), v.sharing(set, name), v.together(cfg, set, name, spared[name]), smallRungs(v.table.Nodes[name], rungs)) {
 			if affected[fault] == nil {
 				order = append(order, fault)
 			}

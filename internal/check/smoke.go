@@ -126,8 +126,14 @@ func isFree(n slurm.Node) bool {
 
 // smallestFree picks the node that should cost least, and of those the last,
 // which Slurm would give to a job last.
-func smallestFree(cfg *config.Config, table slurm.NodeTable) (best string) {
-	for _, set := range cfg.Nodesets {
+func smallestFree(cfg *config.Config, table slurm.NodeTable) string {
+	// One that may queue, or that brings its whole slice up, is the last resort.
+	plain := slices.DeleteFunc(slices.Clone(cfg.Nodesets), (*config.Nodeset).UsesMIGs)
+	return cmp.Or(smallestIn(plain, table), smallestIn(cfg.Nodesets, table))
+}
+
+func smallestIn(sets []*config.Nodeset, table slurm.NodeTable) (best string) {
+	for _, set := range sets {
 		for _, name := range set.Nodes[set.MinNodes:] {
 			n, other := table.Nodes[name], table.Nodes[best]
 			if isFree(n) && (best == "" || cmp.Or(gpusIn(n.Gres)-gpusIn(other.Gres), n.CPUs-other.CPUs, n.RealMemory-other.RealMemory) <= 0) {

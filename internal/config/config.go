@@ -160,7 +160,27 @@ type Nodeset struct {
 	Rungs           []Rung     // the nodeset itself, then its fallback entries
 	SpreadOverZones bool       // a job's VMs need not share a zone
 	JobLabels       bool       // VMs and disks carry their job's id, user and account
+
+	// SliceSize is how many consecutive nodes form a TPU slice; 0 without a topology.
+	SliceSize int
+	Queueing  Queueing
+	// BootLimit is how long a VM has to register where ResumeTimeout allows for a
+	// queue; 0 leaves that to Slurm.
+	BootLimit   time.Duration
+	Maintenance OnMaintenance
+
+	QueuingRungs int // how many rungs are flex-start
 }
+
+// OnMaintenance says what is done about announced host maintenance.
+type OnMaintenance string
+
+// The values of maintenance.
+const (
+	Reserve    OnMaintenance = "reserve"
+	StartEarly OnMaintenance = "start-early" // and reserve
+	Ignore     OnMaintenance = "ignore"
+)
 
 // Partition is a [partition.NAME] table.
 type Partition struct {

@@ -59,7 +59,7 @@ func readCapacity(t *table, set *Nodeset) {
 func readRung(t *table, set *Nodeset) Rung {
 	m := set.Machine
 	m.MachineType = parsed(t, "machine_type", m.MachineType, parseMachineType)
-	m.Provisioning = cmp.Or(choice(t, "provisioning", Standard, Spot), m.Provisioning)
+	m.Provisioning = cmp.Or(choice(t, "provisioning", Standard, Spot, FlexStart), m.Provisioning)
 	m.Template = readTemplate(t, &m)
 	zones := readZones(t, m.Region)
 	if !t.has("zones") {

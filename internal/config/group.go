@@ -61,6 +61,9 @@ func (c *Config) readGroups(tables *table) {
 		if zones := readReservation(t, &group.Machine, "zone", strings.Fields(group.Zone)); len(zones) > 0 {
 			group.Zone = zones[0]
 		}
+		if group.Provisioning == FlexStart {
+			t.fail("provisioning", "flex-start is for nodesets, since its VMs last a week at most; use standard or spot")
+		}
 		group.Replace = readGroupReplace(t.table("replace"))
 		count := t.integer("num_instances", 1, 0, maxGroupSize)
 		requireAddresses(t, &group.Machine, count)

@@ -131,6 +131,7 @@ func readConfig(root *table) *Config {
 	cfg.readGroups(root.table("instances"))
 	cfg.claims = nil
 	cfg.readPartitions(root.table("partition"))
+	cfg.limitBoots()
 	const where = ", above the first [table]"
 	root.require("cluster", `add a short name for the cluster, such as cluster = "hpc"`+where)
 	root.require("project", `add the project's ID, such as project = "my-project"`+where)

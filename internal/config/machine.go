@@ -34,7 +34,7 @@ func (c *Config) readMachine(t *table) Machine {
 		Project:      parsed(t, "project", c.Project, parseProject),
 		Region:       parsed(t, "region", "", parseRegion),
 		MachineType:  parsed(t, "machine_type", "", parseMachineType),
-		Provisioning: choice(t, "provisioning", Standard, Spot),
+		Provisioning: choice(t, "provisioning", Standard, Spot, FlexStart),
 		Labels:       readLabels(t),
 		Metadata:     readMetadata(t),
 		StaticIPs:    c.readStaticIPs(t),

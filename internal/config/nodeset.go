@@ -36,6 +36,9 @@ func (c *Config) readNodesets(tables *table) {
 		requireAddresses(t, &set.Machine, len(set.Nodes))
 		c.readNetworks(t, &set.Machine, len(set.Nodes))
 		readCapacity(t, set)
+		readSlices(t, set)
+		readQueueing(t, set)
+		set.Maintenance = cmp.Or(choice(t, "maintenance", Reserve, StartEarly, Ignore), Reserve)
 		if key := set.PerJobKey(); key != "" && set.MinNodes > 0 {
 			t.fail("min_nodes", "keeps VMs on between jobs, and %s needs new VMs for each job; move those nodes to a nodeset of their own", key)
 		}
@@ -137,6 +140,7 @@ func (c *Config) readPartitions(tables *table) {
 			}
 		}
 		c.requireExclusive(t, p)
+		c.requireWholeSlices(t, p)
 		if p.Default && defaultName != "" {
 			t.fail("default", "partition %s is the default too; choose one", defaultName)
 		} else if p.Default {

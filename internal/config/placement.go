@@ -56,6 +56,9 @@ func (p Placement) String() string {
 	if p.GPUTopology != "" {
 		text += ", gpu_topology " + p.GPUTopology
 	}
+	if p.TPUTopology != "" {
+		text += ", tpu_topology " + p.TPUTopology
+	}
 	if p.AvailabilityDomains > 0 {
 		text += ", availability_domains " + strconv.Itoa(p.AvailabilityDomains)
 	}
@@ -82,6 +85,7 @@ func readPlacement(owner *table, m *Machine) *Placement {
 		Type:                choice(t, "type", Compact, Spread),
 		MaxDistance:         t.integer("max_distance", 0, 1, farthestDistance),
 		GPUTopology:         parsed(t, "gpu_topology", "", parseGPUTopology),
+		TPUTopology:         parsed(t, "tpu_topology", "", parseTPUTopology),
 		AvailabilityDomains: t.integer("availability_domains", 0, 2, maxAvailabilityDomains),
 		Scope:               cmp.Or(choice(t, "scope", ScopeJob, ScopeNodeset), ScopeNodeset),
 		Policy:              parsed(t, "policy", "", func(text string) (string, error) { return parsePolicy(text, m) }),
@@ -97,6 +101,15 @@ func readPlacement(owner *table, m *Machine) *Placement {
 		}
 	}
 	switch {
+	case t.has("tpu_topology"):
+		refuse("cannot go with tpu_topology, which says where the hosts are", "max_distance", "gpu_topology", "availability_domains", "policy")
+		if p.Type == Spread {
+			t.fail("type", "a slice is compact; remove this")
+		}
+		if p.PerJob() {
+			t.fail("scope", "a node's slice follows from its place in the nodeset; remove this")
+		}
+		p.Type, p.Scope = Compact, ScopeNodeset
 	case t.has("policy"):
 		refuse("is for policies that slurm-gcpd makes, and policy names one that exists", "type", "max_distance", "gpu_topology", "availability_domains")
 		if p.PerJob() {

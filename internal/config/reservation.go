@@ -85,6 +85,8 @@ func readReservation(t *table, m *Machine, zoneKey string, zones []string) []str
 	switch {
 	case m.Provisioning == Spot:
 		t.fail("reservation", `cannot be used by Spot VMs; set provisioning = "standard" beside it`)
+	case m.Provisioning == FlexStart:
+		t.fail("reservation", `cannot be used by flex-start VMs; set provisioning = "standard" beside it`)
 	case t.faulty[zoneKey]:
 	case len(zones) != 1:
 		t.fail("reservation", "lies in one zone; name that zone, and no other, in %s beside it", zoneKey)

@@ -44,6 +44,11 @@ func (r recorder) Replace(ctx context.Context, replace Replace) error {
 	return r.Reset(ctx, Reset{Nodeset: "replace " + replace.Nodes})
 }
 
+func (r recorder) ReportFaulty(_ context.Context, report ReportFaulty) error {
+	r <- "faulty " + report.Nodes
+	return nil
+}
+
 func (r recorder) Reset(_ context.Context, reset Reset) error {
 	r <- reset.Nodeset
 	return nil
@@ -73,7 +78,8 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 	defer func() { _ = server.Close() }()
 
 	for want, change := range map[string]func() error{
-		"wake": func() error { return client.Wake(ctx) },
+		"faulty n1": func() error { return client.ReportFaulty(ctx, ReportFaulty{Nodes: "n1"}) },
+		"wake":      func() error { return client.Wake(ctx) },
 		"n1{\n}": func() error {
 			return client.Submit(ctx, inbox.Request{Kind: inbox.Resume, Nodes: "n1", ResumeFile: []byte("{\n}")})
 		},

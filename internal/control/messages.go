@@ -5,6 +5,7 @@ package control
 import (
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -76,7 +77,18 @@ type NodesetStatus struct {
 	Burst       Burst         `json:"burst,omitzero"`
 	Resumes     Queue         `json:"resume_queue"`
 	Suspends    Queue         `json:"suspend_queue"`
-	Orphans     int           `json:"orphans"` // nodes that are off and have a VM, which goes after its grace
+	Orphans     int           `json:"orphans"`          // nodes that are off and have a VM, which goes after its grace
+	Queued      []QueuedOrder `json:"queued,omitempty"` // the oldest first
+}
+
+// QueuedOrder is VMs that wait in Compute Engine's queue for capacity.
+type QueuedOrder struct {
+	Nodes    string        `json:"nodes"` // a hostlist
+	Count    int           `json:"count"`
+	Jobs     []slurm.JobID `json:"jobs,omitempty"`
+	Zone     string        `json:"zone"`
+	Since    time.Time     `json:"since"`
+	Obstacle string        `json:"obstacle,omitempty"` // in Google's words
 }
 
 // Queue is the requests of one kind that have yet to be carried out.

@@ -30,6 +30,7 @@ type Daemon interface {
 	Hold(context.Context, Hold) error
 	Reset(context.Context, Reset) error
 	Replace(context.Context, Replace) error
+	ReportFaulty(context.Context, ReportFaulty) error
 	Prolog(context.Context, Prolog) (wait bool, err error)
 }
 
@@ -93,6 +94,7 @@ func NewServer(d Daemon) *http.Server {
 	mux.Handle("POST "+reloadPath, change(func(ctx context.Context, _ []byte) error { return d.Reload(ctx) }))
 	mux.Handle("POST "+holdPath, change(decoded(d.Hold)))
 	mux.Handle("POST "+replacePath, change(decoded(d.Replace)))
+	mux.Handle("POST "+faultyPath, change(decoded(d.ReportFaulty)))
 	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
 	mux.Handle("POST "+prologPath, serveProlog(d))
 

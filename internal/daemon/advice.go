@@ -10,6 +10,8 @@ func adviceFor(reason reconcile.Reason) string {
 	switch gce.Class(reason) {
 	case gce.Stockout:
 		return "wait for stock, or give the nodeset more zones, a fallback or a reservation"
+	case gce.Queued:
+		return "wait for flex-start capacity; a job of fewer nodes or a shorter time limit tends to get it sooner"
 	case gce.Quota:
 		return "ask Google for more of that quota, or lower max_nodes to fit it"
 	case gce.Reservation:
@@ -48,6 +50,10 @@ func adviceFor(reason reconcile.Reason) string {
 		return `look for a lack of memory or a lost network; "slurm-gcpd hold" keeps such a VM for debugging`
 	case reconcile.UnknownNode, reconcile.NotInConfig, reconcile.NotInSlurm:
 		return `make Slurm's nodes and the config's agree; "slurm-gcpd check" shows where they differ`
+	case reconcile.Expiring:
+		return "give the job a shorter time limit, or the nodeset a longer flex_start.run_duration"
+	case reconcile.SliceBroken:
+		return `a slice needs all its hosts; "sinfo -R" shows which is out of use`
 	case reconcile.NameTaken:
 		return "rename or delete the other VM"
 	case reconcile.Held:

@@ -22,6 +22,7 @@ type attempt struct {
 	accepted  bool // by the cloud
 	// trustedPolicy is set if a policy was not read, since it had lately worked.
 	trustedPolicy bool
+	queue         *queue // nil unless it may wait for capacity
 }
 
 func (d *Daemon) accepted(a *attempt, op gce.Operation) {
@@ -45,16 +46,10 @@ func (d *Daemon) accepted(a *attempt, op gce.Operation) {
 
 // noteOperation gives the name under which Google's logs and support know a call.
 func (d *Daemon) noteOperation(a *attempt, op gce.Operation) {
-	if a.Single && max(len(a.Names), len(d.attempts)) > linesPerTick {
-		return // a line for each VM of a burst would push everything else out of the history
+	if len(a.MIGs) > 0 || a.Single && max(len(a.Names), len(d.attempts)) > linesPerTick {
+		return // a group goes by its name, and a line for each VM of a burst would push everything else out of the history
 	}
-	var nodes []*node
-	for _, name := range a.Names {
-		if n := d.nodes[name]; n.servedBy(a) {
-			nodes = append(nodes, n)
-		}
-	}
-	if len(nodes) > 0 {
+	if nodes := d.servedNodes(a); len(nodes) > 0 {
 		d.note(note{reason: reconcile.Resume, message: "Compute Engine took the call", detail: describeOperation(op)}, nodes...)
 	}
 }
@@ -75,7 +70,7 @@ func (d *Daemon) heldUp(a *attempt, e *gce.Error) {
 	}
 	for _, name := range a.Names {
 		if n := d.nodes[name]; n.servedBy(a) {
-			if e != nil && (n.LastError == nil || n.LastError.Class != e.Class) && !a.Single {
+			if e != nil && (n.LastError == nil || n.LastError.Class != e.Class) && !a.Single && e.Class != gce.Queued {
 				d.note(note{reason: reconcile.Reason(e.Class), message: "the call is held up, and will be sent again", detail: e.Error()}, n)
 			}
 			n.LastError = e
@@ -92,7 +87,8 @@ func (d *Daemon) unlink(n *node) {
 		return
 	}
 	if a := d.attempts[n.Request.Attempt]; a != nil {
-		if a.serving--; a.serving == 0 {
+		// An instance group makes all its VMs or none, so the rest are ordered anew.
+		if a.serving--; a.serving == 0 || len(a.MIGs) > 0 {
 			a.withdraw()
 		}
 	}

@@ -34,7 +34,7 @@ type wave struct {
 
 // createReady sends the nodes that are ready.
 func (d *Daemon) createReady(w *reconcile.World) {
-	groups := placement.Groups(d.readyNodes(w), func(id slurm.JobID) int { return d.jobs[id].size })
+	groups := placement.Groups(d.wholeSlices(d.readyNodes(w)), func(id slurm.JobID) int { return d.jobs[id].size })
 	if len(groups) == 0 {
 		return
 	}
@@ -95,16 +95,19 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 		nodes[i] = d.nodes[name]
 	}
 	unsent := d.takeUnsent(group.Unsent, set)
-	choice := d.choose(nodes, group, unsent, shared.zones)
+	choice, found := d.routeOrder(group, nodes, d.choose(nodes, group, unsent, shared.zones), shared)
+	if !found {
+		return
+	}
 	r := d.catalog.ladders[set.Name][choice.Rung]
 	record := &store.Attempt{
 		Order: gce.Order{
 			RequestID: uuid.NewString(), Project: set.Project, Region: set.Region, Zones: choice.Zones, Names: group.Nodes,
-			Together: group.Job != 0, Single: len(set.StaticIPs) > 0 || r.spec.Blueprint.PerVM(),
+			Together: group.Job != 0, Single: len(choice.migs) == 0 && (len(set.StaticIPs) > 0 || r.spec.Blueprint.PerVM()), MIGs: choice.migs,
 		},
 		Nodeset: set.Name, Job: group.Job, Rung: choice.Rung, Started: time.Now(),
 	}
-	parts := partsOf(record, nodes, r, d.policyNames(nodes, group.Job, choice, shared.policyUse))
+	parts := partsOf(record, nodes, r, d.policyNames(nodes, group.Job, choice.Choice, shared.policyUse))
 	// The cloud may have received an interrupted order and show no sign of it yet.
 	if unsent != nil && (unsent.InParts && record.InParts || !unsent.InParts && !record.InParts && slices.Equal(unsent.Names, record.Names)) {
 		record.RequestID = unsent.RequestID
@@ -128,7 +131,7 @@ func (d *Daemon) create(group placement.Group, shared wave) {
 	d.metrics.bulkSize.Observe(float64(len(nodes)))
 	d.note(note{reason: reconcile.Resume, message: "creating VMs", detail: describeOrder(record, r)}, nodes...)
 
-	creation := gce.Creation{Order: record.Order, Blueprint: r.spec.Blueprint, Labels: r.spec.Labels, Withdrawn: withdrawn}
+	creation := gce.Creation{Order: record.Order, Blueprint: r.spec.Blueprint, Labels: r.spec.Labels, Withdrawn: withdrawn, Queue: d.queueFor(a, choice.runFor)}
 	preparePolicy, jobLabels := d.preparePolicies(set, a), jobLabelsFor(nodes, shared)
 	send := func(ctx context.Context) func() {
 		creation.Accepted = func(op gce.Operation) { d.post(ctx, func() { d.accepted(a, op) }) }
@@ -190,6 +193,9 @@ func (d *Daemon) choose(nodes []*node, group placement.Group, unsent *store.Atte
 
 // partsOf splits an order into calls, and notes in its record what that needs.
 func partsOf(record *store.Attempt, nodes []*node, r *rung, policies []string) []gce.Part {
+	if len(record.MIGs) > 0 {
+		return migParts(record, r)
+	}
 	var parts []gce.Part
 	for i, n := range nodes {
 		if last := len(parts) - 1; record.Single || last < 0 || parts[last].Policy != policies[i] || len(parts[last].Names) == gce.MaxBulk {
@@ -223,7 +229,7 @@ func jobLabelsFor(nodes []*node, shared wave) func() map[string]string {
 }
 
 func describeOrder(a *store.Attempt, r *rung) string {
-	text := fmt.Sprintf("%s %s in %s", provisioningOf(r.offer.Spot), r.offer.MachineType, strings.Join(a.Zones, " or "))
+	text := fmt.Sprintf("%s %s in %s", r.provisioning(), r.offer.MachineType, strings.Join(a.Zones, " or "))
 	if r.offer.Reservation != "" {
 		text += ", from reservation " + r.offer.Reservation
 	}
@@ -233,15 +239,11 @@ func describeOrder(a *store.Attempt, r *rung) string {
 	if policies := slices.Sorted(maps.Keys(a.Policies)); len(policies) > 0 {
 		text += ", placed by " + strings.Join(policies, ", ")
 	}
+	if len(a.MIGs) > 0 {
+		return text + describeMIGs(a.MIGs)
+	}
 	if a.Single {
 		return text // a line for all such nodes, not for each
 	}
 	return text + ", request " + a.RequestID
-}
-
-func provisioningOf(spot bool) config.Provisioning {
-	if spot {
-		return config.Spot
-	}
-	return config.Standard
 }

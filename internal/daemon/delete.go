@@ -27,7 +27,7 @@ func (d *Daemon) delete(tasks []task) {
 	if len(tasks) == 0 {
 		return
 	}
-	var doomed, witnesses []gce.Doomed
+	var doomed, witnesses, whole []gce.Doomed
 	owners := make(map[uint64]*task, len(tasks)) // by the VM's id
 	for i, t := range tasks {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
@@ -44,9 +44,12 @@ func (d *Daemon) delete(tasks []task) {
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
 			owners[vm.ID] = &tasks[i]
-			if target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed}); t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles {
+			switch target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed, MIG: vm.MIG}); {
+			case vm.MIG.Whole():
+				whole = append(whole, target)
+			case t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles:
 				witnesses = append(witnesses, target)
-			} else {
+			default:
 				doomed = append(doomed, target)
 			}
 		}
@@ -59,6 +62,12 @@ func (d *Daemon) delete(tasks []task) {
 			each.Go(func() {
 				d.keepConsole(ctx, owners[vm.ID].node, vm.Ref)
 				d.opts.Cloud.Delete(ctx, cluster, []gce.Doomed{vm}, done)
+			})
+		}
+		if len(whole) > 0 {
+			each.Go(func() {
+				d.keepConsoles(ctx, whole, owners)
+				d.opts.Cloud.Delete(ctx, cluster, whole, done)
 			})
 		}
 		d.opts.Cloud.Delete(ctx, cluster, doomed, done)
@@ -91,7 +100,7 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 	case "":
 		d.note(note{reason: reason, message: "VMs deleted"}, n)
 		d.metrics.deletes.WithLabelValues(n.nodeset(), string(reason)).Inc()
-		d.policies.outdated = true
+		d.policies.outdated, d.migs.outdated = true, true
 		n.VMs = slices.DeleteFunc(n.VMs, func(known reconcile.VM) bool { return known.Ref == vm })
 		if asked && len(n.Ours()) == 0 {
 			d.metrics.suspended(n.nodeset(), resultOK)

@@ -111,7 +111,11 @@ func (d *Daemon) explainJob(e *control.Explanation, job slurm.JobID) {
 		return
 	case d.heldJobs[job].text != "" || strings.Contains(failure.Message, "scontrol release"):
 		e.Next = append(e.Next, control.Step{What: "the job stays held until somebody releases it"})
-		advise(e, fmt.Sprintf(`ask for fewer nodes, or get more quota and run "scontrol release %d"`, job))
+		remedy := "ask for fewer nodes, or get more quota"
+		if failure.Reason == reconcile.Expiring {
+			remedy = "lower the job's time limit"
+		}
+		advise(e, fmt.Sprintf(`%s and run "scontrol release %d"`, remedy, job))
 		return
 	default:
 		e.Next = append(e.Next, requeueStep(failure))

@@ -47,6 +47,12 @@ func (d *Daemon) Collector() prometheus.Collector {
 			gauge("rollout_active", "Whether a nodeset's VMs are being replaced.", func(s set) int { return oneIf[int](s.Rollout.Active) }),
 			gauge("rollout_halted", "Whether a rollout has stopped because a new VM did not come up.", func(s set) int { return oneIf[int](s.Rollout.Halted != "") }),
 			gauge("rollout_unavailable_nodes", "Nodes that count against a rollout's budget.", func(s set) int { return s.Rollout.Unavailable }),
+			gauge("flex_start_queued_nodes", "Nodes whose VMs wait in the flex-start queue.", func(s set) (count int) {
+				for _, order := range s.Queued {
+					count += order.Count
+				}
+				return count
+			}),
 			gauge("orphans", "Nodes that are off in Slurm and have a VM, which goes after orphan_grace.", func(s set) int { return s.Orphans }),
 		},
 	}

@@ -72,7 +72,7 @@ func (d *Daemon) lacksJobData(n *node, anyRunning bool) bool {
 	case set == nil:
 		return false
 	case len(n.Request.Jobs) == 0:
-		return set.Placement.PerJob() || set.JobLabels
+		return set.Placement.PerJob() || set.JobLabels || set.Queues()
 	default:
 		matters := set.Placement.PerJob() || anyRunning && !set.SpreadOverZones && len(d.catalog.zonesOf(set)) > 1
 		return matters && slices.ContainsFunc(n.Request.Jobs, func(id slurm.JobID) bool { return !d.jobs[id].whole })

@@ -70,6 +70,8 @@ func (d *Daemon) climb(n *node, a *attempt, e *gce.Error, zones jobZones) bool {
 		}
 		ruleOut(a.Rung, where, true)
 		ruleOut(a.Rung, []string{placement.AnyZone}, false)
+	case e.Class == gce.Queued:
+		ruleOut(a.Rung, failed.zones, false) // max_wait is the rung's, not each zone's
 	case e.Class == gce.Reservation, e.Class == gce.Quota, e.Class == gce.IPExhausted:
 		for i, r := range ladder {
 			if i == a.Rung || !r.cures(e, failed) {
@@ -96,7 +98,7 @@ func (r *rung) cures(e *gce.Error, failed *rung) bool {
 		return true
 	case e.Class == gce.IPExhausted:
 		return r.spec.Blueprint.Interfaces()[0] != failed.spec.Blueprint.Interfaces()[0]
-	case r.offer.Spot != failed.offer.Spot || r.offer.Reservation != failed.offer.Reservation:
+	case r.provisioning() != failed.provisioning() || r.offer.Reservation != failed.offer.Reservation:
 		return true // Spot VMs have quotas of their own, and reserved ones are already counted
 	case e.Quota == nil:
 		return r.offer != failed.offer

@@ -96,7 +96,7 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 			for _, vm := range chunk {
 				if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
 					if n := d.node(vm.Name); current(n) {
-						n.remember(vm)
+						d.remember(n, vm)
 					}
 				}
 			}
@@ -109,6 +109,7 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 	}
 	d.steerAddresses()
 	d.sweepPolicies()
+	d.sweepMIGs()
 
 	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
 	complete := failure == nil && !unknownZones

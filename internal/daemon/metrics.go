@@ -138,7 +138,7 @@ func (m *Metrics) synced(ladders map[string][]*rung) {
 			if r.spec == nil {
 				continue
 			}
-			m.creates.WithLabelValues(nodeset, r.offer.MachineType, string(provisioningOf(r.offer.Spot)), strconv.Itoa(i))
+			m.creates.WithLabelValues(nodeset, r.offer.MachineType, string(r.provisioning()), strconv.Itoa(i))
 			m.stockouts.WithLabelValues(nodeset, severalZones)
 			for _, zone := range r.zones {
 				m.stockouts.WithLabelValues(nodeset, zone)
@@ -161,7 +161,7 @@ func (m *Metrics) resumed(nodeset string, result reconcile.Reason) {
 }
 
 func (m *Metrics) created(a *attempt, vm gce.Instance) {
-	m.creates.WithLabelValues(a.Nodeset, vm.MachineType, string(provisioningOf(vm.Spot)), strconv.Itoa(a.Rung)).Inc()
+	m.creates.WithLabelValues(a.Nodeset, vm.MachineType, string(gce.ProvisioningOf(vm.Spot, vm.FlexStart)), strconv.Itoa(a.Rung)).Inc()
 }
 
 func (m *Metrics) suspended(nodeset string, result reconcile.Reason) {

@@ -84,6 +84,7 @@ func (d *Daemon) bindConfig() {
 			n.Set, n.Index, n.Static = set, i, i < set.MinNodes
 		}
 	}
+	d.bindMIGs()
 }
 
 // review has the planner look at a node in this turn.

@@ -43,6 +43,8 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 	}
 	c.tally(outcomes)
 	d.policiesUsed(a, c.made > 0)
+	d.releaseMIGs(a, outcomes)
+	d.dequeued(a, c.made > 0)
 	var verdict *gce.Error
 	var job slurm.JobID
 	for _, name := range a.Names {
@@ -55,7 +57,7 @@ func (d *Daemon) conclude(a *attempt, outcomes map[string]gce.Outcome) {
 	switch health := d.health[a.Nodeset]; {
 	case c.made > 0:
 		d.setHealth(a.Nodeset, reconcile.AfterCreate(health))
-	case verdict != nil && !isOneNodesTrouble(verdict):
+	case verdict != nil && !isOneNodesTrouble(verdict) && verdict.Class != gce.Queued:
 		d.setHealth(a.Nodeset, reconcile.AfterFailedCreate(health, d.cfg.Daemon, time.Now(), verdict, job))
 	}
 }
@@ -83,7 +85,7 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 	isNew := outcome.VM != nil && c.MadeAny(*outcome.VM)
 	if outcome.VM != nil {
 		vm = instance.Read(d.cfg, *outcome.VM)
-		n.remember(vm)
+		d.remember(n, vm)
 		// A spent VM goes when its node is tried elsewhere or powered down.
 		n.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = vm.Spent || c.lost != nil })
 	}

@@ -14,6 +14,7 @@ func (d *Daemon) outlook(w *reconcile.World, n *node) []control.Step {
 	if n.starting() && n.ResumeTimeout > 0 && !n.resumedAt().IsZero() {
 		steps = append(steps, control.Step{What: "ResumeTimeout ends: a node that is not up by then fails, and its jobs are told", At: n.resumedAt().Add(n.ResumeTimeout)})
 	}
+	steps = append(steps, n.windowSteps()...)
 	if state := n.state(); state == control.Off || state == control.Down || state == control.Deleting {
 		steps = append(steps, d.restSteps(n)...)
 	}
@@ -32,6 +33,10 @@ func (d *Daemon) nextStep(w *reconcile.World, n *node) control.Step {
 	switch state := n.state(); {
 	case n.Failure != nil:
 		return untimed("its jobs are told why, and Slurm powers the node down")
+	case n.Work != nil && n.Work.Begun():
+		return untimed("Compute Engine finishes its work on the host, and then the VM is replaced")
+	case n.Work != nil:
+		return untimed("once the node is drained and its jobs have ended, Compute Engine is asked to work on its host")
 	case n.deleting > 0 && n.Resuming():
 		return untimed("Compute Engine deletes the old VM, and then a new one is ordered")
 	case n.deleting > 0:
@@ -40,8 +45,12 @@ func (d *Daemon) nextStep(w *reconcile.World, n *node) control.Step {
 		return untimed(d.attempts[n.Request.Attempt].outlook())
 	case state == control.Creating && n.LastError != nil:
 		return step("the create is tried again", n.NotBefore)
+	case state == control.Creating && n.sliced():
+		return step("the slice is ordered, once Slurm has powered up all its hosts", n.NotBefore)
 	case state == control.Creating:
 		return step("the VM is ordered, once Slurm, the template and the zones have been read", n.NotBefore)
+	case state == control.Deleting && n.sliced():
+		return step("the slice is deleted, once none of its hosts has a job", n.NotBefore)
 	case state == control.Deleting:
 		return step("the VM is deleted", n.NotBefore)
 	case n.Suspicion.Reason == reconcile.Orphan, n.Suspicion.Reason == reconcile.NodeRemoved:
@@ -52,6 +61,8 @@ func (d *Daemon) nextStep(w *reconcile.World, n *node) control.Step {
 		return untimed("nothing, until a person acts: " + n.complaint())
 	case n.Admin != nil:
 		return untimed("nothing: an administrator's DOWN or DRAIN is left as it is")
+	case n.Closed:
+		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
 	case stale && d.rollouts[n.nodeset()].halted != "":
 		return untimed("its VM is out of date, but stays while the rollout is halted")
 	case stale:
@@ -60,6 +71,8 @@ func (d *Daemon) nextStep(w *reconcile.World, n *node) control.Step {
 		return step("a sync returns the node to the pool once it is off", d.syncs.next)
 	case state == control.Up && (n.Static || n.InGroup()):
 		return untimed("nothing: it stays on")
+	case state == control.Up && n.sliced():
+		return untimed("its slice is powered down and deleted once all its hosts have been idle for SuspendTime")
 	case state == control.Up:
 		return untimed("Slurm powers it down once it has been idle for SuspendTime, and its VM is deleted")
 	case n.Static:
@@ -70,6 +83,8 @@ func (d *Daemon) nextStep(w *reconcile.World, n *node) control.Step {
 
 func (a *attempt) outlook() string {
 	switch {
+	case a.isQueued():
+		return "Compute Engine makes all the VMs at once when it can; they are " + a.describeQueue()
 	case a.Operation != nil:
 		return "Compute Engine finishes " + describeOperation(*a.Operation)
 	case a.accepted:

@@ -38,6 +38,8 @@ const (
 	problemAddresses         problemName = "reserve_ips_failed"
 	problemLeftoverAddresses problemName = "leftover_addresses"
 	problemPolicies          problemName = "policy_cleanup_failed"
+	problemMIGs              problemName = "instance_group_cleanup_failed"
+	problemLeftoverMIGs      problemName = "leftover_instance_groups"
 	problemDormant           problemName = "dormant"
 	problemBenched           problemName = "benched"
 	problemRollout           problemName = "rollout_halted"
@@ -52,7 +54,7 @@ func problemNames() []problemName {
 		problemCredentials, problemCloud, problemCloudInPart, problemTemplate, problemThrottled, problemSlurm, problemUnreadableNodes,
 		problemReservation, problemNotAController, problemSyncHalted, problemReload, problemInbox, problemStateLost, problemStateUnwritable,
 		problemRelabel, problemAddresses, problemLeftoverAddresses, problemPolicies, problemDormant, problemBenched, problemRollout,
-		problemResting, problemBreaker, problemNodesFailed,
+		problemResting, problemBreaker, problemNodesFailed, problemMIGs, problemLeftoverMIGs,
 	}
 	for _, reason := range []reconcile.Reason{
 		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed,
@@ -96,7 +98,7 @@ func describeProblem(name problemName) problem {
 	case problemUnreadableNodes:
 		p.Advice = "those nodes are left alone; please report the line as a bug"
 	case problemReservation:
-		p.Advice, p.hiddenBy = "jobs may still be sent to a resting nodeset", []problemName{problemSlurm}
+		p.Advice, p.hiddenBy = "jobs may still be sent to a resting nodeset, or run into host maintenance", []problemName{problemSlurm}
 	case problemNotAController:
 		p.Blocking, p.ofTerm, p.Advice = true, false, "set slurm.controller to this host's SlurmctldHost name"
 	case problemSyncHalted:
@@ -107,12 +109,14 @@ func describeProblem(name problemName) problem {
 		p.Advice, p.lifetime = "the sync serves its nodes from Slurm's state", time.Hour
 	case problemRelabel:
 		p.Advice, p.lifetime = "it is tried again at each sync", 5*time.Minute
-	case problemPolicies:
+	case problemPolicies, problemMIGs:
 		p.Advice, p.lifetime, p.hiddenBy = "it is tried again at each sync", 2*time.Minute, []problemName{problemCredentials, problemCloud}
 	case problemAddresses:
 		p.Advice, p.hiddenBy = `run "slurm-gcpd check"`, []problemName{problemCredentials, problemCloud}
 	case problemLeftoverAddresses:
 		p.Advice = `"slurm-gcpd destroy NAME" releases them`
+	case problemLeftoverMIGs:
+		p.Advice = `"slurm-gcpd destroy NAME" deletes them`
 	case problemStateLost:
 		p.Advice, p.lifetime = "only history is lost; the rest is read from Slurm and the cloud", time.Hour
 	case problemStateUnwritable:

@@ -17,6 +17,12 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	switch verb {
 	case reconcile.Fail:
 		d.fail(n, a.Reason, a.Detail)
+	case reconcile.GiveUp:
+		d.giveUp(n)
+	case reconcile.Drained:
+		d.drained(n)
+	case reconcile.EndWork:
+		d.endWork(n, a)
 	case reconcile.Settle:
 		d.settle(n)
 	case reconcile.Spare:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -52,6 +53,9 @@ func (d *Daemon) setHealth(nodeset string, health store.Health) {
 }
 
 func (d *Daemon) strike(n *node) {
+	if d.strikesAgain(n) {
+		return
+	}
 	d.setHealth(n.nodeset(), reconcile.AfterStrike(d.health[n.nodeset()], d.cfg.Daemon, time.Now(), n.Failure))
 }
 
@@ -81,15 +85,17 @@ func (d *Daemon) steerRests() {
 		return
 	}
 	r.outdated = false
-	wanted := d.wantedReservations(time.Now())
+	wanted := append(d.wantedReservations(time.Now()), d.wantedWindows(time.Now())...)
 	if len(wanted) == 0 && !r.mayExist {
 		return
 	}
 	r.running = true
+	judgesWindows := d.windowsKnown()
 	d.spawn(func(ctx context.Context) func() {
-		err := steerReservations(ctx, d.opts.Slurm, wanted)
+		spared, err := steerReservations(ctx, d.opts.Slurm, wanted, judgesWindows)
 		return func() {
-			r.running, r.mayExist = false, len(wanted) > 0 || err != nil
+			r.running, r.mayExist = false, len(wanted) > 0 || spared || err != nil
+			d.noteClosed(wanted, err)
 			if err != nil && len(wanted) > 0 {
 				d.raise(problemReservation, err.Error())
 			} else {
@@ -127,30 +133,41 @@ func (d *Daemon) wantedReservations(now time.Time) []slurm.Reservation {
 	return wanted
 }
 
-func steerReservations(ctx context.Context, client *slurm.Client, wanted []slurm.Reservation) error {
-	existing, err := client.Reservations(ctx)
+// steerReservations reports whether it has left windows as they are, for want of
+// knowing whether they are needed.
+func steerReservations(ctx context.Context, client *slurm.Client, wanted []slurm.Reservation, judgesWindows bool) (spared bool, err error) {
+	listed, err := client.Reservations(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	find := func(list []slurm.Reservation, name string) int {
-		return slices.IndexFunc(list, func(r slurm.Reservation) bool { return r.Name == name })
+	existing := make(map[string]slurm.Reservation, len(listed))
+	for _, r := range listed {
+		existing[r.Name] = r
 	}
 	var faults []error
-	for _, r := range existing {
-		if strings.HasPrefix(r.Name, restPrefix) && find(wanted, r.Name) < 0 {
-			faults = append(faults, client.DeleteReservation(ctx, r.Name))
-		}
-	}
 	for _, r := range wanted {
-		switch i := find(existing, r.Name); {
-		case i < 0:
+		old, exists := existing[r.Name]
+		if isWindow(r.Name) && !judgesWindows {
+			r.Nodes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Nodes, old.Nodes))))
+		}
+		switch {
+		case !exists:
 			faults = append(faults, client.CreateReservation(ctx, r))
-		case !existing[i].End.After(time.Now()):
+		case !old.End.After(time.Now()):
 			// Slurm lists an expired reservation for a while, and will not extend it.
 			faults = append(faults, client.DeleteReservation(ctx, r.Name), client.CreateReservation(ctx, r))
-		case existing[i].End.Sub(r.End).Abs() > 3*time.Second || hostlist.Sorted(existing[i].Nodes) != hostlist.Sorted(r.Nodes):
+		case old.End.Sub(r.End).Abs() > 3*time.Second || hostlist.Sorted(old.Nodes) != hostlist.Sorted(r.Nodes):
 			faults = append(faults, client.UpdateReservation(ctx, r))
 		}
+		delete(existing, r.Name)
 	}
-	return errors.Join(faults...)
+	// These go last, so that a window that has moved leaves no gap.
+	for _, name := range slices.Sorted(maps.Keys(existing)) {
+		if strings.HasPrefix(name, restPrefix) || isWindow(name) && judgesWindows {
+			faults = append(faults, client.DeleteReservation(ctx, name))
+		} else {
+			spared = spared || isWindow(name)
+		}
+	}
+	return spared, errors.Join(faults...)
 }

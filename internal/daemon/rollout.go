@@ -66,6 +66,9 @@ func (d *Daemon) admit(w *reconcile.World, proposed []reconcile.Repair, work age
 				continue
 			}
 			budget, unavailable = progress.Budget, progress.Unavailable
+			if set.SliceSize > 1 {
+				batch, budget, unavailable = d.sliceBudget(batch, budget)
+			}
 		} else {
 			unavailable = d.unsettledMembers(w, batch[0].Node.Group)
 		}

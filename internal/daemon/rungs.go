@@ -30,6 +30,10 @@ func (r *rung) usableZones(now time.Time) []string {
 	return r.zones
 }
 
+func (r *rung) provisioning() config.Provisioning {
+	return gce.ProvisioningOf(r.offer.Spot, r.offer.FlexStart)
+}
+
 func (r *rung) dormant(now time.Time) bool { return r.reservation != nil && r.reservation.Dormant(now) }
 
 type reservationKey struct {
@@ -104,7 +108,10 @@ func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*ru
 		if i > 0 {
 			spec = *primary.Rung(settings.Machine, template)
 		}
-		r.offer = placement.Offer{Project: settings.Project, MachineType: spec.Blueprint.MachineType, Template: template.ID, Spot: spec.Blueprint.Spot()}
+		r.offer = placement.Offer{Project: settings.Project, MachineType: spec.Blueprint.MachineType, Template: template.ID, Spot: spec.Blueprint.Spot(), FlexStart: spec.Blueprint.Queues()}
+		if r.usesMIGs(set) || set.SliceSize == 1 {
+			r.placement = nil // an instance group has a workload policy, and a slice of one host needs none
+		}
 		if settings.Reservation != nil {
 			r.offer.Reservation, r.reservation = settings.Reservation.String(), c.reservationOf(settings).value
 		}

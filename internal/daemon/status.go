@@ -49,11 +49,15 @@ func (d *Daemon) nodesetStatus(w *reconcile.World, set *config.Nodeset) control.
 		row.Nodes[n.state()]++
 		row.Orphans += oneIf[int](n.Suspicion.Reason == reconcile.Orphan)
 		switch {
+		case n.Resuming() && set.Queues() && d.isQueued(n): // it is listed under Queued, and is not stuck
 		case n.Resuming():
 			enqueue(&row.Resumes, n.Request.At)
 		case n.Suspending():
 			enqueue(&row.Suspends, n.Request.At)
 		}
+	}
+	if set.Queues() {
+		row.Queued = d.queueStatus(set.Name)
 	}
 	if row.Nodes[control.Creating]+row.Nodes[control.Booting] > 0 {
 		row.Burst = d.burst(set.Name, nodes)
@@ -79,7 +83,7 @@ func purchases(nodes []*node) []control.Purchase {
 	list, index := []control.Purchase{}, map[control.Purchase]int{}
 	for _, n := range nodes {
 		if vm, exists := n.Primary(); exists && !vm.Unread() {
-			kind := control.Purchase{MachineType: vm.MachineType, Provisioning: string(provisioningOf(vm.Spot)), Zone: vm.Zone}
+			kind := control.Purchase{MachineType: vm.MachineType, Provisioning: string(vm.Provisioning()), Zone: vm.Zone}
 			i, seen := index[kind]
 			if !seen {
 				i, index[kind] = len(list), len(list)

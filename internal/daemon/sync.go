@@ -119,6 +119,7 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 		d.observe(n, answer, epoch)
 	}
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
+	d.syncLimits()
 	d.dropUnsent()
 	d.forgetJobs()
 	d.tidyRecent()

@@ -54,6 +54,10 @@ type term struct {
 	policies  policies
 	shortages placement.Shortages
 	recent    recent
+	migs      migs
+	windows   windows
+	limits    limits
+	comments  comments
 }
 
 // roleWatch finds out whether this host's slurmctld is in charge.
@@ -186,6 +190,9 @@ func (d *Daemon) recover(state store.State) {
 		if record.Request != nil {
 			n.heard, n.LacksJobData = record.Request.At, n.Resuming()
 		}
+		if record.Work != nil {
+			d.windows.watch(n)
+		}
 		n.Unsure = n.Unsure || record.Request != nil || record.Boot != nil && !record.Boot.Registered
 		d.review(n)
 	}
@@ -195,4 +202,5 @@ func (d *Daemon) recover(state store.State) {
 	for _, id := range slices.Sorted(maps.Keys(state.Attempts)) {
 		d.recoverAttempt(state.Attempts[id])
 	}
+	d.recoverMIGs()
 }

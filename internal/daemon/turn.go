@@ -31,7 +31,7 @@ func (d *Daemon) world() *reconcile.World {
 	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
 	for _, set := range d.cfg.Nodesets {
 		known := d.catalog.describe(set.Machine, d.catalog.specs[set.Name], set.Zones)
-		known.Ready = known.Ready && !d.catalog.awaitsFirstRead(set)
+		known.Ready = known.Ready && !d.catalog.awaitsFirstRead(set) && !d.awaitsSweep(set)
 		known.Resting = reconcile.Resting(d.health[set.Name], w.Now) || d.catalog.dormant(set, w.Now)
 		known.Proven, known.Halted = d.rollouts[set.Name].proven, d.rollouts[set.Name].halted != ""
 		w.Nodesets[set.Name] = known
@@ -53,6 +53,9 @@ func (d *Daemon) turn() {
 	d.startLook()
 	d.steerRests()
 	d.steerPolicies()
+	d.steerMIGs()
+	d.readLimits()
+	d.sendComments()
 	d.commit()
 }
 
@@ -62,9 +65,11 @@ func (d *Daemon) decideAndAct() {
 	if isSync {
 		d.proveSpecs(d.world())
 	}
+	whole := d.reviewSlices()
 	slices.SortFunc(d.toReview, byRank)
 	w, nodes := d.world(), d.toReview
-	work := d.plan(w, nodes, isSync)
+	work := d.plan(w, nodes, d.decideSlices(w, whole), isSync)
+	d.deleteWhole(work)
 
 	for _, t := range work[reconcile.AskSlurm] {
 		// A node that waits for Slurm to move asks again at the next tick.
@@ -81,6 +86,7 @@ func (d *Daemon) decideAndAct() {
 	d.verify(work[reconcile.Verify])
 	d.delete(work[reconcile.Delete])
 	d.relabel(work[reconcile.Relabel])
+	d.workOnHosts(work)
 	d.tell(work[reconcile.Tell])
 	d.update(work[reconcile.Update])
 
@@ -95,11 +101,14 @@ func (d *Daemon) decideAndAct() {
 
 // plan asks the planner about each node. Repairs and replacements that Slurm did
 // not ask for begin only in a sync, which sees them all and can limit them.
-func (d *Daemon) plan(w *reconcile.World, nodes []*node, isSync bool) agenda {
+func (d *Daemon) plan(w *reconcile.World, nodes []*node, decided map[*node]reconcile.Action, isSync bool) agenda {
 	work := agenda{}
 	var repairs, replacements []reconcile.Repair
 	for _, n := range nodes {
-		action := d.decide(w, n)
+		action, isDecided := decided[n]
+		if !isDecided {
+			action = d.decide(w, n)
+		}
 		if n.Slurm != nil || n.InGroup() && !n.CloudBusy {
 			d.noteFinding(w, n, action)
 			n.Approved = false

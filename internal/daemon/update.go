@@ -110,7 +110,7 @@ func (d *Daemon) update(tasks []task) {
 			switch then := t.action.Then; {
 			case then == reconcile.Finish && t.Request == before[i].Request,
 				then == reconcile.Settle && err == nil && t.Failure == before[i].Failure,
-				(then == reconcile.Restored || then == reconcile.Replaced) && err == nil:
+				(then == reconcile.Restored || then == reconcile.Replaced || then == reconcile.Drained || then == reconcile.EndWork) && err == nil:
 				d.keepRecords(t.node, then, t.action)
 			}
 			if t.action.Rollout {

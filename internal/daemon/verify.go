@@ -74,7 +74,7 @@ func (d *Daemon) verified(nodes []*node, awaitedInserts bool, found []gce.Instan
 			return !slices.ContainsFunc(vms, func(vm gce.Instance) bool { return vm.Ref == known.Ref })
 		})
 		for _, vm := range vms {
-			n.remember(instance.Read(d.cfg, vm))
+			d.remember(n, instance.Read(d.cfg, vm))
 		}
 		n.Confirmed = time.Now()
 		n.Unsure = n.Unsure && !awaitedInserts && (n.Set != nil || n.Group != nil)

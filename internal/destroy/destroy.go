@@ -60,7 +60,7 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 
 	doomed := make([]gce.Doomed, len(now.VMs))
 	for i, vm := range now.VMs {
-		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: true}
+		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: true, MIG: vm.MIG}
 	}
 	var mu sync.Mutex
 	surviving := map[string]bool{}
@@ -101,12 +101,17 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	for _, policy := range now.Policies {
 		release(policy.Name, members[keyOf(policy)], &result.Policies, func() error { return d.Cloud.DeletePolicy(ctx, d.Config.Cluster, policy) })
 	}
+	migMembers := membersOfMIGs(now.VMs)
+	for _, m := range now.MIGs {
+		release(string(m.Name), migMembers[m.Name], &result.MIGs, func() error { return d.Cloud.DeleteMIG(ctx, m) })
+	}
 	_ = releases.Wait() // they report through result
 
 	slices.SortFunc(result.Deleted, func(a, b gce.Ref) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(result.Failures, func(a, b Failure) int { return cmp.Compare(a.Target, b.Target) })
 	slices.Sort(result.Released)
 	slices.Sort(result.Policies)
+	slices.Sort(result.MIGs)
 	return result, nil
 }
 

@@ -21,6 +21,7 @@ type Listing struct {
 	VMs       []instance.VM
 	Addresses []gce.Address
 	Policies  []gce.Policy
+	MIGs      []gce.MIG
 	Kept      []Kept
 	Notes     []string
 
@@ -29,20 +30,22 @@ type Listing struct {
 }
 
 // Empty reports whether there is nothing to delete.
-func (l *Listing) Empty() bool { return len(l.VMs)+len(l.Addresses)+len(l.Policies) == 0 }
+func (l *Listing) Empty() bool { return len(l.VMs)+len(l.Addresses)+len(l.Policies)+len(l.MIGs) == 0 }
 
 // nodes returns the nodes that would be left without a VM.
 func (l *Listing) nodes() []string {
 	return slices.DeleteFunc(l.nodeVMs(), func(name string) bool { return l.spared[name] })
 }
 
+// nodeVMs returns the nodes whose VMs go, or will now not come.
 func (l *Listing) nodeVMs() []string {
-	var names []string
+	names := l.queuedNodes()
 	for _, vm := range l.VMs {
 		if vm.Ours {
 			names = append(names, vm.Name)
 		}
 	}
+	slices.Sort(names)
 	return slices.Compact(names)
 }
 
@@ -51,8 +54,12 @@ func (d *Destroyer) List(ctx context.Context) (*Listing, error) { return d.list(
 
 // list keeps to what was agreed, unless that is nil.
 func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error) {
-	// Policies come first, so that the VMs of each are known.
+	// Policies and instance groups come first, so that the VMs of each are known.
 	policies, notes, err := plan.ListPolicies(ctx, d.Cloud, d.Config)
+	var migs []gce.MIG
+	if err == nil {
+		migs, err = plan.ListMIGs(ctx, d.Cloud, d.Config)
+	}
 	var inventory *plan.Inventory
 	if err == nil {
 		inventory, err = plan.TakeInventory(ctx, d.Cloud, d.Config)
@@ -60,7 +67,7 @@ func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the cloud whole, so nothing was deleted: %w", err)
 	}
-	s := d.scope(inventory, policies)
+	s := d.scope(inventory, policies, migs)
 	if s.empty() && agreed == nil {
 		return nil, d.whyNothing()
 	}
@@ -69,6 +76,8 @@ func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error)
 	}
 	l := &Listing{Kept: []Kept{}, Notes: append(inventory.Notes, notes...), spared: map[string]bool{}}
 	l.chooseVMs(inventory.VMs, s, agreed)
+	l.keepWholeSlices(inventory.VMs)
+	l.chooseMIGs(migs, inventory.VMs, s, agreed)
 	l.chooseAddresses(inventory.Addresses, d.Config.Cluster, s, agreed)
 	l.choosePolicies(policies, inventory.VMs, s, agreed)
 
@@ -133,11 +142,12 @@ func tableOf(vm instance.VM) string {
 }
 
 // scope also gives each configured node's VM its nodeset, whatever its label says.
-func (d *Destroyer) scope(inventory *plan.Inventory, policies []gce.Policy) scope {
+func (d *Destroyer) scope(inventory *plan.Inventory, policies []gce.Policy, migs []gce.MIG) scope {
 	cfg, leftovers := d.Config, map[string]instance.VM{}
 	known := cfg.Nodeset(d.Name) != nil || cfg.Group(d.Name) != nil ||
 		slices.ContainsFunc(inventory.Addresses, func(a gce.Address) bool { return a.Cluster == cfg.Cluster && a.Owner == d.Name }) ||
-		slices.ContainsFunc(policies, func(p gce.Policy) bool { return p.Nodeset == d.Name })
+		slices.ContainsFunc(policies, func(p gce.Policy) bool { return p.Nodeset == d.Name }) ||
+		slices.ContainsFunc(migs, func(m gce.MIG) bool { return m.Nodeset == d.Name })
 	for i := range inventory.VMs {
 		vm := &inventory.VMs[i]
 		set, _ := cfg.NodesetOf(vm.Name)

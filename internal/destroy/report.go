@@ -16,6 +16,7 @@ type Result struct {
 	Deleted     []gce.Ref `json:"deleted"`
 	Released    []string  `json:"released"` // addresses
 	Policies    []string  `json:"deleted_policies"`
+	MIGs        []string  `json:"deleted_instance_groups,omitempty"`
 	PoweredDown []string  `json:"powered_down,omitempty"`
 	Kept        []Kept    `json:"kept"`
 	Failures    []Failure `json:"failures"`
@@ -57,6 +58,13 @@ func (l *Listing) String() string {
 	for _, set := range slices.Sorted(maps.Keys(policies)) {
 		page.Line("  - delete %s (%s of nodeset.%s)", plan.Brief(strings.Join(policies[set], ",")), plan.Count(len(policies[set]), policyNoun), set)
 	}
+	for _, m := range l.MIGs {
+		queued := ""
+		if len(m.Names) > 0 {
+			queued = ", queued for " + plan.Hosts(m.Names)
+		}
+		page.Line("  - delete %s (%s of nodeset.%s%s)", m.Name, migNoun, m.Nodeset, queued)
+	}
 	for _, kept := range l.Kept {
 		page.Line("    keep %s: %s", plan.Brief(kept.Target), kept.Why)
 	}
@@ -76,6 +84,9 @@ func (r *Result) String() string {
 		page.Line("FAILED %s: %s", f.Target, f.Error)
 	}
 	deleted := plan.Count(len(r.Deleted), "VM")
+	if len(r.MIGs) > 0 {
+		deleted += " and " + plan.Count(len(r.MIGs), migNoun) + ","
+	}
 	if len(r.Policies) > 0 {
 		deleted += " and " + plan.Count(len(r.Policies), policyNoun) + ","
 	}

@@ -40,11 +40,11 @@ func Charges(quotas map[string]Allowance, b *Blueprint, t MachineType) map[strin
 	isOld := slices.Contains([]string{"CUSTOM", "E2", "F1", "G1", "N1", "N2", "N2D", "C2", "C2D", "C3", "M1", "M2", "M3", "T2A", "T2D"}, series)
 	charges := map[string]float64{}
 	for metric, quota := range quotas {
-		// Spot VMs use a preemptible quota where one was granted, and else the standard one.
+		// Spot and flex-start VMs use a preemptible quota where one was granted, and else the standard one.
 		twin := strings.Replace(strings.TrimPrefix(metric, series+"_"), "LOCAL_SSD_TOTAL_GB", "LOCAL_SSD_GB", 1)
 		switch {
 		case strings.HasPrefix(metric, "PREEMPTIBLE_") && quota.Limit == 0:
-		case b.Spot() && quotas["PREEMPTIBLE_"+twin].Limit > 0:
+		case (b.Spot() || b.Queues()) && quotas["PREEMPTIBLE_"+twin].Limit > 0:
 		case metric == "CPUS" && (hasOwnCPUs || !isOld):
 		default:
 			if perVM, known := Demand(metric, b, t); known {

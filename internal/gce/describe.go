@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 )
 
 // Masked stands for a metadata value, which may be a secret.
@@ -23,6 +25,23 @@ type Difference struct {
 
 // Spot reports whether the blueprint makes Spot VMs.
 func (b *Blueprint) Spot() bool { return isSpot(b.effective().GetScheduling()) }
+
+// Provisioning returns how the blueprint's VMs are bought.
+func (b *Blueprint) Provisioning() config.Provisioning {
+	s := b.effective().GetScheduling()
+	return ProvisioningOf(isSpot(s), s.GetProvisioningModel() == flexStart)
+}
+
+// ProvisioningOf names the way in which a VM is bought.
+func ProvisioningOf(isSpot, isFlexStart bool) config.Provisioning {
+	switch {
+	case isFlexStart:
+		return config.FlexStart
+	case isSpot:
+		return config.Spot
+	}
+	return config.Standard
+}
 
 // Differences compares a VM's metadata, interfaces and reservation, which lists
 // leave out, with a blueprint's in a region. Metadata values are Masked.

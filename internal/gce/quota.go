@@ -42,7 +42,7 @@ func quotaOf(class Class, message string, details []*computepb.ErrorDetails) *Qu
 // such a VM ran into. A metric that may not be about this VM is not known.
 func Demand(metric string, b *Blueprint, t MachineType) (perVM float64, known bool) {
 	metric, spotOnly := strings.CutPrefix(metric, "PREEMPTIBLE_")
-	if spotOnly && !b.Spot() {
+	if spotOnly && !b.Spot() && !b.Queues() {
 		return 0, false
 	}
 	series, _, _ := strings.Cut(strings.ToUpper(b.MachineType), "-")

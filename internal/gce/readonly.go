@@ -18,7 +18,7 @@ func (t *transport) admit(r *http.Request) error {
 	}
 	// A VM or a policy may well be called "wait".
 	waits := path.Base(r.URL.Path) == "wait" && path.Base(path.Dir(path.Dir(r.URL.Path))) == "operations"
-	if r.Method == http.MethodPost && (waits || strings.HasSuffix(r.URL.Path, "testIamPermissions")) {
+	if r.Method == http.MethodPost && (waits || strings.HasSuffix(r.URL.Path, "testIamPermissions") || strings.HasSuffix(r.URL.Path, "/listManagedInstances")) {
 		return nil
 	}
 	if r.Body != nil {

@@ -42,6 +42,9 @@ type VM struct {
 	Group       string // set for a VM of one of this cluster's [instances.*], past or present
 	Labels      Labels
 	Fingerprint Fingerprint
+	MIG         gce.MIGName
+	Outlook     *gce.Outlook
+	FlexStart   bool
 	Ours        bool // a node's VM of this cluster; never a group's
 	Spot        bool
 	Protected   bool
@@ -81,6 +84,9 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		Group:       group,
 		Labels:      labelsOf(vm.Labels),
 		Fingerprint: fingerprint,
+		MIG:         vm.MIG,
+		Outlook:     vm.Outlook,
+		FlexStart:   vm.FlexStart,
 		Ours:        inCluster && (role == computeRole || role == "") && (fingerprint != "" || set != nil),
 		Spot:        vm.Spot,
 		Protected:   vm.Protected,
@@ -90,3 +96,6 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 
 // Deletable reports whether the VM is ours and nobody has asked to keep it.
 func (vm VM) Deletable() bool { return vm.Ours && !vm.Held && !vm.Protected }
+
+// Provisioning returns how the VM was bought.
+func (vm VM) Provisioning() config.Provisioning { return gce.ProvisioningOf(vm.Spot, vm.FlexStart) }

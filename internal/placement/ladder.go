@@ -15,7 +15,7 @@ type Offer struct {
 	Project, MachineType string
 	Reservation          string
 	Template             uint64 // its GPUs and disks can run out too
-	Spot                 bool
+	Spot, FlexStart      bool
 }
 
 type offerInZone struct {

@@ -23,6 +23,9 @@ func PolicySize(p config.Placement, machineType string) int {
 	switch series := seriesOf(machineType); {
 	case p.Policy != "":
 		return hostlist.MaxNames
+	case p.TPUTopology != "":
+		hosts, _ := config.SliceHosts(machineType, p.TPUTopology) // "check" reports a type without that shape
+		return max(1, hosts)
 	case p.GPUTopology != "":
 		return max(1, p.SliceGPUs()/gpusPerVM(machineType))
 	case p.Type == config.Spread, p.MaxDistance == 2 && series == "a3":

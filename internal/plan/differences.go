@@ -36,7 +36,7 @@ func whyStale(cause instance.Cause) string {
 func replacement(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec, cause instance.Cause) finding {
 	f := finding{action: Replace, why: whyStale(cause), values: changed(
 		Value{Name: "machine_type", Old: vm.MachineType, New: spec.Blueprint.MachineType},
-		Value{Name: "provisioning", Old: provisioning(vm.Spot), New: provisioning(spec.Blueprint.Spot())},
+		Value{Name: "provisioning", Old: string(vm.Provisioning()), New: string(spec.Blueprint.Provisioning())},
 	)}
 	if len(machineOf(n).StaticIPs) == 0 { // with them, every VM's fingerprint is its own
 		f.shape = vm.Fingerprint

@@ -53,10 +53,13 @@ func (p *planner) newNodeset(set *config.Nodeset) []Value {
 	values := []Value{
 		{Name: "nodes", New: hostlist.Compress(set.Nodes)},
 		{Name: "machine_type", New: blueprint.MachineType},
-		{Name: "provisioning", New: provisioning(blueprint.Spot())},
+		{Name: "provisioning", New: string(blueprint.Provisioning())},
 	}
 	if set.Placement != nil {
 		values = append(values, Value{Name: "placement", New: describePlacement(set.Placement)})
+	}
+	if size := set.SliceSize; size > 1 {
+		values = append(values, Value{Name: "slices", New: Count(len(set.Nodes)/size, "slice") + " of " + Count(size, "host")})
 	}
 	if set.Reservation != nil {
 		values = append(values, Value{Name: "reservation", New: set.Reservation.From(set.Project)})

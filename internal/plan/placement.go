@@ -34,6 +34,8 @@ func (p *planner) placementChange(n *reconcile.Node, vm instance.VM) []Value {
 	want := n.Set.Placement
 	reserved := slices.ContainsFunc(n.Set.Rungs, func(r config.Rung) bool { return r.Reservation != nil })
 	switch job, part, ours := readPolicyName(vm.Policy); {
+	case vm.MIG != "":
+		return nil // its policy is its instance group's, and the VM does not show it
 	case ours && p.wouldName(n.Set, vm, job, part):
 		return nil
 	case !ours && (want == nil || reserved || want.PerJob() && had == nil) && !p.madeUnder(had, n, vm):

@@ -89,6 +89,7 @@ type planner struct {
 	specs     map[string]*instance.Spec // by nodeset or group
 	inventory *Inventory
 	cluster   *Cluster
+	queued    map[string]bool // nodes whose VMs have been ordered
 }
 
 // Make compares a config with the cloud and Slurm. It fails unless it can read
@@ -98,6 +99,9 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	var err error
 	// Slurm comes last, as in a sync, so that no VM is judged by an older picture of it.
 	if p.specs, err = readSpecs(ctx, cloud, cfg); err == nil {
+		err = p.queues(ctx)
+	}
+	if err == nil {
 		p.inventory, err = TakeInventory(ctx, cloud, cfg)
 	}
 	if err != nil {
@@ -135,11 +139,4 @@ func (p *planner) add(c Change) { p.Changes = append(p.Changes, c) }
 // changed drops the values that stay the same.
 func changed(values ...Value) []Value {
 	return slices.DeleteFunc(values, func(v Value) bool { return v.Old == v.New })
-}
-
-func provisioning(spot bool) string {
-	if spot {
-		return string(config.Spot)
-	}
-	return string(config.Standard)
 }

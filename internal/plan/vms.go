@@ -70,7 +70,7 @@ func (p *planner) vms(ctx context.Context, w *reconcile.World, nodes []*reconcil
 		case Replace:
 			change.Budget = 1
 			if set := b.nodes[0].Set; set != nil {
-				change.Jobs, change.Budget = p.cluster.JobsOn(b.names()), set.Replace.Budget(inUse[set])
+				change.Jobs, change.Budget = p.cluster.JobsOn(b.names()), replacementBudget(set, inUse[set])
 			}
 			if err := p.describeReplacement(ctx, b, &change); err != nil {
 				return err
@@ -119,6 +119,7 @@ func (p *planner) nodes(w *reconcile.World) []*reconcile.Node {
 	for _, name := range slices.Sorted(maps.Keys(vms)) {
 		add(&reconcile.Node{Name: name})
 	}
+	shareHolds(all)
 	return all
 }
 
@@ -126,7 +127,7 @@ func (p *planner) observe(w *reconcile.World, n *reconcile.Node) {
 	node, known := p.cluster.Nodes[n.Name]
 	view := &reconcile.View{Node: node, Known: known, JobsRead: true, Jobs: p.cluster.Jobs[n.Name]}
 	if vm, exists := n.Primary(); exists && known {
-		n.Boot = &store.Boot{VM: vm.Ref, Spot: vm.Spot, Registered: view.Up()}
+		n.Boot = &store.Boot{VM: vm.Ref, Spot: vm.Spot, Since: vm.Created, Registered: view.Up()}
 		if reconcile.Draining(node) && strings.Contains(node.Reason, "slurm-gcpd replace") {
 			n.Replace = vm.ID // the command is in the daemon's records, and shows only here
 		}
@@ -188,6 +189,8 @@ func (p *planner) findings(w *reconcile.World, n *reconcile.Node) []finding {
 		return []finding{creation(spec, "instances."+n.Group.Name+" calls for it, and it does not exist")}
 	case action.Reason == reconcile.MinNodes:
 		return []finding{creation(spec, "it is one of min_nodes, and is off")}
+	case action.Verb == reconcile.Expect && p.queued[n.Name]:
+		return nil // its order has a note
 	case action.Verb == reconcile.Expect && !exists:
 		return []finding{creation(spec, "Slurm is powering it up")}
 	case action.Verb == reconcile.Relabel:

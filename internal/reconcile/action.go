@@ -27,13 +27,18 @@ const (
 	Forget   // drop the record of a VM that is gone
 	Restored // note that the administrator's state stands
 	Replaced // free the node's place in a rollout's budget
+	GiveUp   // roll back a resume that nothing waits for
+	Drained  // note that the node is drained for work on its host
+	EndWork  // drop the record of that work
 
 	// These change the world.
 	Create
 	Delete
 	Relabel
-	Tell   // give Jobs the verdict
-	Update // send Steps to Slurm
+	Tell      // give Jobs the verdict
+	Update    // send Steps to Slurm
+	BeginWork // start the maintenance of VMs[0] early
+	SendWork  // have Compute Engine work on the host, and wait for that
 )
 
 // Action is what to do next about one node.

@@ -50,6 +50,9 @@ type Node struct {
 	Group  *config.Group   // set instead for a VM of an [instances.*] table
 	Index  int             // its position in either
 	Static bool            // one of min_nodes
+	// Summoned is set while Slurm powers it up only for the sake of its slice, and
+	// Closed while that slice is kept from new jobs.
+	Summoned, Closed bool
 	store.Node
 
 	// Slurm is set only straight after a read that began after the node's
@@ -85,6 +88,8 @@ type VM struct {
 	// Spent is set once the VM has run while Slurm had the node off or up.
 	// Slurm accepts only a boot that is later than its resume call.
 	Spent bool
+	// HeldForSlice is set if it is Held only because another VM of its slice is.
+	HeldForSlice bool
 }
 
 // Unread reports whether only our records speak of the VM so far.
@@ -149,7 +154,7 @@ func (n *Node) Suspending() bool { return n.Request != nil && n.Request.Kind != 
 // Pending reports whether the node has unfinished work.
 func (n *Node) Pending() bool {
 	return n.Request != nil || n.Failure != nil || n.Approved || n.Admin != nil && n.Admin.Restore ||
-		n.Suspicion.Reason == MissedResume || n.Group != nil && len(n.VMs) == 0
+		n.Suspicion.Reason == MissedResume || n.Group != nil && len(n.VMs) == 0 || n.Work != nil && n.Work.Begun()
 }
 
 // Ours returns the node's VMs that are ours.

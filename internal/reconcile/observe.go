@@ -57,7 +57,8 @@ func (n *Node) adminState(v *View) *store.Admin {
 			return before
 		}
 		return nil
-	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason):
+	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason),
+		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
 	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.setBySlurm(v)):

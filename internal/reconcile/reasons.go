@@ -54,6 +54,14 @@ const (
 	Dropped    Reason = "dropped"
 	Placement  Reason = "placement"
 	ReserveIPs Reason = "reserve_ips"
+
+	SliceUp       Reason = "slice_up"
+	SliceIdle     Reason = "slice_idle"
+	SliceBroken   Reason = "slice_broken"
+	Expiring      Reason = "expiring"
+	Maintenance   Reason = "maintenance"
+	Faulty        Reason = "faulty"
+	InstanceGroup Reason = "instance_group"
 )
 
 // reasonPrefix marks a DOWN or DRAIN as ours.

@@ -90,7 +90,7 @@ func returnToPool(w *World, n *Node) (Action, bool) {
 // Available reports whether the node is off and could be powered up.
 func (n *Node) Available() bool {
 	v := n.Slurm
-	return v != nil && n.Set != nil && !n.Pending() && !n.CloudBusy && !n.SlurmBusy && len(n.VMs) == 0 &&
+	return v != nil && n.Set != nil && !n.Closed && !n.Pending() && !n.CloudBusy && !n.SlurmBusy && len(n.VMs) == 0 &&
 		v.Base == slurm.Idle && v.Has(slurm.PoweredDown) &&
 		!v.Has(slurm.PoweringUp|slurm.PoweringDown|slurm.PowerUpRequested|slurm.PowerDownRequested|slurm.Drain|slurm.Fail)
 }

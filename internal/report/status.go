@@ -152,6 +152,23 @@ func Progresses(set control.NodesetStatus, now time.Time) (list []Progress) {
 		}
 		list = append(list, p)
 	}
+	return append(list, queued(set.Queued, now)...)
+}
+
+// queued shows the orders that have waited longest for capacity.
+func queued(orders []control.QueuedOrder, now time.Time) (list []Progress) {
+	const most = 5
+	for i, order := range orders[:min(len(orders), most)] {
+		text := Hostlist(order.Nodes)
+		if len(order.Jobs) > 0 {
+			text += " for job " + order.Jobs[0].String()
+		}
+		text += fmt.Sprintf(" in %s since %s (%s)", order.Zone, order.Since.Local().Format(time.DateTime), max(0, now.Sub(order.Since)).Round(time.Second))
+		if i == most-1 && len(orders) > most {
+			text += fmt.Sprintf(", and %d later orders", len(orders)-most)
+		}
+		list = append(list, Progress{Verb: "Queued", Text: text, Total: order.Count})
+	}
 	return list
 }
 

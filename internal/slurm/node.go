@@ -38,11 +38,21 @@ const (
 	Maintenance
 )
 
+// Stamp is a time in seconds since 1970, which takes no room beside a node's Flags.
+type Stamp uint32
+
+// StampOf returns a time's Stamp, which is 0 for the zero time.
+func StampOf(t time.Time) Stamp { return Stamp(max(0, t.Unix())) }
+
+// Time returns the stamp as a time.
+func (s Stamp) Time() time.Time { return time.Unix(int64(s), 0) }
+
 // Node is one line of "scontrol -o show nodes".
 type Node struct {
 	Name       string
 	Base       Base
 	Flags      Flags
+	LastBusy   Stamp  // when its last job ended, or it came up
 	Reason     string // without Slurm's [user@time]; it outlives the state it explained
 	Addr       string
 	Partitions []string

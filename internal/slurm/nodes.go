@@ -136,6 +136,9 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 		case "BootTime":
 			node.BootTime, err = parseTime(value)
 			sawBoot = true
+		case "LastBusyTime":
+			at, _ := parseTime(value) // only slices need it, and they then go by their boot
+			node.LastBusy = StampOf(at)
 		case "Reason":
 			node.Reason = p.parseReason(bytes.TrimPrefix(from, []byte("Reason=")))
 			p.inText = true

@@ -11,10 +11,12 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
-// Reservation keeps new jobs off some nodes until End, when Slurm removes it unaided.
+// Reservation keeps new jobs off some nodes until End, when Slurm removes it unaided. Before
+// its Start, it keeps off those whose time limit reaches into it.
 type Reservation struct {
 	Name  string
 	Nodes []string
+	Start time.Time // only for creating one; zero is now
 	End   time.Time
 }
 
@@ -55,9 +57,13 @@ func parseReservation(line string) (Reservation, error) {
 	return r, nil
 }
 
-// CreateReservation starts a reservation now. Unlike DOWN or DRAIN it spares jobs that already have the nodes.
+// CreateReservation makes a reservation. Unlike DOWN or DRAIN it spares jobs that already have the nodes.
 func (c *Client) CreateReservation(ctx context.Context, r Reservation) error {
-	return c.reserve(ctx, r, "create reservation", " starttime=now users=root flags=ignore_jobs,overlap")
+	start := "now"
+	if seconds := int64(time.Until(r.Start).Seconds()); seconds > 0 {
+		start += fmt.Sprint("+", seconds)
+	}
+	return c.reserve(ctx, r, "create reservation", " starttime="+start+" users=root flags=ignore_jobs,overlap")
 }
 
 // UpdateReservation replaces a reservation's nodes and end.

@@ -18,7 +18,7 @@ type unit struct {
 	children, nodes []string
 }
 
-// blocks is a block topology: all the whole GPU slices of one size.
+// blocks is a block topology: all the whole slices of one size.
 type blocks struct {
 	size  int
 	units []unit
@@ -39,7 +39,10 @@ func unitName(set *config.Nodeset, suffix string) string {
 // policySize returns how many consecutive nodes of the set share a policy. Where a node's index
 // does not decide that, it is all of them.
 func (r *renderer) policySize(set *config.Nodeset) int {
-	if set.Placement == nil || set.Placement.PerJob() {
+	if set.SliceSize > 1 {
+		return set.SliceSize
+	}
+	if set.Placement == nil || set.Placement.PerJob() || set.SliceSize == 1 {
 		return max(len(set.Nodes), 1)
 	}
 	return placement.PolicySize(*set.Placement, r.Hardware[set.Name].MachineType)
@@ -77,7 +80,7 @@ func (r *renderer) tree(siteNodes []string) []unit {
 	return units
 }
 
-// sliceSize returns the size of the set's GPU slices if they can be blocks, else 0. Slurm gives a job
+// sliceSize returns the size of the set's slices if they can be blocks, else 0. Slurm gives a job
 // no more blocks than it would fill, so with short slices some jobs could never run.
 func (r *renderer) sliceSize(set *config.Nodeset) int {
 	if size := r.policySize(set); isSliced(set) && len(set.Nodes)%size == 0 {

@@ -15,7 +15,7 @@ const rootSwitch = "gcpd_root"
 
 // LiveTopology returns the value for "scontrol update topology=" that hangs a node of the set under
 // its physical block and sub-block. Slurm shows the value as the node's Topology. It is empty if
-// the block is not known; for GPU slices, since the update would take a node out of its Slurm block;
+// the block is not known; for slices, since the update would take a node out of its Slurm block;
 // and for spread VMs, which Slurm would then pick for being close.
 func LiveTopology(set *config.Nodeset, block, subBlock string) string {
 	if block == "" || isSliced(set) || set.Placement != nil && set.Placement.Type == config.Spread {
@@ -27,9 +27,9 @@ func LiveTopology(set *config.Nodeset, block, subBlock string) string {
 	}, ":")
 }
 
-// isSliced reports whether a node's GPU slice follows from its index.
+// isSliced reports whether a node's GPU or TPU slice follows from its index.
 func isSliced(set *config.Nodeset) bool {
-	return set.Placement != nil && set.Placement.GPUTopology != "" && !set.Placement.PerJob()
+	return set.SliceSize > 1 || set.Placement != nil && set.Placement.GPUTopology != "" && !set.Placement.PerJob()
 }
 
 // digest makes any texts fit for a switch's name. It ends in a letter, as Slurm reads final digits

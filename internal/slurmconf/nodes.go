@@ -158,7 +158,11 @@ func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
 	if p.Exclusive {
 		entry.set("OverSubscribe", "EXCLUSIVE")
 	}
-	if p.Exclusive && r.Version.AtLeast(23, 2) {
+	if plain := r.plainResumeTimeout(); r.Config.ResumeTimeoutOf(p.Nodesets, plain) > plain {
+		entry.set("ResumeTimeout", seconds(r.Config.ResumeTimeoutOf(p.Nodesets, plain)))
+	}
+	// It would take single hosts from a slice.
+	if p.Exclusive && r.Version.AtLeast(23, 2) && r.Config.SlicedNodeset(p) == nil {
 		entry.set("PowerDownOnIdle", "YES")
 		if alwaysOn {
 			r.note("partition %s is exclusive, so its min_nodes too are powered down after each job, and then started again", p.Name)

@@ -19,8 +19,10 @@ func (r *renderer) powerSaving() error {
 	r.scalar("ResumeRate", "0", false)
 	r.scalar("SuspendRate", "0", false)
 	s := r.Config.Slurm
-	seconds := func(d time.Duration) string { return strconv.Itoa(int(d / time.Second)) }
-	r.scalar("ResumeTimeout", seconds(s.ResumeTimeout), s.Explicit.ResumeTimeout)
+	needed := r.Config.ResumeTimeoutOf(r.Config.Unpartitioned(), r.plainResumeTimeout())
+	if !r.scalar("ResumeTimeout", seconds(needed), s.Explicit.ResumeTimeout) && needed > r.plainResumeTimeout() {
+		r.note("flex-start and TPU nodesets need a ResumeTimeout of %s; set that on their partitions in slurm.conf, or give them a [partition] table", seconds(needed))
+	}
 	r.scalar("SuspendTimeout", seconds(s.SuspendTimeout), s.Explicit.SuspendTimeout)
 	r.scalar("SuspendTime", seconds(s.SuspendTime), s.Explicit.SuspendTime)
 
@@ -30,7 +32,11 @@ func (r *renderer) powerSaving() error {
 		spared = r.permanent
 	}
 	for _, set := range r.Config.Nodesets {
-		spared = append(spared, set.Nodes[:set.MinNodes]...)
+		if set.SliceSize > 1 {
+			spared = append(spared, set.Nodes...) // Slurm would suspend them singly, so the daemon does it
+		} else {
+			spared = append(spared, set.Nodes[:set.MinNodes]...)
+		}
 	}
 	if len(spared) > 0 {
 		r.extend("SuspendExcNodes", hostlist.Compress(spared))
@@ -43,6 +49,17 @@ func (r *renderer) powerSaving() error {
 	}
 	r.extend("GresTypes", r.gresTypes...)
 	return nil
+}
+
+func seconds(d time.Duration) string { return strconv.Itoa(int(d / time.Second)) }
+
+// plainResumeTimeout returns the ResumeTimeout for VMs that are made at once.
+func (r *renderer) plainResumeTimeout() time.Duration {
+	theirs, own := r.Site.Value("ResumeTimeout")
+	if n, err := strconv.Atoi(theirs); own != nil && err == nil && !r.Config.Slurm.Explicit.ResumeTimeout {
+		return time.Duration(n) * time.Second
+	}
+	return r.Config.Slurm.ResumeTimeout
 }
 
 // scalar writes a key, unless the site sets it and our config does not. It

@@ -23,7 +23,28 @@ type Node struct {
 	// Replacing is set while the node counts against a rollout's budget.
 	Replacing bool    `json:"replacing,omitempty"`
 	Member    *Member `json:"member,omitempty"`
+	Work      *Work   `json:"work,omitempty"`
 }
+
+// Work is a report of a node's host as faulty, or an early start of its maintenance.
+type Work struct {
+	gce.HostWork
+	Stage WorkStage `json:"stage,omitempty"` // empty until the node is drained
+	Sent  time.Time `json:"sent,omitzero"`
+}
+
+// WorkStage is how far Work has come.
+type WorkStage string
+
+// The stages.
+const (
+	WorkDrained WorkStage = "drained"
+	WorkSent    WorkStage = "sent"
+	WorkDone    WorkStage = "done"
+)
+
+// Begun reports whether Compute Engine may have been asked.
+func (w *Work) Begun() bool { return w.Stage == WorkSent || w.Stage == WorkDone }
 
 // Notice is what jobs have yet to be told about a node that Slurm has given up.
 type Notice struct {

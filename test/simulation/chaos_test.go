@@ -49,6 +49,9 @@ func (c *chaos) run() {
 	faults := slices.Concat(c.cloudFaults(), c.vmFaults(), c.slurmFaults(), c.daemonFaults(), c.edits())
 	c.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	faults = faults[:2+c.random.IntN(8)]
+	if c.usesMIGs() {
+		faults = append(faults, c.acceleratorFaults()...)
+	}
 
 	for end := time.Now().Add(chaosLasts); time.Now().Before(end); time.Sleep(between(c.random, 100*time.Millisecond, 12*time.Second)) {
 		if c.random.IntN(5) < 2 {
@@ -121,9 +124,14 @@ func (c *chaos) submitJob() {
 		Duration:    between(c.random, time.Second, 80*time.Second),
 		Interactive: c.random.IntN(6) == 0,
 	}
+	if c.usesMIGs() {
+		// Without a limit, a job would wait for an always-on flex-start VM to expire.
+		spec.TimeLimit = pick(c.random, ifElse(set.MinNodes > 1, time.Hour, 0), 2*time.Minute, 10*time.Minute)
+	}
 	count := 1
 	if c.random.IntN(5) == 0 {
 		spec.Partition, spec.Nodes, spec.NodeList = "all", 2, c.anyNode()+","+c.anyNode()
+		spec.TimeLimit = min(cmp.Or(spec.TimeLimit, ifElse(c.usesMIGs(), time.Minute, 0)), 10*time.Minute)
 	} else if spec.Nodes == 1 {
 		count = pick(c.random, 1, 1, len(set.Nodes))
 	}
@@ -137,7 +145,7 @@ func (c *chaos) cancelImpossibleJobs() {
 	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); time.Sleep(20 * time.Second) {
 		waiting := false
 		for _, job := range c.slurm.Jobs() {
-			if job.State == slurm.Pending && (c.usable(job.Spec) < job.Spec.Nodes || job.Held && strings.Contains(job.AdminComment, "whose limit is")) {
+			if job.State == slurm.Pending && (c.usable(job.Spec) < job.Spec.Nodes || job.Held && strings.Contains(job.AdminComment, "scontrol release")) {
 				c.slurm.Cancel(job.ID)
 			}
 			waiting = waiting || !job.Ended()
@@ -154,13 +162,14 @@ func (c *chaos) usable(spec slurmsim.JobSpec) int {
 		names = slices.Clone(set.Nodes)
 	}
 	vms := c.cloud.VMs()
-	return len(slices.DeleteFunc(names, func(name string) bool {
+	unusable := func(name string) bool {
 		n := c.node(name)
 		blocked := slices.ContainsFunc(vms, func(vm gcesim.VM) bool {
 			return vm.Name == name && (vm.DeletionProtection || vm.Labels[strangerLabel]+vm.Labels[instance.HoldLabel] != "")
 		})
 		return sidelined(n) && (blocked || !strings.HasPrefix(n.Reason, "slurm-gcpd:") && !strings.HasPrefix(n.Reason, "ResumeTimeout") && !strings.HasPrefix(n.Reason, "Not responding"))
-	}))
+	}
+	return len(slices.DeleteFunc(names, func(name string) bool { return slices.ContainsFunc(c.sliceOf(name), unusable) }))
 }
 
 func (c *chaos) anyNode() string {

@@ -34,6 +34,7 @@ type judge struct {
 	givenUp   map[string]bool // Slurm's last hook asked for the VM to go
 	toldAt    map[slurm.JobID][]time.Time
 	named     map[slurm.JobID]time.Time // by a resume file
+	diedAt    map[string]time.Time      // of each node's last VM
 	// blindAt are the times when the daemon could not know or tell: a hook was
 	// lost, or Slurm did not listen.
 	blindAt []time.Time
@@ -63,7 +64,7 @@ type adminHold struct {
 func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{},
-		givenUp: map[string]bool{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{},
+		givenUp: map[string]bool{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }
 
@@ -101,6 +102,12 @@ func (j *judge) mutation(m gcesim.Mutation) {
 		j.violated(4, fmt.Sprintf("%s of %s, which is not ours", m.Kind, vm.Name))
 	case m.Kind == gcesim.MutationDelete:
 		j.deletion(vm)
+	case m.Kind == gcesim.MutationMaintain, m.Kind == gcesim.MutationReportFaulty:
+		for _, name := range w.sliceOf(vm.Name) {
+			if host, exists := w.cloud.FindVM(name); exists {
+				j.takenDown(host)
+			}
+		}
 	case m.Kind == gcesim.MutationCreate && !j.rightAddress(vm):
 		j.violated(1, vm.Name+" got the address "+vm.IP)
 	case m.Kind == gcesim.MutationCreate && !j.rightPolicy(vm):
@@ -121,7 +128,7 @@ func (j *judge) rightAddress(vm gcesim.VM) bool {
 
 func (j *judge) rightPolicy(vm gcesim.VM) bool {
 	set, _ := j.w.setupConfig.NodesetOf(vm.Name)
-	return set == nil || set.Placement == nil || set.Placement.PerJob() || set.Reservation != nil || vm.Policy != ""
+	return set == nil || set.Placement == nil || set.Placement.PerJob() || set.Reservation != nil || vm.Policy != "" || vm.MIG != ""
 }
 
 func (j *judge) nameWasUsed(name string) (used bool) {
@@ -130,15 +137,19 @@ func (j *judge) nameWasUsed(name string) (used bool) {
 }
 
 func (j *judge) deletion(vm gcesim.VM) {
-	serving := false
-	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
-	j.note(func() { serving = serving && !j.givenUp[vm.Name] })
 	if vm.Labels[instance.HoldLabel] != "" {
 		j.violated(4, "deleted the held VM "+vm.Name)
 	}
+	j.takenDown(vm)
+}
+
+func (j *judge) takenDown(vm gcesim.VM) {
+	serving := false
+	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
+	j.note(func() { serving = serving && !j.givenUp[vm.Name] })
 	for _, job := range j.w.slurm.Jobs() {
 		if serving && job.State == slurm.Running && slices.Contains(job.Nodes, vm.Name) && j.w.node(vm.Name).Addr == vm.IP {
-			j.violated(4, fmt.Sprintf("deleted %s under running job %d", vm.Name, job.ID))
+			j.violated(4, fmt.Sprintf("took %s down under running job %d", vm.Name, job.ID))
 		}
 	}
 }
@@ -171,7 +182,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
 		case f.Cause == slurmsim.CauseResumeTimeout && time.Since(j.allocated[job.ID]) < time.Minute:
 			// It joined a booting node, which calls no hook, too late for a sync to see.
-		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job):
+		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job) && !j.lostItsSlice(f.Node):
 			j.violated(4, fmt.Sprintf("failed %s under healthy job %d: %s", f.Node, job.ID, f.Reason))
 		case byUs && !anyBetween(j.toldAt[job.ID], j.allocated[job.ID], f.At):
 			if !anyBetween(j.blindAt, f.At.Add(-time.Minute), f.At) {
@@ -189,6 +200,20 @@ func (j *judge) lostAnother(job slurmsim.Job) (lost bool) {
 		lost = slices.ContainsFunc(job.Nodes, func(name string) bool { return j.w.slurmd[name] == 0 })
 	})
 	return lost
+}
+
+// lostItsSlice reports whether another host of the node's slice has lately gone down.
+func (j *judge) lostItsSlice(node string) bool {
+	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool { return host != node && time.Since(j.diedAt[host]) < 5*time.Minute })
+}
+
+// window is raceWindow, widened by the age of Slurm's answers where slices and
+// host work make the daemon change nodes that nothing is wrong with.
+func (j *judge) window() time.Duration {
+	if j.w.usesMIGs() && anyBetween(j.blindAt, time.Now().Add(-time.Minute), time.Now()) {
+		return time.Minute
+	}
+	return raceWindow
 }
 
 // hold has an administrator set a node DOWN or DRAIN.
@@ -216,7 +241,7 @@ func (j *judge) command(c slurmsim.Command) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for word := range strings.SplitSeq(c.Value("jobid"), ",") {
-		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" {
+		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" && !strings.Contains(c.Value("admincomment"), "queued: in the") {
 			j.toldAt[slurm.JobID(id)] = append(j.toldAt[slurm.JobID(id)], time.Now())
 		}
 	}
@@ -225,7 +250,7 @@ func (j *judge) command(c slurmsim.Command) {
 			j.violated(4, "changed "+name+", which is not ours")
 		}
 		if hold := j.holds[name]; hold != nil {
-			if hold.droppedAt = time.Now(); time.Since(hold.since) < raceWindow {
+			if hold.droppedAt = time.Now(); time.Since(hold.since) < j.window() {
 				delete(j.holds, name)
 			}
 		}
@@ -285,11 +310,18 @@ func (j *judge) unsettled() (invariant int, what string) {
 		}
 	}
 	for _, p := range w.cloud.Policies() {
-		if p.VMs == 0 && p.Name != strangersPolicy {
+		if p.VMs == 0 && p.Name != strangersPolicy && !slices.ContainsFunc(w.cloud.MIGs(), func(g gcesim.MIG) bool { return g.Name == p.Name }) {
 			return 3, "policy " + p.Name + " remains"
 		}
 	}
-	if left := w.slurm.Reservations(); len(left) > 0 && !j.everyNodeHeld(left) {
+	if left := w.leftoverMIGs(); len(left) > 0 {
+		return 3, left[0] + " remains"
+	}
+	left := slices.DeleteFunc(w.slurm.Reservations(), func(r slurm.Reservation) bool {
+		vm, _ := w.cloud.FindVM(r.Nodes[0])
+		return strings.Contains(r.Name, "expiry") && !vm.Ends.IsZero()
+	})
+	if len(left) > 0 && !j.everyNodeHeld(left) {
 		return 3, "reservation " + left[0].Name + " remains"
 	}
 	return 0, ""
@@ -297,14 +329,20 @@ func (j *judge) unsettled() (invariant int, what string) {
 
 func (j *judge) everyNodeHeld(reservations []slurm.Reservation) bool {
 	return !slices.ContainsFunc(reservations, func(r slurm.Reservation) bool {
-		return slices.ContainsFunc(r.Nodes, func(name string) bool { return !sidelined(j.w.node(name)) })
+		return slices.ContainsFunc(r.Nodes, func(name string) bool { return !j.sliceSidelined(name) })
 	})
+}
+
+func (j *judge) sliceSidelined(name string) bool {
+	return slices.ContainsFunc(j.w.sliceOf(name), func(host string) bool { return sidelined(j.w.node(host)) })
 }
 
 func sidelined(n slurm.Node) bool { return n.Base == slurm.Down || n.Has(slurm.Drain) }
 
 func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, string) {
-	kept := slices.ContainsFunc(vms, func(vm gcesim.VM) bool { return vm.DeletionProtection || vm.Labels[instance.HoldLabel] != "" })
+	kept := len(vms) > 0 && slices.ContainsFunc(j.w.nodeVMs(), func(vm gcesim.VM) bool {
+		return slices.Contains(j.w.sliceOf(n.Name), vm.Name) && (vm.DeletionProtection || vm.Labels[instance.HoldLabel] != "")
+	})
 	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
 	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
 	byAdmin := sidelined(n) && (n.Reason == "" || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
@@ -320,7 +358,7 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 		return 2, n.Name + " has two VMs"
 	case len(vms) == 1 && (!always || off):
 		return 3, n.Name + " is " + n.State() + " and has a VM"
-	case byAdmin || blocked:
+	case byAdmin || blocked, !sidelined(n) && off && j.sliceSidelined(n.Name):
 		return 0, ""
 	case sidelined(n), n.Has(slurm.PoweringDown | slurm.PowerDownRequested), always == off, always && len(vms) == 0:
 		return 1, fmt.Sprintf("%s is %s (%s) with %d VMs", n.Name, n.State(), n.Reason, len(vms))

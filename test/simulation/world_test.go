@@ -157,8 +157,12 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	for _, set := range w.cfg.Nodesets {
 		list := hostlist.Compress(set.Nodes)
 		cluster.Nodes = append(cluster.Nodes, slurmsim.NodeSpec{Names: list, CPUs: 2})
-		cluster.Partitions = append(cluster.Partitions, slurm.Partition{Name: set.Name, Nodes: list})
-		always = append(always, set.Nodes[:set.MinNodes]...)
+		partition := slurm.Partition{Name: set.Name, Nodes: list}
+		if set.UsesMIGs() {
+			partition.ResumeTimeout = new(w.cfg.ResumeTimeoutOf([]string{set.Name}, resumeTimeout))
+		}
+		cluster.Partitions = append(cluster.Partitions, partition)
+		always = append(always, set.Nodes[:ifElse(set.SliceSize > 1, len(set.Nodes), set.MinNodes)]...)
 	}
 	cluster.SuspendExcNodes = strings.Trim(cluster.SuspendExcNodes+","+hostlist.Compress(always), ",")
 	if len(cluster.Controllers) == 0 {
@@ -278,6 +282,7 @@ func (w *world) boot(vm gcesim.VM) {
 
 func (w *world) die(vm gcesim.VM) {
 	w.log(fmt.Sprintf("vm %s dies in %s, id %d", vm.Name, vm.Zone, vm.ID))
+	w.judge.note(func() { w.judge.diedAt[vm.Name] = time.Now() })
 	serving := false
 	locked(w, func() {
 		if timer := w.guests[vm.ID]; timer != nil {

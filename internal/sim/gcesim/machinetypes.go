@@ -103,6 +103,8 @@ func fixedMachineType(name string) (machineType, bool) {
 		return plain(80, 1922)
 	case "m1-ultramem-160":
 		return plain(160, 3844)
+	case "h4d-standard-192":
+		return plain(192, 720)
 	case "m1-megamem-96":
 		return machineType{cpus: 96, memoryMB: 1468006}, true
 	case "a2-highgpu-1g", "a2-highgpu-2g", "a2-highgpu-4g", "a2-highgpu-8g":

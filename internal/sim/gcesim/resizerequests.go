@@ -108,7 +108,7 @@ func (r *resizeRequest) check(body *computepb.InstanceGroupManagerResizeRequest)
 		return invalidUsage("A resize request needs a template with NO_RESERVATION")
 	case s.policy != nil:
 		return invalidUsage("A resize request cannot be used with a placement policy")
-	case len(s.gpus()) == 0 || s.machine.series == "a4x":
+	case len(s.gpus()) == 0 && s.machine.series != "h4d" || s.machine.series == "a4x":
 		return invalidUsage("Flex-start does not support the machine type " + s.machine.name)
 	case seconds < minRunSeconds || asked != nil && asked.GetSeconds() != seconds:
 		return invalid("resource.requestedRunDuration", strconv.FormatInt(asked.GetSeconds(), 10), "Must be at least 10 minutes, and equal the template's maxRunDuration.")

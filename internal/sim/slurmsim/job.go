@@ -24,6 +24,7 @@ type JobSpec struct {
 	CPUs      int           // on each node; default 1
 	Exclusive bool          // whole nodes
 	Duration  time.Duration // 0 runs until cancelled
+	TimeLimit time.Duration // 0 is none; it only decides what fits before a reservation
 	// Interactive is srun or salloc: the job sees notices, and dies with a node.
 	Interactive bool
 	NoRequeue   bool

@@ -19,12 +19,13 @@ type node struct {
 
 	down bool
 	// withheld nodes look usable but get no jobs until they register or have been suspended.
-	withheld   bool
-	jobs       []*job // configuring or running here
-	completing []*job // waiting for this node to confirm their end
-	usedCPUs   int
-	parts      []*partition
-	reserved   bool
+	withheld     bool
+	jobs         []*job // configuring or running here
+	completing   []*job // waiting for this node to confirm their end
+	usedCPUs     int
+	parts        []*partition
+	reserved     bool
+	reservedFrom time.Time // by the next reservation that has not begun
 
 	slurmd     *Slurmd // nil if none is running
 	registered bool    // the controller has heard from this slurmd

@@ -30,7 +30,7 @@ func (s *Sim) schedule() {
 		if j.State != slurm.Pending || j.Held || !s.reached(j.Eligible) || this == unfit {
 			continue
 		}
-		if j.nodes = j.choose(); j.nodes == nil {
+		if j.nodes = j.choose(s.now); j.nodes == nil {
 			unfit = this
 			continue
 		}
@@ -48,11 +48,11 @@ func (s *Sim) schedule() {
 }
 
 // choose prefers nodes that are up, then those that are booting.
-func (j *job) choose() []*node {
+func (j *job) choose(now time.Time) []*node {
 	var chosen []*node
 	for _, power := range [...]slurm.Flags{0, slurm.PoweringUp, slurm.PoweredDown} {
 		for _, n := range j.partition.nodes {
-			if n.Flags&off == power && n.usedCPUs+j.cpusOn(n) <= n.CPUs && n.available() && j.suits(n) {
+			if n.Flags&off == power && n.usedCPUs+j.cpusOn(n) <= n.CPUs && n.available() && j.suits(n) && j.endsBefore(n.reservedFrom, now) {
 				if chosen = append(chosen, n); len(chosen) == j.Spec.Nodes {
 					return chosen
 				}
@@ -60,6 +60,10 @@ func (j *job) choose() []*node {
 		}
 	}
 	return nil
+}
+
+func (j *job) endsBefore(t, now time.Time) bool {
+	return t.IsZero() || j.Spec.TimeLimit > 0 && !now.Add(j.Spec.TimeLimit).After(t)
 }
 
 func (j *job) booted() bool {

@@ -2,6 +2,7 @@ package slurmsim
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,7 +68,7 @@ func (s *Sim) showNodes(r *reply) {
 		if len(n.Partitions) > 0 {
 			add(" Partitions=", strings.Join(n.Partitions, ","), " ")
 		}
-		add(" BootTime=", boot)
+		add(" BootTime=", boot, " LastBusyTime=", strconv.FormatInt(n.idleSince.Unix(), 10))
 		for i, line := range strings.FieldsFunc(n.Reason, func(c rune) bool { return c == '\n' }) {
 			if i == 0 {
 				add(" Reason=", line, " [slurm@", strconv.FormatInt(n.reasonAt.Unix(), 10), "]")
@@ -180,7 +181,7 @@ func (s *Sim) squeue(command Command, r *reply) {
 		return
 	}
 	columns := command.Value("--Format")
-	if format := command.Value("--format"); format != "%A|%T|%N" && !strings.HasPrefix(columns, "JobID:") {
+	if format := command.Value("--format"); format != "%A|%T|%N" && format != timedFormat && !strings.HasPrefix(columns, "JobID:") {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return
 	}
@@ -205,9 +206,26 @@ func (s *Sim) squeue(command Command, r *reply) {
 		case !s.remembered(j) || !all && !slices.Contains(states, string(j.State)):
 		case strings.HasPrefix(columns, "JobID:"):
 			s.printColumns(j, columns, r)
+		case command.Value("--format") == timedFormat:
+			r.printf("%d|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit))
 		default:
 			r.printf("%d|%s|%s\n", j.ID, j.State, listOf(j.nodes))
 		}
+	}
+}
+
+const timedFormat = "%A|%T|%N|%l"
+
+func spellLimit(limit time.Duration) string {
+	switch minutes := int((limit + time.Minute - 1) / time.Minute); {
+	case minutes == 0:
+		return "UNLIMITED"
+	case minutes < 60:
+		return fmt.Sprintf("%d:00", minutes)
+	case minutes < 24*60:
+		return fmt.Sprintf("%d:%02d:00", minutes/60, minutes%60)
+	default:
+		return fmt.Sprintf("%d-%02d:%02d:00", minutes/(24*60), minutes/60%24, minutes%60)
 	}
 }
 

@@ -210,6 +210,11 @@ func (s *Sim) updateJobs(command Command, r *reply) {
 			r.complain("Invalid job id specified for job %s", id)
 		case j.Ended() || j.State == slurm.JobCompleting && j.next != slurm.Pending:
 			r.complain("Job has already finished for job %s", id)
+		case command.Value("timelimit") != "":
+			minutes, err := strconv.Atoi(command.Value("timelimit"))
+			if j.Spec.TimeLimit = time.Duration(minutes) * time.Minute; err != nil {
+				r.complain("scontrol: error: Invalid TimeLimit value")
+			}
 		case command.Value("starttime") == "":
 			j.AdminComment = cmp.Or(command.Value("admincomment"), j.AdminComment)
 		case j.State == slurm.Pending || j.State == slurm.JobCompleting:

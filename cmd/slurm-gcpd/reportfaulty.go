@@ -1,0 +1,31 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+)
+
+func newReportFaultyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report-faulty LIST",
+		Short: "Report these nodes' hosts to Google as faulty",
+		Long: "Drain the nodes, report each one's host once its jobs have ended, wait for Google's repair,\n" +
+			"and return the node to service with a new VM.",
+		Args: nodeListArg,
+	}
+	var report control.ReportFaulty
+	cmd.Flags().StringVar(&report.Reason, "reason", "unspecified", "the `KIND` of fault: "+control.FaultReasons)
+	cmd.Flags().StringVar(&report.Description, "description", "", "`TEXT` for Google")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, err := report.Behavior(); err != nil {
+			return wrongCall{err}
+		}
+		report.Nodes = args[0]
+		if err := a.daemon().ReportFaulty(cmd.Context(), report); err != nil {
+			return err
+		}
+		return say(cmd, `Draining. Each host is reported once its node is idle; "slurm-gcpd explain NODE" shows Google's answer.`)
+	}
+	return cmd
+}

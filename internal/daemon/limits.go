@@ -1,0 +1,199 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const (
+	// limitsKeptFor lets an order use a read that was slow to come.
+	limitsKeptFor = 2 * time.Minute
+	// A job that a slower answer shows as waiting may be running by now.
+	promptAnswer = 5 * time.Second
+)
+
+// limits are the time limits of jobs whose VMs have a run duration.
+type limits struct {
+	outdated, running bool
+	retryAt           time.Time
+
+	began  time.Time // of the latest read
+	byNode map[string][]slurm.TimedJob
+	// imposed are the jobs that had no limit, so that we may lower it again.
+	imposed map[slurm.JobID]bool
+}
+
+// runFor returns the run duration for an order on a rung that queues. There is
+// none while the jobs' limits are unread, or if one is too long for the rung.
+func (d *Daemon) runFor(nodes []*node, group placement.Group, rung int, shared wave) (_ time.Duration, found bool) {
+	l, set := &d.limits, nodes[0].Set
+	if time.Since(l.began) > limitsKeptFor || slices.ContainsFunc(nodes, func(n *node) bool { return l.began.Before(n.Request.At) }) {
+		l.outdated = true
+		return 0, false
+	}
+	var longest time.Duration
+	for _, n := range nodes {
+		for _, job := range l.byNode[n.Name] {
+			if longest = max(longest, job.Limit); !reconcile.Fits(job.Limit, reconcile.LongestRun(set)) {
+				d.passOver(nodes, group, rung, job, shared)
+				return 0, false
+			}
+		}
+	}
+	return reconcile.RunFor(set, longest), true
+}
+
+// passOver rules out a rung whose VMs would expire under a job.
+func (d *Daemon) passOver(nodes []*node, group placement.Group, rung int, job slurm.TimedJob, shared wave) {
+	set := nodes[0].Set
+	for _, n := range nodes {
+		for _, zone := range d.catalog.ladders[set.Name][rung].zones {
+			n.Request.Tried = append(slices.Clip(n.Request.Tried), placement.Mark(rung, zone))
+		}
+	}
+	if _, left := placement.Choose(d.wishFor(nodes, group.Job, shared.zones)); left {
+		d.create(group, shared)
+		return
+	}
+	for _, n := range nodes {
+		d.refuseJob(n, job, reconcile.LongestRun(set), true)
+	}
+}
+
+// refuseJob fails a node whose VM would expire under a job. If no rung could
+// ever serve that job, it is held.
+func (d *Daemon) refuseJob(n *node, job slurm.TimedJob, left time.Duration, hopeless bool) {
+	detail := reconcile.TooLong(job, left)
+	hopeless = hopeless && !slices.ContainsFunc(n.Set.Rungs, func(r config.Rung) bool { return r.Provisioning != config.FlexStart })
+	if hopeless {
+		detail += "; it is held, so lower its time limit and then run scontrol release"
+	} else if n.LastError != nil {
+		detail += "; " + n.LastError.Error()
+	}
+	if d.fail(n, reconcile.Expiring, detail); hopeless {
+		n.Failure.Hold = job.ID
+	}
+	d.touch(n)
+}
+
+// syncLimits has the limits read while an order is queued or a VM has an end:
+// Slurm gives a booting node further jobs without a hook.
+func (d *Daemon) syncLimits() {
+	if !d.migs.configured {
+		return
+	}
+	orders := d.queuedOrders()
+	for _, a := range orders {
+		d.tellQueued(a)
+	}
+	d.limits.outdated = d.limits.outdated || len(orders) > 0 || slices.ContainsFunc(d.windows.nodes(), func(n *node) bool { return !n.Ends().IsZero() })
+}
+
+func (d *Daemon) readLimits() {
+	l := &d.limits
+	if !l.outdated || l.running || time.Now().Before(l.retryAt) {
+		return
+	}
+	l.outdated, l.running = false, true
+	epoch, began := d.beginRead(), time.Now()
+	d.spawn(func(ctx context.Context) func() {
+		jobs, err := d.opts.Slurm.TimedJobs(ctx)
+		return func() {
+			if l.running = false; !d.slurmAnswered(err) {
+				l.outdated, l.retryAt = true, time.Now().Add(tick)
+				return
+			}
+			d.applyLimits(jobs, epoch, began)
+		}
+	})
+}
+
+func (d *Daemon) applyLimits(jobs []slurm.TimedJob, epoch uint64, began time.Time) {
+	l := &d.limits
+	imposed := l.imposed
+	l.began, l.byNode, l.imposed = began, map[string][]slurm.TimedJob{}, map[slurm.JobID]bool{}
+	running := map[*node]bool{}
+	for _, job := range jobs {
+		for _, name := range job.Nodes {
+			if n := d.nodes[name]; n != nil && job.State != slurm.Configuring {
+				running[n] = true
+			}
+		}
+	}
+	for _, job := range jobs {
+		var first *node // whose VM ends first
+		for _, name := range job.Nodes {
+			switch n := d.nodes[name]; {
+			case n == nil || n.Set == nil || !n.Set.Queues() || n.Failure != nil:
+			case n.Resuming():
+				l.byNode[name] = append(l.byNode[name], job)
+				if a := d.attempts[n.Request.Attempt]; a != nil && a.queue != nil && !reconcile.Fits(job.Limit, a.queue.runFor) {
+					a.withdraw() // it is ordered again, for all its jobs
+				}
+			case n.Request == nil && n.current(epoch) && !n.Ends().IsZero() && (first == nil || n.Ends().Before(first.Ends())):
+				first = n
+			}
+		}
+		if l.imposed[job.ID] = imposed[job.ID]; first != nil {
+			d.fitJob(job, first, func() *node { return d.nodeToFail(job, running, began) })
+		}
+	}
+	for _, n := range d.pending {
+		if n.ready {
+			d.review(n)
+		}
+	}
+}
+
+// nodeToFail returns a node through which a job can be requeued without harm to
+// one that runs, or nil.
+func (d *Daemon) nodeToFail(job slurm.TimedJob, running map[*node]bool, read time.Time) (found *node) {
+	if time.Since(read) >= promptAnswer {
+		return nil
+	}
+	for _, name := range job.Nodes {
+		switch n := d.nodes[name]; {
+		case n == nil || n.Set == nil || running[n]:
+		case n.Failure != nil:
+			return nil // that requeues it
+		case found == nil || n.starting() && !found.starting():
+			found = n
+		}
+	}
+	return found
+}
+
+// fitJob keeps a job from outlasting a node's VM.
+func (d *Daemon) fitJob(job slurm.TimedJob, n *node, nodeToFail func() *node) {
+	left := time.Until(n.Ends())
+	switch waiting := job.State == slurm.Configuring; {
+	case job.Limit != slurm.Infinite && (!waiting || job.Limit+reconcile.ExpiryMargin <= left):
+	case (job.Limit == slurm.Infinite || d.limits.imposed[job.ID]) && (!waiting || left > reconcile.RunMargin):
+		limit := max(time.Minute, left-reconcile.RunMargin).Truncate(time.Minute)
+		d.limits.imposed[job.ID] = true
+		detail := fmt.Sprintf("the time limit is now %s, since the flex-start VMs end at %s", limit, n.Ends().Local().Format(time.DateTime))
+		d.spawn(func(ctx context.Context) func() {
+			if d.opts.Slurm.LimitJob(ctx, job.ID, limit) != nil {
+				return nil // the next read shows it again
+			}
+			return func() {
+				d.note(note{reason: reconcile.Expiring, message: "job " + job.ID.String() + " had no time limit", detail: detail}, n)
+				d.comment([]slurm.JobID{job.ID}, reconcile.SlurmReason(reconcile.Expiring, detail), func() {})
+			}
+		})
+	default:
+		// If even the longest-lived VMs, made for it just now, are too slow to boot, it would never start.
+		longest := reconcile.LongestRun(n.Set)
+		madeForIt := slices.Contains(n.jobs(), job.ID) && time.Since(n.Boot.Since) < n.Set.BootLimit && n.Ends().Sub(n.Boot.Since) > longest-reconcile.RunMargin
+		if failed := nodeToFail(); failed != nil {
+			d.refuseJob(failed, job, left, madeForIt && job.Limit != slurm.Infinite && !d.limits.imposed[job.ID] && !reconcile.Fits(job.Limit+n.Set.BootLimit, longest))
+		}
+	}
+}

@@ -1,0 +1,184 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// queue is an order's wait for capacity.
+type queue struct {
+	runFor time.Duration
+	since  time.Time  // zero until the cloud has shown it waiting
+	why    *gce.Error // Google's latest obstacle
+	told   []slurm.JobID
+}
+
+// queueFor returns what makes an order's task wait, or nil if it is not to.
+func (d *Daemon) queueFor(a *attempt, runFor time.Duration) *gce.Queue {
+	if runFor == 0 {
+		return nil
+	}
+	a.queue = &queue{runFor: runFor}
+	term := d.ctx
+	return &gce.Queue{RunFor: runFor, MaxWait: d.cfg.Nodeset(a.Nodeset).Queueing.MaxWait, Waiting: func(since time.Time, why *gce.Error) {
+		d.post(term, func() { d.queued(a, since, why) })
+	}}
+}
+
+func (a *attempt) isQueued() bool { return a.queue != nil && !a.queue.since.IsZero() }
+
+func (d *Daemon) isQueued(n *node) bool {
+	a := d.attempts[n.Request.Attempt]
+	return a != nil && a.isQueued()
+}
+
+func (a *attempt) describeQueue() string {
+	return fmt.Sprintf("in the flex-start queue of %s since %s", a.Zones[0], a.queue.since.Local().Format(time.DateTime))
+}
+
+func (d *Daemon) servedNodes(a *attempt) (nodes []*node) {
+	for _, name := range a.Names {
+		if n := d.nodes[name]; n.servedBy(a) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+func jobsOf(nodes []*node) (jobs []slurm.JobID) {
+	for _, n := range nodes {
+		jobs = append(jobs, n.jobs()...)
+	}
+	return union(jobs, nil)
+}
+
+func (d *Daemon) queued(a *attempt, since time.Time, why *gce.Error) {
+	q, isNews := a.queue, !a.isQueued()
+	if q.why = why; isNews {
+		q.since = since
+		d.note(note{reason: reconcile.Reason(gce.Queued), message: "waiting for capacity", detail: fmt.Sprintf("%s, to run for %s", a.describeQueue(), q.runFor)}, d.servedNodes(a)...)
+	}
+	waiting := &gce.Error{Class: gce.Queued, Message: a.describeQueue()}
+	if why != nil {
+		waiting.Message += "; " + why.Error()
+	}
+	d.heldUp(a, waiting)
+	d.tellQueued(a)
+}
+
+// tellQueued tells the jobs that do not know yet.
+func (d *Daemon) tellQueued(a *attempt) {
+	q := a.queue
+	untold := slices.DeleteFunc(jobsOf(d.servedNodes(a)), func(job slurm.JobID) bool { return slices.Contains(q.told, job) })
+	q.told = append(q.told, untold...)
+	d.comment(untold, reconcile.SlurmReason(reconcile.Reason(gce.Queued), a.describeQueue()), func() {
+		q.told = slices.DeleteFunc(q.told, func(job slurm.JobID) bool { return slices.Contains(untold, job) })
+	})
+}
+
+// dequeued ends an order's wait. Its jobs are not to look queued once their VMs have come.
+func (d *Daemon) dequeued(a *attempt, served bool) {
+	if a.queue == nil || !served {
+		return
+	}
+	d.limits.outdated = true
+	if a.isQueued() {
+		waited := time.Since(a.queue.since).Round(time.Second)
+		d.comment(a.queue.told, reconcile.SlurmReason(reconcile.Resume, fmt.Sprintf("the flex-start VMs came after %s", waited)), func() {})
+	}
+}
+
+// giveUp ends a resume that no job waits for, and with it the order.
+func (d *Daemon) giveUp(n *node) {
+	n.Failure = &reconcile.Failure{Reason: reconcile.Rollback, Detail: "no job waits for it any longer"}
+	d.note(note{reason: reconcile.Withdrawn, message: "giving the node up", detail: n.Failure.Detail}, n)
+}
+
+// comment tells jobs something that is no verdict.
+func (d *Daemon) comment(jobs []slurm.JobID, text string, failed func()) {
+	if len(jobs) == 0 {
+		return
+	}
+	notices := make([]slurm.Notice, len(jobs))
+	for i, job := range jobs {
+		notices[i] = slurm.Notice{Job: job, Text: text}
+	}
+	d.comments.waiting = append(d.comments.waiting, comment{notices, failed})
+}
+
+// comments go to Slurm one batch at a time, so that a job's last word stays its last.
+type comments struct {
+	waiting []comment
+	running bool
+}
+
+type comment struct {
+	notices []slurm.Notice
+	failed  func()
+}
+
+func (d *Daemon) sendComments() {
+	batch := d.comments.waiting
+	if len(batch) == 0 || d.comments.running {
+		return
+	}
+	var notices []slurm.Notice
+	said := map[slurm.JobID]bool{}
+	for _, c := range slices.Backward(batch) {
+		for _, notice := range c.notices {
+			if !said[notice.Job] {
+				notices, said[notice.Job] = append(notices, notice), true
+			}
+		}
+	}
+	d.comments = comments{running: true}
+	d.spawn(func(ctx context.Context) func() {
+		err := d.opts.Slurm.TellJobs(ctx, notices)
+		return func() {
+			if d.comments.running = false; err != nil {
+				d.log.Warn("could not tell every job how its order stands", zap.Error(err))
+				for _, c := range batch {
+					c.failed()
+				}
+			}
+		}
+	})
+}
+
+// queuedOrders returns the orders that wait for capacity, the oldest first.
+func (d *Daemon) queuedOrders() (orders []*attempt) {
+	for _, a := range d.attempts {
+		if a.isQueued() {
+			orders = append(orders, a)
+		}
+	}
+	slices.SortFunc(orders, func(a, b *attempt) int {
+		return cmp.Or(a.queue.since.Compare(b.queue.since), cmp.Compare(a.Names[0], b.Names[0]))
+	})
+	return orders
+}
+
+func (d *Daemon) queueStatus(nodeset string) (list []control.QueuedOrder) {
+	for _, a := range d.queuedOrders() {
+		if a.Nodeset != nodeset {
+			continue
+		}
+		entry := control.QueuedOrder{Count: len(a.Names), Nodes: hostlist.Sorted(a.Names), Jobs: jobsOf(d.servedNodes(a)), Zone: a.Zones[0], Since: a.queue.since}
+		if a.queue.why != nil {
+			entry.Obstacle = a.queue.why.Error()
+		}
+		list = append(list, entry)
+	}
+	return list
+}

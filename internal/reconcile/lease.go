@@ -1,0 +1,97 @@
+package reconcile
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// A VM's run duration counts from its creation, and a job's time limit from when
+// its nodes have registered.
+const (
+	// RunMargin is the least by which a run duration must exceed a job's time limit.
+	RunMargin = 5 * time.Minute
+	// ExpiryMargin is how long before its VM ends a node must be free of jobs.
+	ExpiryMargin = time.Minute
+)
+
+// Fits reports whether a job can be given VMs that run for so long. One without
+// a time limit can, and gets one when they come.
+func Fits(limit, runFor time.Duration) bool {
+	return limit == slurm.Infinite || limit+RunMargin <= runFor
+}
+
+// LongestRun returns the most that a nodeset's queued VMs can run for.
+func LongestRun(set *config.Nodeset) time.Duration {
+	if fixed := set.Queueing.RunDuration; fixed > 0 {
+		return fixed
+	}
+	return config.LongestRun
+}
+
+// RunFor returns the run duration to ask for, given the longest time limit among
+// the jobs, or 0 if there are none.
+func RunFor(set *config.Nodeset, limit time.Duration) time.Duration {
+	if set.Queueing.RunDuration > 0 || limit == 0 || set.MinNodes > 0 {
+		return LongestRun(set)
+	}
+	return min(max(limit+set.BootLimit+RunMargin, config.ShortestRun), config.LongestRun)
+}
+
+// TooLong explains a job that does not fit in what is left of a VM's life.
+func TooLong(job slurm.TimedJob, left time.Duration) string {
+	return fmt.Sprintf("job %s has a time limit of %s, and its flex-start VMs would last only %s, including their boot", job.ID, job.Limit, left.Truncate(time.Minute))
+}
+
+// Ends returns when the node's VM will be taken away, or zero.
+func (n *Node) Ends() time.Time {
+	if vm, _ := n.Primary(); vm.Outlook != nil {
+		return vm.Outlook.Ends
+	}
+	return time.Time{}
+}
+
+// abandoned withdraws an order that no job waits for. Slurm calls no hook for
+// that, and the VMs could come hours later. A slice's hosts are judged together.
+func abandoned(_ *World, n *Node) (Action, bool) {
+	if n.Set == nil || !n.Set.Queues() || n.Set.SliceSize > 1 {
+		return pass()
+	}
+	return Action{Verb: GiveUp, Reason: Withdrawn}, n.unwanted()
+}
+
+// unwanted reports whether Slurm waits for the node only for a job that has gone,
+// or because we had it powered up. Without its hook, a job is the likely cause.
+func (n *Node) unwanted() bool {
+	v := n.Slurm
+	return v != nil && v.Booting() && !v.Busy() && len(v.Jobs) == 0 && !n.Static && !n.adminHolds() && (n.Summoned || n.Request.Missed || len(n.Request.Jobs) > 0)
+}
+
+// overdue does for a VM what a ResumeTimeout that allows for a queue cannot.
+func overdue(w *World, n *Node) (Action, bool) {
+	if n.Set == nil || n.Set.BootLimit == 0 || n.Boot == nil || n.Boot.Registered {
+		return pass()
+	}
+	if v := n.Slurm; !v.Booting() || v.leaving() || w.Now.Sub(n.Boot.Since) < n.Set.BootLimit {
+		return pass()
+	}
+	return failUnasked(w, n, Unregistered, fmt.Sprintf("the VM was created, but its slurmd did not register within %s", n.Set.BootLimit))
+}
+
+// expiring powers an idle node down before its VM is taken away.
+func expiring(w *World, n *Node) (Action, bool) {
+	if n.Set == nil || !n.Set.Queues() {
+		return pass()
+	}
+	if v, ends := n.Slurm, n.Ends(); ends.IsZero() || ends.Sub(w.Now) > 2*ExpiryMargin || !v.Up() || v.Busy() || v.leaving() {
+		return pass()
+	}
+	return do(powerDown(Expiring))
+}
+
+// powerDown is not forced: a job may be given the node at any moment.
+func powerDown(reason Reason) Action {
+	return Action{Verb: Update, Reason: reason, Steps: []slurm.Transition{slurm.SetPowerDown}}
+}

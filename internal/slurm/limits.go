@@ -1,0 +1,88 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+)
+
+// TimedJob is a job with its time limit, which may be Infinite. The limit counts
+// from when the job's nodes have booted.
+type TimedJob struct {
+	Job
+	Limit time.Duration
+}
+
+// TimedJobs returns the jobs that run, or wait for their nodes to boot.
+func (c *Client) TimedJobs(ctx context.Context) ([]TimedJob, error) {
+	var jobs []TimedJob
+	var bad error
+	err := c.read(ctx, func(line []byte) {
+		job, err := parseTimedJob(string(line))
+		if jobs = append(jobs, job); err != nil && bad == nil {
+			bad = fmt.Errorf("squeue printed %q", excerpt(line))
+		}
+	}, "squeue", "--all", "--noheader", "--format=%A|%T|%N|%l", "--states=CONFIGURING,RUNNING")
+	if err = errors.Join(err, bad); err != nil {
+		return nil, fmt.Errorf("reading jobs' time limits: %w", err)
+	}
+	return jobs, nil
+}
+
+func parseTimedJob(line string) (TimedJob, error) {
+	parts := strings.Split(line, "|")
+	if len(parts) != 4 {
+		return TimedJob{}, ErrCutOutput
+	}
+	id, idErr := strconv.ParseUint(parts[0], 10, 32)
+	nodes, listErr := hostlist.Expand(parts[2])
+	limit, limitErr := parseLimit(parts[3])
+	return TimedJob{Job{JobID(id), JobState(parts[1]), nodes}, limit}, errors.Join(idErr, listErr, limitErr)
+}
+
+// parseLimit reads [[DAYS-]HOURS:]MINUTES:SECONDS. Slurm calls over a year INVALID.
+func parseLimit(text string) (limit time.Duration, err error) {
+	if slices.Contains([]string{"UNLIMITED", "NOT_SET", "INVALID", "Partition_Limit"}, text) {
+		return Infinite, nil
+	}
+	fields := strings.Split(strings.Replace(text, "-", ":", 1), ":")
+	units := []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second}
+	if len(fields) < 2 || len(fields) > len(units) {
+		return 0, strconv.ErrSyntax
+	}
+	for i, field := range fields {
+		n, fieldErr := strconv.ParseUint(field, 10, 16)
+		limit, err = limit+time.Duration(n)*units[len(units)-len(fields)+i], errors.Join(err, fieldErr)
+	}
+	return limit, err
+}
+
+// LimitJob sets a job's time limit, rounded down to minutes and at least one.
+func (c *Client) LimitJob(ctx context.Context, id JobID, limit time.Duration) error {
+	if err := c.updateJobs(ctx, []JobID{id}, fmt.Sprintf("timelimit=%d", max(1, int(limit/time.Minute)))); err != nil {
+		return fmt.Errorf("limiting job %s: %w", id, err)
+	}
+	return nil
+}
+
+// SuspendTimeFor returns how long a node of these partitions idles before Slurm
+// would suspend it, were it not in SuspendExcNodes.
+func (s Settings) SuspendTimeFor(partitions []string) time.Duration {
+	largest, found := s.SuspendTime, false
+	for _, p := range s.Partitions {
+		switch {
+		case !slices.Contains(partitions, p.Name):
+		case slices.Contains(s.SuspendExcParts, p.Name):
+			return Infinite
+		case p.SuspendTime != nil && (!found || *p.SuspendTime > largest):
+			largest, found = *p.SuspendTime, true
+		}
+	}
+	return largest
+}

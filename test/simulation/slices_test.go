@@ -1,0 +1,167 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const firstSlice = "c-n-[0-3]"
+
+// twoSlices is c-n-[0-3] and c-n-[4-7].
+func twoSlices(more string) setup {
+	return setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 8\nmachine_type = \"ct6e-standard-4t\"\nplacement.tpu_topology = \"4x4\"\n" + inZoneA + more}
+}
+
+// slices lists each instance group's shape and members.
+func (w *world) slices() (text string) {
+	for _, g := range w.cloud.MIGs() {
+		text += fmt.Sprint(g.Topology, g.Members)
+	}
+	return text
+}
+
+func TestSliceComesAndGoesWhole(t *testing.T) {
+	for name, more := range map[string]string{
+		"on demand":  "",
+		"Spot":       `provisioning = "spot"`,
+		"flex-start": `provisioning = "flex-start"`,
+		"reserved":   `reservation = "r"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, twoSlices(""), func(w *world) {
+				must(t, w.cloud.AddReservation(gcesim.Reservation{Project: project, Zone: zoneA, Name: "r", Count: 16, TPUFamily: "VM_FAMILY_CLOUD_TPU_LITE_POD_SLICE_CT6E"}))
+				must(t, w.reconfigure(twoSlices(more).nodesets))
+				job := w.submit(hourOn(firstSlice))
+				w.awaitJob(2*time.Minute, job, slurm.Running)
+				equal(w, "slices", w.slices(), "4x4[c-n-0 c-n-1 c-n-2 c-n-3]")
+				equal(w, "reserved", w.vm("c-n-3").Reservation != "", name == "reserved")
+				equal(w, "Spot", w.vm("c-n-3").Scheduling.Provisioning == gcesim.Spot, name == "Spot")
+				w.slurm.Cancel(job)
+				w.awaitNothing(5 * time.Minute)
+				w.judge.verdict()
+			})
+		})
+	}
+}
+
+func TestOneHostBringsAndKeepsItsSlice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.submit(hourOn("c-n-5"))
+		w.awaitJob(2*time.Minute, job, slurm.Running)
+		time.Sleep(10 * suspendTime)
+		equal(w, "slices", w.slices(), "4x4[c-n-4 c-n-5 c-n-6 c-n-7]")
+		other := w.submit(hourOn("c-n-7"))
+		w.awaitJob(2*time.Second, other, slurm.Running)
+		w.slurm.Cancel(job)
+		w.slurm.Cancel(other)
+		time.Sleep(suspendTime - 5*time.Second)
+		equal(w, "VMs within SuspendTime", len(w.nodeVMs()), 4)
+		w.awaitNothing(3 * time.Minute)
+	})
+}
+
+func TestJobAcrossSlicesGetsAllOrNone(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.stockOut(6, zoneA)
+		job := w.submit(hourOn("c-n-[0-7]"))
+		w.contains("comment", w.awaitRequeue(3*time.Minute, job), "stockout")
+		w.awaitNothing(3 * time.Minute)
+		w.stockOut(8, zoneA)
+		w.awaitJob(20*time.Minute, job, slurm.Running)
+		equal(w, "groups", len(w.cloud.MIGs()), 2)
+	})
+}
+
+func TestLosingAHostRequeuesTheJobOnce(t *testing.T) {
+	for name, lose := range map[string]func(*world, uint64) error{
+		"preempted":  func(w *world, id uint64) error { return w.cloud.Preempt(id) },
+		"removed":    func(w *world, id uint64) error { return w.cloud.Remove(id) },
+		"host error": func(w *world, id uint64) error { return w.cloud.HostError(id, 10*time.Minute) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, twoSlices(`provisioning = "spot"`), func(w *world) {
+				job, survivor := w.run(firstSlice), w.vm("c-n-0")
+				must(t, lose(w, w.vm("c-n-2").ID))
+				w.awaitRequeue(2*time.Minute, job)
+				w.awaitJob(10*time.Minute, job, slurm.Running)
+				equal(w, "failures", len(w.job(job).Failures), 1)
+				equal(w, "an old host remains", w.exists(survivor), false)
+				equal(w, "slices", w.slices(), "4x4[c-n-0 c-n-1 c-n-2 c-n-3]")
+				w.slurm.Cancel(job)
+				w.judge.verdict()
+			})
+		})
+	}
+}
+
+func TestPoweringDownOneHostSparesTheJobsOfOthers(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run("c-n-0")
+		w.admin("c-n-3", "power_down")
+		time.Sleep(10 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 4)
+		next := w.submit(slurmsim.JobSpec{Exclusive: true})
+		w.awaitJob(2*time.Minute, next, slurm.Running)
+		equal(w, "the next job's node", w.job(next).Nodes[0], "c-n-4")
+		equal(w, "failures", len(w.job(job).Failures), 0)
+		w.slurm.Cancel(job)
+		w.slurm.Cancel(next)
+		w.judge.verdict()
+	})
+}
+
+func TestDrainedHostClosesItsSlice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.judge.hold("c-n-1", slurm.SetDrain)
+		time.Sleep(time.Minute)
+		job := w.submit(slurmsim.JobSpec{Nodes: 2})
+		w.awaitJob(2*time.Minute, job, slurm.Running)
+		equal(w, "slices", w.slices(), "4x4[c-n-4 c-n-5 c-n-6 c-n-7]")
+		w.admin("c-n-1", "resume")
+		w.awaitJob(3*time.Minute, w.submit(hourOn(firstSlice)), slurm.Running)
+	})
+}
+
+func TestHeldHostHoldsItsSlice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run(firstSlice)
+		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1", Keep: true}))
+		w.slurm.Cancel(job)
+		time.Sleep(20 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 4)
+		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1"}))
+		w.judge.verdict()
+	})
+}
+
+func TestRolloutReplacesWholeSlices(t *testing.T) {
+	simulate(t, twoSlices("min_nodes = 8"), func(w *world) {
+		w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
+		old := w.nodeVMs()
+		must(t, w.reconfigure(twoSlices("min_nodes = 8\nreplace_trigger = \"new\"").nodesets))
+		w.await(30*time.Minute, "all are replaced", func() bool {
+			up := w.status().Nodesets[0].Nodes[control.Up]
+			if up < 4 {
+				t.Fatalf("only %d hosts are up", up)
+			}
+			return up == 8 && w.remaining(old) == 0
+		})
+		w.judge.verdict()
+	})
+}
+
+func TestSliceThatDoesNotBootIsOneStrike(t *testing.T) {
+	simulate(t, twoSlices("labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
+		job := w.submit(hourOn(firstSlice))
+		w.awaitRequeue(20*time.Minute, job)
+		w.slurm.Cancel(job)
+		w.awaitNothing(5 * time.Minute)
+		equal(w, "breaker", w.status().Nodesets[0].Breaker, false)
+	})
+}
