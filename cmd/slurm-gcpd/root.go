@@ -66,6 +66,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newReleaseCommand(a),
 		newResetCommand(a),
 		newDestroyCommand(a),
+		newImportCommand(),
 		newDemoCommand(),
 		newSimulateCommand(a),
 		newVersionCommand(),

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 )
 
 // convertCapacity carries over where a nodeset's VMs come from, and how they lie.
@@ -78,5 +80,20 @@ func (im *importer) convertSpread(set *nodeset, s *section, together bool) {
 		if shape == "BALANCED" {
 			im.lose(v, "BALANCED becomes ANY: VMs go to the zones that have room, and not evenly to all")
 		}
+	}
+}
+
+func (im *importer) convertMaintenance(set *nodeset, s *section) {
+	reserve, early := im.flag(set.source.get("enable_maintenance_reservation")), im.flag(set.source.get("enable_opportunistic_maintenance"))
+	switch {
+	case early:
+		s.set("maintenance", str(string(config.StartEarly)), set.source).comment = "reserved in Slurm, and started once the node is idle"
+	case reserve:
+		s.set("maintenance", str(string(config.Reserve)), set.source)
+	default:
+		s.set("maintenance", str(string(config.Ignore)), set.source).comment = `as before; "reserve" keeps jobs out of announced maintenance`
+	}
+	if interval := set.source.get("maintenance_interval"); interval.isSet() {
+		im.lose(interval, "only the beta API has it, so new VMs get maintenance as their template or reservation says")
 	}
 }

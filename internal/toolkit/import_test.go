@@ -138,6 +138,17 @@ func TestSettings(t *testing.T) {
 		{name: "balanced in one zone", in: small{nodeset: oneZone + "zone_target_shape: BALANCED"}, never: "spread"},
 		{name: "spread and placed", in: small{nodeset: twoZones + "zone_target_shape: ANY, enable_placement: true"}, never: "spread", lost: "nodeset.a.zone_target_shape"},
 		{name: "denied zones alone", in: small{nodeset: "zone_policy_deny: [us-east1-d]"}, lost: "nodeset.a.zone_policy_deny"},
+		{name: "flex", in: small{nodeset: "dws_flex: {enabled: true, max_run_duration: 7200}, enable_placement: true, placement_max_distance: 2", partition: exclusive},
+			want: `provisioning = "flex-start"|flex_start.run_duration = "7200s"|placement.max_distance = 2`},
+		{name: "flex for as long as the job", in: small{nodeset: "dws_flex: {enabled: true, use_job_duration: true}"}, want: `flex_start.run_duration = "job"`},
+		{name: "flex for static nodes", in: small{nodeset: "dws_flex: {enabled: true}, node_count_static: 2"}, want: `flex_start.run_duration = "604800s"`},
+		{name: "flex turned off", in: small{nodeset: "dws_flex: {enabled: false, use_bulk_insert: true}"}, never: "flex"},
+		{name: "what flex cannot do", in: small{nodeset: twoZones + "zone_target_shape: ANY, accelerator_topology: 1x72, " +
+			"dws_flex: {enabled: true, max_run_duration: 30, use_bulk_insert: true, new: 1}"}, want: `flex_start.run_duration = "600s"`,
+			lost: "nodeset.a.dws_flex.max_run_duration nodeset.a.dws_flex.use_bulk_insert nodeset.a.dws_flex.new nodeset.a.accelerator_topology nodeset.a.zone_target_shape"},
+		{name: "no maintenance", want: `maintenance = "ignore"`},
+		{name: "reserved maintenance", in: small{nodeset: "enable_maintenance_reservation: true"}, want: `maintenance = "reserve"`},
+		{name: "early maintenance", in: small{nodeset: "enable_opportunistic_maintenance: true"}, want: `maintenance = "start-early"`},
 		{name: "interval", in: small{nodeset: "maintenance_interval: PERIODIC"}, lost: "nodeset.a.maintenance_interval"},
 		{name: "overrides", in: small{nodeset: "instance_properties: {machineType: c2-standard-8, labels: {team: ml, slurm_nodeset: a}, " +
 			"minCpuPlatform: x, scheduling: {provisioningModel: SPOT, automaticRestart: false}}"},
