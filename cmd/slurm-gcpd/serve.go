@@ -17,7 +17,8 @@ import (
 const gcPercent = 40
 
 func newServeCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var shadow bool
+	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",
 		Long:  "Run the daemon. SIGHUP reloads the config. Stopping it leaves VMs alone.",
@@ -41,7 +42,10 @@ func newServeCommand(a *app) *cobra.Command {
 				Slurm:   connectSlurm(cfg),
 				Log:     logging.New(cmd.ErrOrStderr(), zapcore.InfoLevel),
 				Reloads: reloads,
+				Shadow:  shadow,
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&shadow, "shadow", false, "change nothing in the cloud or in Slurm, and log what would have been done")
+	return cmd
 }

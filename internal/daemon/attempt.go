@@ -123,7 +123,7 @@ func (d *Daemon) recoverAttempt(record *store.Attempt) {
 func (d *Daemon) relinkUnsent() {
 	for id, record := range d.unsent {
 		for _, name := range record.Names {
-			if n := d.nodes[name]; n.Resuming() && n.Request.Attempt == "" && n.Request.Tries == 0 && !n.Request.At.After(record.Started) {
+			if n := d.nodes[name]; n != nil && n.Resuming() && n.Request.Attempt == "" && n.Request.Tries == 0 && !n.Request.At.After(record.Started) {
 				n.Request.Attempt = id
 				d.save(n)
 			}

@@ -46,7 +46,7 @@ func (d *Daemon) sendFirstOrders() (recorded bool) {
 	for _, order := range j.firstOrders {
 		orders.Attempts[order.record.RequestID] = order.record
 	}
-	if !time.Now().Before(j.retryAt) {
+	if !j.unbacked && !time.Now().Before(j.retryAt) {
 		err := d.opts.Store.Commit(orders, nil)
 		recorded = !d.storeLost(err) && err == nil
 	}
@@ -89,7 +89,7 @@ func (d *Daemon) write() {
 	j.nodes = map[string]bool{} // not cleared: it would stay as large as the largest burst, and as slow
 	clear(j.attempts)
 	clear(j.health)
-	j.events, j.probe = nil, false
+	j.events, j.probe, j.unbacked = nil, false, false
 	d.opts.Inbox.Done()
 }
 

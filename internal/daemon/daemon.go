@@ -56,6 +56,10 @@ type Options struct {
 	Metrics    *Metrics
 	Log        *zap.Logger
 	Hostname   string
+	// Shadow changes nothing outside, and says what it would have. It makes Cloud read-only.
+	Shadow bool
+	// ToolkitSyncs, if set, asks whether Cluster Toolkit's own sync runs on this host.
+	ToolkitSyncs func(context.Context) (bool, error)
 }
 
 // Daemon serves one cluster. Its exported methods are safe for concurrent use.
@@ -94,8 +98,11 @@ func New(opts Options) *Daemon {
 		role:     control.Starting,
 		problems: map[problemName]problem{},
 		journal:  newJournal(),
-		prologs:  prolog.NewWatcher(opts.Slurm),
 	}
+	if opts.Shadow {
+		d.enterShadow()
+	}
+	d.prologs = prolog.NewWatcher(d.opts.Slurm)
 	d.metrics.configure(d.cfg)
 	return d
 }

@@ -30,7 +30,10 @@ func (d *Daemon) Submit(ctx context.Context, r inbox.Request) error {
 	return d.do(ctx, func() error {
 		if d.term == nil {
 			return errNotInCharge
+		} else if d.opts.Shadow {
+			return errShadow
 		}
+		d.journal.unbacked = true
 		return d.accept(r)
 	})
 }
@@ -70,6 +73,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 		n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
 		n.Unsure = n.Unsure || r.Kind == inbox.Resume && (late || !d.syncs.hasListed)
 	}
+	d.relinkUnsent()       // before a repeat of the resume can move its time
 	d.journal.probe = true // the file goes after the next commit
 	if len(nodes) > 0 {
 		d.note(note{reason: reconcile.ReasonFor(r.Kind), message: "Slurm called the hook"}, nodes...)

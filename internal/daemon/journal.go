@@ -32,6 +32,7 @@ type journal struct {
 	failures    []store.Event // the latest, for status
 	afterCommit []func()
 	firstOrders []firstOrder
+	unbacked    bool      // a request is neither recorded nor in the inbox
 	probe       bool      // check the store even if nothing has changed
 	lines       int       // logged in this tick
 	retryAt     time.Time // after a failed commit

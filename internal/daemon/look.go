@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,10 +22,10 @@ type looks struct {
 
 // slurmAnswer is one read of Slurm.
 type slurmAnswer struct {
-	table    slurm.NodeTable
-	jobs     map[string][]slurm.Job // by node
-	jobsRead bool
-	began    time.Time
+	nodes      []*node
+	views      []reconcile.View // one for each of them
+	unreadable []string
+	began      time.Time
 	// controllers is set if there is a backup. After a takeover, scontrol
 	// answers from the other controller without a word.
 	controllers []slurm.Controller
@@ -38,13 +37,13 @@ func (d *Daemon) startLook() {
 	if d.looks.running || len(d.looks.asked) == 0 || time.Now().Before(d.looks.retryAt) {
 		return
 	}
-	asked, epoch, shared, withJobs := d.looks.asked, d.beginRead(), d.roles.shared, false
+	asked, epoch, shared, withJobs := inOrder(d.looks.asked), d.beginRead(), d.roles.shared, false
 	for _, n := range asked {
 		withJobs = withJobs || n.Failure != nil || n.Approved || n.LacksJobData || n.Resuming() && len(n.Request.Jobs) == 0
 	}
 	d.looks.asked, d.looks.running = map[string]*node{}, true
 	d.spawn(func(ctx context.Context) func() {
-		answer, err := readSlurm(ctx, d.opts.Slurm, shared, withJobs, func(name []byte) bool { return asked[string(name)] != nil })
+		answer, err := readSlurm(ctx, d.opts.Slurm, asked, shared, withJobs)
 		return func() {
 			if !d.stillInCharge(answer) {
 				return
@@ -54,27 +53,31 @@ func (d *Daemon) startLook() {
 				d.looks.retryAt = time.Now().Add(tick)
 				return
 			}
-			for name, n := range asked {
-				if d.nodes[name] == n {
-					d.observe(n, answer, epoch)
-				}
-			}
+			d.observeAll(answer, epoch)
 		}
 	})
 }
 
-func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool, wanted func(name []byte) bool) (slurmAnswer, error) {
-	answer := slurmAnswer{jobsRead: withJobs, jobs: map[string][]slurm.Job{}}
+// readSlurm runs in a task, so of the nodes it reads only the names, which never
+// change. It sorts the answer out there too: for a large cluster that would hold the loop up.
+func readSlurm(ctx context.Context, client *slurm.Client, nodes []*node, shared, withJobs bool) (answer slurmAnswer, err error) {
 	if shared {
-		var err error
 		if answer.controllers, err = client.Controllers(ctx); err != nil {
 			return answer, err
 		}
 	}
-	answer.began = time.Now()
+	answer.nodes, answer.views, answer.began = nodes, make([]reconcile.View, len(nodes)), time.Now()
+	views := make(map[string]*reconcile.View, len(nodes))
+	for i, n := range nodes {
+		answer.views[i].JobsRead, views[n.Name] = withJobs, &answer.views[i]
+	}
 	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		answer.table, err = client.SomeNodes(ctx, wanted)
+	reads.Go(func() error {
+		table, err := client.SomeNodes(ctx, func(name []byte) bool { return views[string(name)] != nil })
+		for name, state := range table.Nodes {
+			views[name].Node, views[name].Known = state, true
+		}
+		answer.unreadable = table.Unreadable
 		return err
 	})
 	if withJobs {
@@ -82,15 +85,15 @@ func readSlurm(ctx context.Context, client *slurm.Client, shared, withJobs bool,
 			jobs, err := client.Jobs(ctx)
 			for _, job := range jobs {
 				for _, name := range job.Nodes {
-					if wanted([]byte(name)) {
-						answer.jobs[name] = append(answer.jobs[name], job)
+					if view := views[name]; view != nil {
+						view.Jobs = append(view.Jobs, job)
 					}
 				}
 			}
 			return err
 		})
 	}
-	err := reads.Wait()
+	err = reads.Wait()
 	return answer, err
 }
 
@@ -110,54 +113,35 @@ func (d *Daemon) slurmAnswered(err error) bool {
 	return true
 }
 
-// observe gives a node Slurm's answer for this turn, unless the node has changed
-// since the read began.
-func (d *Daemon) observe(n *node, answer slurmAnswer, epoch uint64) {
-	state, known := answer.table.Nodes[n.Name]
-	if !known && len(answer.table.Unreadable) > 0 {
-		return // it may be the one whose line was unreadable
-	}
-	d.review(n)
-	if !n.current(epoch) || n.SlurmBusy {
-		return
-	}
-	n.lastSeen = slurmState{known, state.Base, state.Flags, state.Reason}
-	if d.syncs.settings != nil {
-		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(state.Partitions)
-	}
+func (d *Daemon) observeAll(answer slurmAnswer, epoch uint64) {
 	now := time.Now()
-	view := &reconcile.View{Node: state, Known: known, Age: now.Sub(answer.began), JobsRead: answer.jobsRead, Jobs: answer.jobs[n.Name]}
-	if n.Observe(view, now) {
-		d.save(n)
-	}
-	d.noteJobs(n, view.Jobs)
-	if n.Resuming() && answer.jobsRead {
-		n.LacksJobData = false
-		for _, job := range view.Jobs {
-			if !d.jobs[job.ID].whole {
-				d.learnJob(job.ID, job.Nodes, nil)
-			}
+	for i, n := range answer.nodes {
+		// An unknown node may be the one whose line was unreadable.
+		if view := &answer.views[i]; !n.dropped && (view.Known || len(answer.unreadable) == 0) {
+			view.Age = now.Sub(answer.began)
+			d.observe(n, view, epoch, now)
 		}
 	}
 }
 
-// noteJobs learns of jobs that no resume file named. Slurm gives a booting node
-// further jobs without a hook, and has requeued them all by the time of
-// resume-fail, which is too late to ask whom to tell.
-func (d *Daemon) noteJobs(n *node, jobs []slurm.Job) {
-	var known *[]slurm.JobID
-	switch {
-	case n.Resuming() && (n.CloudBusy || n.Setbacks > 0 || len(n.Request.Jobs) == 0):
-		known = &n.Request.Jobs
-	case n.Request == nil && n.Boot != nil && !n.Boot.Registered:
-		known = &n.Boot.Jobs
-	default:
+// observe gives a node Slurm's answer for this turn, unless the node has changed
+// since the read began.
+func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.Time) {
+	d.review(n)
+	if !n.current(epoch) || n.SlurmBusy {
 		return
 	}
-	for _, job := range jobs {
-		if !slices.Contains(*known, job.ID) {
-			*known = append(slices.Clone(*known), job.ID)
-			d.save(n)
-		}
+	if d.opts.Shadow {
+		d.shadowHook(n, view)
+	}
+	n.lastSeen = slurmState{view.Known, view.Base, view.Flags, view.Reason}
+	if d.syncs.settings != nil {
+		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(view.Partitions)
+	}
+	if n.Observe(view, now) {
+		d.save(n)
+	}
+	if view.JobsRead {
+		d.observeJobs(n, view.Jobs)
 	}
 }

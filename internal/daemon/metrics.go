@@ -37,7 +37,7 @@ const (
 type Metrics struct {
 	resumes, suspends, creates, stockouts, deletes, requests *prometheus.CounterVec
 	fallbacks, losses, preemptions, throttled                *prometheus.CounterVec
-	rests, trips, replacements                               *prometheus.CounterVec
+	rests, trips, replacements, shadowed                     *prometheus.CounterVec
 	phases, deleteDuration, latency                          *prometheus.HistogramVec
 	bulkSize                                                 prometheus.Histogram
 	lastSync, lastReload, reloadOK                           prometheus.Gauge
@@ -70,6 +70,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		rests:          counter("rests_total", "Times that a nodeset began to rest after failed creates.", "nodeset"),
 		trips:          counter("breaker_trips_total", "Times that a nodeset's breaker opened.", "nodeset"),
 		replacements:   counter("rollout_replacements_total", "Nodes that a rollout has taken out for replacement.", "nodeset"),
+		shadowed:       counter("shadow_actions_total", "What the daemon would have done, had it not run with --shadow.", "action", "reason"),
 		phases:         seconds("resume_duration_seconds", "Time that a node's resume spent in each phase.", "nodeset", "phase"),
 		deleteDuration: seconds("delete_duration_seconds", "Time from deciding to delete a node's VM until it was gone.", "nodeset"),
 		latency:        seconds("compute_request_duration_seconds", "Time that Compute Engine took to answer.", "method"),

@@ -24,6 +24,7 @@ type node struct {
 
 	rank     int  // its place in the roster's order
 	inReview bool // it is in toReview
+	dropped  bool // from the roster
 
 	heard    time.Time // when its latest hook started
 	touched  uint64    // the epoch of its last change
@@ -104,14 +105,14 @@ func (d *Daemon) endReview() {
 		} else {
 			delete(d.pending, n.Name)
 		}
-		if n.blank() && d.nodes[n.Name] == n {
+		if n.blank() && !n.dropped {
 			delete(d.nodes, n.Name)
-			dropped = true
+			n.dropped, dropped = true, true
 		}
 	}
 	d.toReview = nil
 	if dropped {
-		d.roster = slices.DeleteFunc(d.roster, func(n *node) bool { return d.nodes[n.Name] != n })
+		d.roster = slices.DeleteFunc(d.roster, func(n *node) bool { return n.dropped })
 	}
 }
 

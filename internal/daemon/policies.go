@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -74,6 +75,9 @@ func (d *Daemon) policyNames(nodes []*node, job slurm.JobID, choice placement.Ch
 	nameOf := func(p int) string {
 		if p != part {
 			part, name = p, placement.PolicyName(d.cfg.Cluster, set.Name, job, p, placement.Place(choice.Zones[0], choice.Rung, r.offer), *r.placement)
+			if job == 0 && choice.Rung == 0 {
+				name = cmp.Or(d.adoptedPolicy(set, p, size, choice.Zones[0]), name)
+			}
 		}
 		return name
 	}
@@ -185,6 +189,12 @@ func (d *Daemon) steerPolicies() {
 		if use[name] > 0 || p.deleting != nil || time.Now().Before(p.notBefore) {
 			continue
 		}
+		if d.opts.Shadow {
+			d.wouldDelete(p)
+			continue
+		} else if p.Toolkit && !d.mayTidy() {
+			continue // its scripts may be about to use it
+		}
 		target, ended := p.Policy, make(chan struct{})
 		p.ready, p.deleting = false, ended
 		d.spawn(func(ctx context.Context) func() {
@@ -218,7 +228,7 @@ func (d *Daemon) sweepPolicies() {
 	if s.outdated = true; s.sweeping || time.Now().Before(s.nextSweep) {
 		return
 	}
-	cluster, regions := d.cfg.Cluster, regionsOf(d.cfg)
+	regions := regionsOf(d.cfg)
 	wanted := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return set.Placement != nil && set.Placement.Policy == "" })
 	s.sweeping = true
 	d.spawn(func(ctx context.Context) func() {
@@ -240,7 +250,7 @@ func (d *Daemon) sweepPolicies() {
 			}
 			s.nextSweep = time.Now().Add(sweepInterval)
 			for _, p := range found {
-				if p.Cluster == cluster && s.known[p.Name] == nil {
+				if p.IsOf(d.cfg) && s.known[p.Name] == nil {
 					// A call that a crash cut off may be about to use it.
 					s.known[p.Name] = &policy{Policy: p, made: true, notBefore: p.Created.Add(d.cfg.Daemon.OrphanGrace)}
 				}

@@ -45,6 +45,8 @@ const (
 	problemRollout           problemName = "rollout_halted"
 	problemResting           problemName = "resting"
 	problemBreaker           problemName = "breaker_open"
+	problemShadow            problemName = "shadow"
+	problemTwoMasters        problemName = "two_masters"
 	problemNodesFailed       problemName = "nodes_failed"
 )
 
@@ -54,7 +56,7 @@ func problemNames() []problemName {
 		problemCredentials, problemCloud, problemCloudInPart, problemTemplate, problemThrottled, problemSlurm, problemUnreadableNodes,
 		problemReservation, problemNotAController, problemSyncHalted, problemReload, problemInbox, problemStateLost, problemStateUnwritable,
 		problemRelabel, problemAddresses, problemLeftoverAddresses, problemPolicies, problemDormant, problemBenched, problemRollout,
-		problemResting, problemBreaker, problemNodesFailed, problemMIGs, problemLeftoverMIGs,
+		problemResting, problemBreaker, problemNodesFailed, problemShadow, problemTwoMasters, problemMIGs, problemLeftoverMIGs,
 	}
 	for _, reason := range []reconcile.Reason{
 		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed,
@@ -117,6 +119,10 @@ func describeProblem(name problemName) problem {
 		p.Advice = `"slurm-gcpd destroy NAME" releases them`
 	case problemLeftoverMIGs:
 		p.Advice = `"slurm-gcpd destroy NAME" deletes them`
+	case problemShadow:
+		p.ofTerm, p.Advice = false, "restart the daemon without --shadow when it is to take over"
+	case problemTwoMasters:
+		p.Advice = `to take over, run "systemctl disable --now slurmcmd.timer" and point Slurm's three hooks at slurm-gcpd; else stop this daemon`
 	case problemStateLost:
 		p.Advice, p.lifetime = "only history is lost; the rest is read from Slurm and the cloud", time.Hour
 	case problemStateUnwritable:

@@ -10,7 +10,7 @@ import (
 )
 
 // Slurm requeues a job whose prolog runs into PrologEpilogTimeout.
-const prologMargin = 3 * control.PrologRound
+const prologMargin = 10 * time.Second
 
 // coldNodes are those of a job's nodes that we do not know to be up.
 type coldNodes struct {
@@ -35,11 +35,8 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 	if err != nil || len(cold.names) == 0 || time.Since(p.Started) > cold.limit-prologMargin {
 		return false, err
 	}
-	if !cold.haveVMs {
-		cold.names = nil
-	}
 	select {
-	case <-d.prologs.Watch(prolog.Run{Job: p.Job, Started: p.Started.UnixNano()}, cold.names):
+	case <-d.prologs.Watch(prolog.Run{Job: p.Job, Started: p.Started.UnixNano()}, cold.names, cold.haveVMs):
 		return false, nil
 	case <-time.After(control.PrologRound):
 		return true, nil
@@ -58,7 +55,6 @@ func (d *Daemon) coldAmong(names []string) coldNodes {
 		n := d.nodes[name]
 		if n != nil && n.Set != nil && (n.Request != nil || n.Boot == nil || !n.Boot.Registered) {
 			cold.names = append(cold.names, name)
-			// A VM that we have no record of may be up already.
 			cold.haveVMs = cold.haveVMs && !n.Resuming()
 		}
 	}

@@ -67,6 +67,7 @@ func (d *Daemon) startSync() {
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 	epoch, shared, booting := d.beginRead(), d.roles.shared, false
+	nodes, timer := slices.Clone(d.roster), d.masters.timer
 	for _, n := range d.roster {
 		booting = booting || n.Resuming() || n.Boot != nil && !n.Boot.Registered
 	}
@@ -83,7 +84,8 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			}
 		}
 		if err == nil {
-			answer, err = readSlurm(ctx, d.opts.Slurm, shared, booting, slurm.AnyNode)
+			timer = d.timerActive(ctx, timer)
+			answer, err = readSlurm(ctx, d.opts.Slurm, nodes, shared, booting)
 		}
 		return func() {
 			if !d.stillInCharge(answer) {
@@ -100,6 +102,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			if readSettings {
 				s.settings, s.settingsAt, s.liveTopology = &settings, time.Now(), live
 			}
+			d.countMasters(timer, s.settings)
 			d.applySlurm(answer, epoch)
 			if cloudWhole {
 				s.lastGood = time.Now()
@@ -110,14 +113,12 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 }
 
 func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
-	if bad := answer.table.Unreadable; len(bad) > 0 {
+	if bad := answer.unreadable; len(bad) > 0 {
 		d.raise(problemUnreadableNodes, fmt.Sprintf("%d lines, such as %q", len(bad), bad[0]))
 	} else {
 		d.resolve(problemUnreadableNodes)
 	}
-	for _, n := range d.roster {
-		d.observe(n, answer, epoch)
-	}
+	d.observeAll(answer, epoch)
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
 	d.syncLimits()
 	d.dropUnsent()

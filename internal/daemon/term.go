@@ -45,9 +45,12 @@ type term struct {
 	rollouts map[string]rollout
 	jobs     map[slurm.JobID]jobFacts
 	heldJobs map[slurm.JobID]heldJob
+	shadowed map[string]map[deed]bool // by node, since it was last powered up or down
 
 	catalog   catalog
 	looks     looks
+	jobLooks  looks
+	masters   masters
 	syncs     syncs
 	rests     rests
 	addresses addresses
@@ -151,9 +154,11 @@ func (d *Daemon) takeCharge() {
 		rollouts:  map[string]rollout{},
 		jobs:      map[slurm.JobID]jobFacts{},
 		heldJobs:  map[slurm.JobID]heldJob{},
+		shadowed:  map[string]map[deed]bool{},
 		policies:  policies{known: map[string]*policy{}},
 		catalog:   newCatalog(),
 		looks:     looks{asked: map[string]*node{}},
+		jobLooks:  looks{asked: map[string]*node{}},
 		rests:     rests{mayExist: true},
 		recent:    recent{failed: map[string]verdict{}, bursts: map[string]time.Time{}},
 	}
@@ -170,8 +175,8 @@ func (d *Daemon) takeCharge() {
 		d.raise(problemStateLost, err.Error())
 	}
 	d.recover(state)
-	d.takeInbox()
 	d.relinkUnsent()
+	d.takeInbox()
 	d.startSync()
 }
 

@@ -28,7 +28,7 @@ func nodesOf(tasks []task) []*node {
 type agenda map[reconcile.Verb][]task
 
 func (d *Daemon) world() *reconcile.World {
-	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
+	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Watching: d.masters.other, Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
 	for _, set := range d.cfg.Nodesets {
 		known := d.catalog.describe(set.Machine, d.catalog.specs[set.Name], set.Zones)
 		known.Ready = known.Ready && !d.catalog.awaitsFirstRead(set) && !d.awaitsSweep(set)
@@ -51,6 +51,7 @@ func (d *Daemon) turn() {
 		d.decideAndAct()
 	}
 	d.startLook()
+	d.startJobLook()
 	d.steerRests()
 	d.steerPolicies()
 	d.steerMIGs()
@@ -70,17 +71,22 @@ func (d *Daemon) decideAndAct() {
 	w, nodes := d.world(), d.toReview
 	work := d.plan(w, nodes, d.decideSlices(w, whole), isSync)
 	d.deleteWhole(work)
+	if d.opts.Shadow {
+		d.shadowWork(nodes, work)
+	}
 
 	for _, t := range work[reconcile.AskSlurm] {
 		// A node that waits for Slurm to move asks again at the next tick.
-		if v := t.Slurm; v == nil || (t.Failure != nil || t.LacksJobData) && !v.JobsRead {
+		if v := t.Slurm; t.action.OnlyJobs {
+			d.jobLooks.asked[t.Name] = t.node
+		} else if v == nil || (t.Failure != nil || t.LacksJobData) && !v.JobsRead {
 			d.askSlurm(t.node)
 		}
 	}
 	if len(work[reconcile.ReadSpec]) > 0 {
 		d.readCatalog()
 	}
-	if isSync {
+	if isSync && d.mayTidy() {
 		d.describeNodes(nodes)
 	}
 	d.verify(work[reconcile.Verify])

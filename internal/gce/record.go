@@ -3,6 +3,7 @@ package gce
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 	"unique"
@@ -68,6 +69,9 @@ func (sets labelSets) decode(text labelText) (map[string]string, error) {
 }
 
 func (r *record) instance(zone Zone, sets labelSets) (Instance, error) {
+	if r.Name == "" {
+		return Instance{}, errors.New("the answer has a VM without a name")
+	}
 	created, _ := time.Parse(time.RFC3339, r.CreationTimestamp) // zero reads as old
 	labels, err := sets.decode(r.Labels)
 	vm := Instance{

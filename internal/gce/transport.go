@@ -112,7 +112,7 @@ func (t *transport) RoundTrip(sdkRequest *http.Request) (*http.Response, error) 
 		request.URL = &masked
 	}
 	response, err := t.send(request)
-	if err != nil || call.decode == nil || response.StatusCode != http.StatusOK {
+	if err != nil || call.decode == nil || response.StatusCode >= http.StatusMultipleChoices {
 		return response, err
 	}
 	return t.divert(response, call.decode)

@@ -14,6 +14,10 @@ import (
 
 const (
 	pollInterval = 400 * time.Millisecond
+	// Nodes cost far more to read than jobs, and are unlikely to be up before their VMs are known to be.
+	slowInterval = 5 * time.Second
+	// Each waiting prolog is a process of some 6 MiB on the controller.
+	maxWaits = 256
 	// A prolog asks again at once. One that has not by then was killed.
 	abandonedAfter = 5 * time.Second
 
@@ -35,8 +39,9 @@ type Run struct {
 // Watcher reads Slurm once for all the prologs that wait, and not at all while
 // there is none. It is safe for concurrent use.
 type Watcher struct {
-	slurm Slurm
-	first chan struct{}
+	slurm     Slurm
+	first     chan struct{}
+	nodesRead time.Time // only Serve uses it
 
 	mu    sync.Mutex
 	waits map[Run]*wait
@@ -44,6 +49,7 @@ type Watcher struct {
 
 type wait struct {
 	booting []string
+	soon    bool
 	asked   time.Time
 	over    chan struct{}
 }
@@ -54,9 +60,9 @@ func NewWatcher(s Slurm) *Watcher {
 }
 
 // Watch returns a channel that is closed when the job has lost its nodes, or the
-// booting ones have all registered. While a node still lacks its VM, pass none:
-// the job is far cheaper to read. A watch lapses unless it is renewed.
-func (w *Watcher) Watch(run Run, booting []string) <-chan struct{} {
+// booting ones have all registered; soon says that they all have VMs. A watch
+// lapses unless it is renewed.
+func (w *Watcher) Watch(run Run, booting []string, soon bool) <-chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waits) == 0 {
@@ -68,9 +74,13 @@ func (w *Watcher) Watch(run Run, booting []string) <-chan struct{} {
 	entry := w.waits[run]
 	if entry == nil {
 		entry = &wait{over: make(chan struct{})}
+		if len(w.waits) >= maxWaits {
+			close(entry.over)
+			return entry.over
+		}
 		w.waits[run] = entry
 	}
-	entry.booting, entry.asked = booting, time.Now()
+	entry.booting, entry.soon, entry.asked = booting, soon, time.Now()
 	return entry.over
 }
 
@@ -117,21 +127,22 @@ func (w *Watcher) open() map[Run]wait {
 // seconds, while a requeued job cannot run again until its prolog has ended.
 func (w *Watcher) poll(ctx context.Context, waits map[Run]wait) {
 	var jobs []slurm.JobID
-	booting := map[string]bool{}
+	booting, readNodes := map[string]bool{}, time.Since(w.nodesRead) >= slowInterval
 	for run, entry := range waits {
-		jobs = append(jobs, run.Job)
+		jobs, readNodes = append(jobs, run.Job), readNodes || entry.soon
 		for _, name := range entry.booting {
 			booting[name] = true
 		}
 	}
 	var table slurm.NodeTable
 	states, err := w.slurm.JobStates(ctx, jobs)
-	if err == nil && len(booting) > 0 {
+	if err == nil && readNodes {
+		w.nodesRead = time.Now()
 		table, err = w.slurm.SomeNodes(ctx, func(name []byte) bool { return booting[string(name)] })
 	}
 	for run, entry := range waits {
 		hasNodes := states[run.Job] == slurm.Configuring || states[run.Job] == slurm.Running
-		waiting := len(entry.booting) == 0 || slices.ContainsFunc(entry.booting, func(name string) bool { return table.Nodes[name].Has(notUp) })
+		waiting := !readNodes || slices.ContainsFunc(entry.booting, func(name string) bool { return table.Nodes[name].Has(notUp) })
 		if err != nil || !hasNodes || !waiting {
 			close(entry.over)
 		}

@@ -26,8 +26,10 @@ const (
 
 // World is what holds for all nodes.
 type World struct {
-	Config   *config.Config
-	Now      time.Time
+	Config *config.Config
+	Now    time.Time
+	// Watching is set while another master acts: only hooks are served.
+	Watching bool
 	Nodesets map[string]Nodeset
 	Groups   map[string]Nodeset
 }

@@ -158,7 +158,7 @@ func freshBoot(_ *World, n *Node) (Action, bool) {
 // learnJobs waits a moment for what the resume file did not say. A policy
 // for each job is worth any wait: without the job its VMs would get none.
 func learnJobs(w *World, n *Node) (Action, bool) {
-	return Action{Verb: AskSlurm}, n.LacksJobData && (n.Set.Placement.PerJob() && len(n.Request.Jobs) == 0 || w.Now.Sub(n.Checked) < hookPatience)
+	return Action{Verb: AskSlurm, OnlyJobs: true}, n.LacksJobData && (n.Set.Placement.PerJob() && len(n.Request.Jobs) == 0 || w.Now.Sub(n.Checked) < hookPatience)
 }
 
 func create(*World, *Node) (Action, bool) { return do(Action{Verb: Create, Reason: Resume}) }

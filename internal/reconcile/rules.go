@@ -33,6 +33,7 @@ func Decide(w *World, n *Node) Action {
 		serveWork,
 		serveResume,
 		serveSuspend,
+		onlyWatch,
 		keepGroup,
 		keepInSync,
 	)
@@ -71,6 +72,15 @@ func serveSuspend(w *World, n *Node) (Action, bool) {
 		searchBeforeRelease,
 		release,
 	)
+}
+
+// onlyWatch keeps our picture true, and changes nothing.
+func onlyWatch(w *World, n *Node) (Action, bool) {
+	if !w.Watching {
+		return pass()
+	}
+	action, _ := first(w, n, notOurs, cloudBusy, needsSlurm, unlisted, forget, registered)
+	return do(action)
 }
 
 func keepInSync(w *World, n *Node) (Action, bool) {

@@ -186,14 +186,24 @@ func turnedAway(w *World, n *Node) (Action, bool) {
 
 func (n *Node) recyclable() bool {
 	vm, exists := n.Primary()
-	return n.Slurm.Up() && n.sidelined() && !n.Slurm.Busy() && !n.mayHaveComeUp() && (exists && vm.Deletable() || len(n.VMs) == 0)
+	return n.Slurm.Up() && n.sidelined() && !n.Slurm.Busy() && (exists && vm.Deletable() || len(n.VMs) == 0)
+}
+
+// recycle goes by late answers only once they have agreed for long: on some
+// controllers every answer is late.
+func recycle(w *World, n *Node, reason Reason) (Action, bool) {
+	action, _ := failUnasked(w, n, reason, n.Slurm.Reason)
+	if n.mayHaveComeUp() {
+		return patiently(w, n, HaltFor, action)
+	}
+	return do(action)
 }
 
 func invalidRegistration(w *World, n *Node) (Action, bool) {
 	if !n.Slurm.Has(slurm.InvalidReg) || !n.recyclable() {
 		return pass()
 	}
-	return failUnasked(w, n, InvalidReg, n.Slurm.Reason)
+	return recycle(w, n, InvalidReg)
 }
 
 // slurmdDead recycles a node that Slurm has set DOWN. Slurm would keep its VM
@@ -202,7 +212,7 @@ func slurmdDead(w *World, n *Node) (Action, bool) {
 	if n.Slurm.Base != slurm.Down || !n.recyclable() {
 		return pass()
 	}
-	return failUnasked(w, n, SlurmdDead, n.Slurm.Reason)
+	return recycle(w, n, SlurmdDead)
 }
 
 func registered(_ *World, n *Node) (Action, bool) {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +36,8 @@ type Options struct {
 	Config *config.Config
 	Slurm  *slurm.Client
 	Log    *zap.Logger
+	// Shadow changes nothing in the cloud or in Slurm.
+	Shadow bool
 	// Reloads asks for the config to be read again, as SIGHUP does.
 	Reloads <-chan os.Signal
 	// Ready, if set, is called with the HTTP port's address once requests are served.
@@ -48,7 +51,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return fmt.Errorf("daemon.web_config %s: %w; mend that file, or remove the key", cfg.Daemon.WebConfig, err)
 	}
 	// The lock comes first, so that a second daemon disturbs nothing.
-	state, err := store.Open(cfg.Daemon.StateDir)
+	state, dir, err := openState(cfg.Daemon.StateDir, opts.Shadow)
 	if err != nil {
 		return err
 	}
@@ -66,15 +69,17 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return fmt.Errorf("read the host name: %w", err)
 	}
 	d := daemon.New(daemon.Options{
-		Config:     cfg,
-		LoadConfig: func() (*config.Config, error) { return config.Load(cfg.Path) },
-		Cloud:      cloud,
-		Slurm:      opts.Slurm,
-		Store:      state,
-		Inbox:      inbox.NewReader(cfg.Daemon.StateDir),
-		Metrics:    metrics,
-		Log:        opts.Log,
-		Hostname:   hostname,
+		Config:       cfg,
+		LoadConfig:   func() (*config.Config, error) { return config.Load(cfg.Path) },
+		Cloud:        cloud,
+		Slurm:        opts.Slurm,
+		Store:        state,
+		Inbox:        inbox.NewReader(dir),
+		Metrics:      metrics,
+		Log:          opts.Log,
+		Hostname:     hostname,
+		Shadow:       opts.Shadow,
+		ToolkitSyncs: toolkitSyncs,
 	})
 	registry.MustRegister(d.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -114,6 +119,16 @@ func Run(ctx context.Context, opts Options) (err error) {
 	err = parts.Wait()
 	opts.Log.Info("stopped; VMs are left as they are")
 	return err
+}
+
+// openState keeps a shadow apart. It must take no request from the real inbox,
+// and leave no record of something that it only would have done.
+func openState(dir string, shadow bool) (*store.Store, string, error) {
+	if shadow {
+		dir = filepath.Join(dir, "shadow")
+	}
+	state, err := store.Open(dir)
+	return state, dir, err
 }
 
 func serve(ctx context.Context, parts *errgroup.Group, server *http.Server, listener net.Listener, run func(net.Listener) error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,10 +23,9 @@ type NodeTable struct {
 }
 
 // Nodes reads all nodes. Nodes share their Partitions slices, which must not be changed.
-func (c *Client) Nodes(ctx context.Context) (NodeTable, error) { return c.SomeNodes(ctx, AnyNode) }
-
-// AnyNode wants every node.
-func AnyNode([]byte) bool { return true }
+func (c *Client) Nodes(ctx context.Context) (NodeTable, error) {
+	return c.SomeNodes(ctx, func([]byte) bool { return true })
+}
 
 // SomeNodes is Nodes without the cost of parsing those that are not wanted.
 func (c *Client) SomeNodes(ctx context.Context, wanted func(name []byte) bool) (NodeTable, error) {
@@ -80,7 +80,7 @@ func (p *nodeParser) add(line []byte) {
 		return
 	}
 	if !p.wanted(name) {
-		p.skipped, p.last, p.inText = true, "", true
+		p.skipped, p.last, p.inText = true, "", hasText(rest)
 		return
 	}
 	node := Node{Name: string(name)}
@@ -92,6 +92,11 @@ func (p *nodeParser) add(line []byte) {
 		return
 	}
 	p.table.Nodes[node.Name] = node
+}
+
+// hasText reports whether a node's line may go on over the next ones.
+func hasText(line []byte) bool {
+	return slices.ContainsFunc([]string{" Reason=", " Comment=", " Extra=", " Instance"}, func(key string) bool { return bytes.Contains(line, []byte(key)) })
 }
 
 func (p *nodeParser) reject(name string) {

@@ -35,9 +35,14 @@ func (r *renderer) prolog() {
 			r.noteLate(own, prologKey)
 		}
 	default:
-		dir, r.Files = r.Hooks.OutDir, append(r.Files, File{prologName, r.Hooks.wrapper("prolog"), 0o755})
+		dir, r.Files = r.Hooks.OutDir, append(r.Files, File{prologName, r.Hooks.prologAlone(), 0o755})
 	}
 	r.conf.WriteString(line(prologKey, filepath.Join(dir, prologName)).String())
+}
+
+// prologAlone spares the job even if the binary has gone.
+func (h Hooks) prologAlone() string {
+	return "#!/bin/sh\n" + header + h.command("prolog") + "\nexit 0\n"
 }
 
 // prologBeside runs the two side by side, as later releases do, and has the

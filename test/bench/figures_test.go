@@ -20,6 +20,7 @@ const (
 	hookExit       figure = "hook start to exit, 5,000 nodes"
 	resumeOne      figure = "hook start to bulkInsert arriving, 1 node"
 	resumeAll      figure = "hook start to bulkInsert arriving, 5,000 nodes"
+	resumeJob      figure = "  of a job of 4 nodes, beside 5,000 that run"
 	resumeReads    figure = "  reads of the cloud on the way"
 	placedJobs     figure = "100 jobs of 10 nodes, a policy each, to the last bulkInsert"
 	staticNodes    figure = "1,000 nodes with static IPs, to the last insert"
@@ -36,8 +37,8 @@ const (
 	largeResumeCPU figure = "50,000 nodes against 5,000: CPU for resume"
 	largeSyncCPU   figure = "  for a sync"
 	largeSuspend   figure = "  for suspend"
-	largeStatus    figure = "  status"
-	largeResumeOne figure = "  a one-node resume at the worst moment of a sync"
+	largeStatus    figure = "  status during a sync, worst of 12"
+	largeResumeOne figure = "  a one-node resume during a sync, worst of 12"
 	idleCPU        figure = "idle, 5,000 nodes defined and off"
 	prologBatch    figure = "last slurmd registered to batch script, with the prolog"
 	prologSrun     figure = "last slurmd registered to srun's task, with the prolog"
@@ -53,7 +54,7 @@ type row struct {
 
 func rows() []row {
 	return []row{
-		{hookExit, "ms", 30, ""}, {resumeOne, "ms", 70, ""}, {resumeAll, "ms", 70, ""}, {resumeReads, "", 0, ""},
+		{hookExit, "ms", 30, ""}, {resumeOne, "ms", 70, ""}, {resumeAll, "ms", 70, ""}, {resumeJob, "ms", 70, ""}, {resumeReads, "", 0, ""},
 		{placedJobs, "s", 1.5, ""}, {staticNodes, "s", 1, ""},
 		{suspendAll, "s", 2.5, ""}, {suspendReads, "", 99, ""}, {quotaOverrun, "%", 5, ""}, {quotaResume, "s", 60, ""},
 		{stockoutToDown, "s", 0.5, ""},

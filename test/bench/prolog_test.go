@@ -32,8 +32,11 @@ func TestProlog(t *testing.T) {
 		warm := s.program("prolog")
 		warm.Env = []string{"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=" + nodesOf("batch", 3)}
 		began := time.Now()
-		s.check(warm.Run())
+		complaint, err := warm.CombinedOutput()
 		took := time.Since(began)
+		if s.check(err); len(complaint) > 0 {
+			t.Fatalf("%s", complaint)
+		}
 		s.record(prologWarm, milliseconds(took), milliseconds(s.processStart()))
 	})
 }

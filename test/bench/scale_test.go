@@ -49,6 +49,11 @@ func (s *site) waitQuietly(state control.State, count int) {
 // bringUp makes the fleet run, and leaves the daemon syncing without a pause worth the name.
 func (s *site) bringUp(count int) {
 	s.t.Helper()
+	// As if each had come from a call of its own, so that no two records are alike.
+	for _, vm := range s.cloud.VMs() {
+		vm.Labels[gce.RequestLabel] = fmt.Sprintf("%036d", vm.ID)
+		s.check(s.cloud.SetLabels(vm.ID, vm.Labels))
+	}
 	s.register(nodesOf("cpu", count))
 	s.setSyncInterval("2s")
 	s.waitNodes("cpu", control.Up, count)
@@ -67,10 +72,14 @@ func (s *site) measureSyncs(what figure) {
 func (s *site) stopSyncs() {
 	s.t.Helper()
 	s.setSyncInterval(noSyncs)
-	reloaded := time.Now()
-	s.WaitFor("the last sync", func() bool {
+	s.waitSyncAfter(time.Now())
+}
+
+func (s *site) waitSyncAfter(began time.Time) {
+	s.t.Helper()
+	s.WaitFor("a sync", func() bool {
 		status, err := s.control.Status(s.t.Context())
-		return err == nil && status.LastSync.After(reloaded)
+		return err == nil && status.LastSync.After(began)
 	})
 }
 
@@ -91,7 +100,7 @@ func (s *site) resumeSpare(calls []call) time.Duration {
 
 func TestFleet(t *testing.T) {
 	rounds(t, 5, func(t *testing.T) {
-		s := newSite(t, setup{tables: nodeset("cpu", fleet) + nodeset("spare", 1), syncInterval: noSyncs})
+		s := newSite(t, setup{tables: nodeset("cpu", fleet) + nodeset("spare", 1) + nodeset("job", 4), syncInterval: noSyncs})
 		floor := milliseconds(s.hookFloor())
 		s.record(resumeOne, milliseconds(s.resumeSpare(s.powerUp("hpc-spare-0", 1))), floor)
 		s.waitNodes("spare", control.Booting, 1)
@@ -106,6 +115,10 @@ func TestFleet(t *testing.T) {
 		s.bringUp(fleet)
 		s.measureSyncs(syncCPU)
 		s.stopSyncs()
+		s.Sbatch("--partition=job", "--nodes=4", "--wrap=true")
+		began, _ := s.hook(s.catch(inbox.Resume, 4))
+		s.record(resumeJob, milliseconds(s.cloud.waitRequests(began, "bulkInsert", "hpc-job-", 1).Sub(began)), floor)
+		s.waitNodes("job", control.Booting, 4)
 
 		suspend := s.suspendFleet(fleet)
 		s.record(suspendAll, suspend.last.Seconds(), (fleet / writesInFlight * requestLatency).Seconds())
@@ -122,18 +135,29 @@ func TestLargeFleet(t *testing.T) {
 		s.bringUp(largeFleet)
 		s.measureSyncs(largeSyncCPU)
 
-		began := time.Now()
-		s.check(s.program("status").Run())
-		s.record(largeStatus, time.Since(began).Seconds(), 0)
 		s.stopSyncs()
-		s.record(largeResumeOne, s.worstResumeInASync().Seconds(), s.hookFloor().Seconds())
+		s.record(largeStatus, s.worstInASync(s.timeStatus).Seconds(), 0)
+		s.record(largeResumeOne, s.worstInASync(s.timeResume).Seconds(), s.hookFloor().Seconds())
+		s.waitNodes("spare", control.Booting, probes)
 
 		s.record(largeSuspend, s.suspendFleet(largeFleet).cpu.Seconds(), 0)
 		s.record(largeMemory, s.memory("VmHWM"), 0)
 	})
 }
 
-func (s *site) worstResumeInASync() (worst time.Duration) {
+func (s *site) timeStatus(int) time.Duration {
+	began := time.Now()
+	s.check(s.program("status").Run())
+	return time.Since(began)
+}
+
+// timeResume does not tell Slurm, or the sync would serve the node before its hook.
+func (s *site) timeResume(i int) time.Duration {
+	return s.resumeSpare([]call{{kind: inbox.Resume, nodes: fmt.Sprint("hpc-spare-", i)}})
+}
+
+// worstInASync spreads probes evenly over one sync.
+func (s *site) worstInASync(probe func(i int) time.Duration) (worst time.Duration) {
 	s.t.Helper()
 	began := time.Now()
 	s.stopSyncs() // it runs one
@@ -143,11 +167,9 @@ func (s *site) worstResumeInASync() (worst time.Duration) {
 	began = time.Now()
 	for i := range probes {
 		time.Sleep(time.Until(began.Add(length * time.Duration(i) / probes)))
-		// Slurm is not told: the sync would serve these nodes before their hooks.
-		one := call{kind: inbox.Resume, nodes: fmt.Sprint("hpc-spare-", i)}
-		worst = max(worst, s.resumeSpare([]call{one}))
+		worst = max(worst, probe(i))
 	}
-	s.waitNodes("spare", control.Booting, probes)
+	s.waitSyncAfter(began)
 	return worst
 }
 

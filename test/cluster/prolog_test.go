@@ -40,11 +40,7 @@ func TestPrologWaitsForTheNodesBesideTheSitesOwn(t *testing.T) {
 	runSite(t, withProlog(""), func(t *testing.T, s *site) {
 		create := s.cloud.holdBack(node0)
 		job := s.submitLongJob("-N3")
-		s.WaitFor("the create", create.reached.Load)
-		s.daemon.waitSyncs(3)
-		if !s.prologRuns() {
-			t.Error("the prolog has ended before the nodes have VMs")
-		}
+		s.WaitFor("the prolog", s.prologRuns)
 		create.open()
 		job.finish(1)
 		s.wantText("the site's prolog", s.readFile("own-prolog.txt"), job.id.String())
@@ -67,13 +63,13 @@ func TestPrologEndsAndSparesItsJob(t *testing.T) {
 	}{
 		"the daemon is killed": {"", func(s *site) func() {
 			s.daemon.kill()
-			return s.daemon.start
+			return func() { s.daemon.start() }
 		}},
 		"the daemon hangs": {"", func(s *site) func() {
 			s.check(s.daemon.process.Process.Signal(syscall.SIGSTOP))
 			return func() { s.check(s.daemon.process.Process.Signal(syscall.SIGCONT)) }
 		}},
-		"Slurm would time it out": {"PrologEpilogTimeout=15", func(*site) func() { return func() {} }},
+		"Slurm would time it out": {"PrologEpilogTimeout=25", func(*site) func() { return func() {} }},
 	} {
 		t.Run(strings.ReplaceAll(name, " ", "_"), func(t *testing.T) {
 			runSite(t, withProlog(c.slurmConf), func(t *testing.T, s *site) {

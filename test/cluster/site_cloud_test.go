@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"net/http/httptest"
 	"slices"
 	"sync"
@@ -31,12 +32,20 @@ type cloud struct {
 
 	mu      sync.Mutex
 	creates map[string]int
+	written map[string]int // by method
 	closed  bool
 }
 
 func newCloud(t *testing.T, slurm *slurmtest.Cluster, opts gcesim.Options) *cloud {
-	c := &cloud{t: t, slurm: slurm, creates: map[string]int{}}
+	c := &cloud{t: t, slurm: slurm, creates: map[string]int{}, written: map[string]int{}}
 	opts.OnBoot, opts.OnMutation = c.boot, c.mutated
+	opts.OnRequest = func(r gcesim.Request) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if r.Write {
+			c.written[r.Method]++
+		}
+	}
 	opts.OnDeath = func(vm gcesim.VM) { slurm.KillSlurmd(vm.Name) }
 	c.Cloud = gcesim.New(opts)
 	c.AddRegion(project, region)
@@ -58,6 +67,10 @@ func (c *cloud) boot(vm gcesim.VM) {
 		_ = c.SetConsole(vm.ID, "Booting the kernel.\n"+brokenConsole+"\n") // it may have gone already
 		return
 	}
+	if vm.Name == dynamicNode {
+		c.slurm.StartDynamicSlurmd(vm.Name, "Feature=dyn")
+		return
+	}
 	c.slurm.StartSlurmd(vm.Name)
 }
 
@@ -73,6 +86,13 @@ func (c *cloud) mutated(m gcesim.Mutation) {
 			c.t.Errorf("%s has two VMs, in %s and %s", vm.Name, vm.Zone, m.VM.Zone)
 		}
 	}
+}
+
+// writes counts the calls so far that would change something, by method.
+func (c *cloud) writes() map[string]int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.written)
 }
 
 // created returns how many VMs have been made for a node so far.

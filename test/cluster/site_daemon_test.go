@@ -34,12 +34,12 @@ func newDaemon(s *site, host, listen string) *daemon {
 }
 
 // start runs "serve" and waits until it answers.
-func (d *daemon) start() {
+func (d *daemon) start(flags ...string) {
 	s := d.site
 	s.t.Helper()
 	log, err := os.OpenFile(s.Path("slurm-gcpd-"+d.host+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	s.check(err)
-	cmd := s.Command(os.Getenv(binaryVar), "--config", d.config, "serve")
+	cmd := s.Command(os.Getenv(binaryVar), append([]string{"--config", d.config, "serve"}, flags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	s.check(errors.Join(cmd.Start(), log.Close()))
 	d.process = cmd

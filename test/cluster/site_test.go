@@ -64,6 +64,8 @@ type setup struct {
 	prepare func(*site)
 	// backup adds a second controller with a daemon of its own.
 	backup bool
+	// noDaemon leaves starting it to the test.
+	noDaemon bool
 	// slowStart leaves out the test cluster's own prolog, which spares jobs Slurm's 30-second tick.
 	slowStart bool
 	// fullRequeueHold keeps the two minutes for which Slurm holds a requeued job.
@@ -98,13 +100,15 @@ func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 		if with.prepare != nil {
 			with.prepare(s)
 		}
-		s.writeConfig(with.config)
+		s.writeConfig(s.setup.config)
 		s.renderSlurmConf()
 		s.Start()
-		for _, d := range s.daemons() {
-			d.start()
+		if !with.noDaemon {
+			for _, d := range s.daemons() {
+				d.start()
+			}
+			s.daemon.waitInCharge()
 		}
-		s.daemon.waitInCharge()
 		body(t, s)
 	})
 }

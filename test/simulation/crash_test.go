@@ -81,16 +81,40 @@ func TestCrashAtEveryStepOfRestoringADrain(t *testing.T) {
 }
 
 func TestCallThatACrashCutOffKeepsItsRequestID(t *testing.T) {
-	simulate(t, oneNodeset(""), func(w *world) {
-		// The cloud sits on the call, so that no search can see it.
-		calls := w.failing("bulkInsert", 1, gcesim.Fault{Delay: 20 * time.Second})
-		job := w.submit(slurmsim.JobSpec{Nodes: 2})
-		w.await(3*time.Second, "the call", func() bool { return len(calls()) == 1 })
-		w.hosts[0].kill()
-		w.hosts[0].start()
-		w.awaitJob(time.Minute, job, slurm.Running)
-		equal(w, "requestId", calls()[1].RequestID, calls()[0].RequestID)
-	})
+	for name, c := range map[string]struct{ noInbox, repeated bool }{
+		"from the inbox": {}, "from the socket": {noInbox: true}, "and Slurm repeats the resume": {repeated: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				var ids []string
+				w.cloud.SetFaults(func(r gcesim.Request) (fault gcesim.Fault) {
+					if r.Write && r.Method != "instances.delete" {
+						// The cloud sits on the first call, so that no search can see it.
+						if locked(w, func() { ids = append(ids, r.RequestID) }); len(ids) == 1 {
+							w.hosts[0].kill()
+							fault.Delay = 40 * time.Second
+						}
+					}
+					return fault
+				})
+				w.set(func(s *switches) { s.loseHooks = c.noInbox })
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]", Nodes: 2})
+				time.Sleep(3 * time.Second)
+				if c.noInbox {
+					file := fmt.Appendf(nil, `{"all_nodes":"c-n-[0-1]","jobs":[{"job_id":%d,"nodes":"c-n-[0-1]"}]}`, job)
+					_ = w.daemon().Submit(w.t.Context(), inbox.Request{Kind: inbox.Resume, At: time.Now(), Nodes: "c-n-[0-1]", ResumeFile: file}) // it may be dead before it answers
+				}
+				w.await(3*time.Second, "the call", func() bool { return !w.hosts[0].alive() })
+				if c.repeated {
+					w.admin("c-n-[0-1]", "power_up")
+					time.Sleep(3 * time.Second)
+				}
+				w.hosts[0].start()
+				w.awaitJob(2*time.Minute, job, slurm.Running)
+				equal(w, "requestId", ids[1], ids[0])
+			})
+		})
+	}
 }
 
 func TestOperationThatExpiredWhileWeWereAway(t *testing.T) {

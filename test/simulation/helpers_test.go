@@ -112,8 +112,12 @@ func (w *world) failing(word string, times int, fault gcesim.Fault) func() []gce
 
 // counter sums a counter's series that have all the label values.
 func (w *world) counter(name string, values ...string) int {
-	families, err := w.daemon().registry.Gather()
-	must(w.t, err)
+	return w.daemon().counter(name, values...)
+}
+
+func (p *process) counter(name string, values ...string) int {
+	families, err := p.registry.Gather()
+	must(p.host.w.t, err)
 	sum := 0
 	for _, family := range families {
 		for _, series := range family.GetMetric() {

@@ -24,6 +24,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/daemon"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -33,6 +34,7 @@ type host struct {
 	w       *world
 	name    string
 	dir     string
+	shadow  bool
 	process atomic.Pointer[process]
 	running sync.WaitGroup
 }
@@ -70,15 +72,17 @@ func (h *host) start() {
 	must(w.t, err)
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " ", SkipLineEnding: true})
 	p.Daemon = daemon.New(daemon.Options{
-		Config:     w.config(),
-		LoadConfig: func() (*config.Config, error) { return w.config(), nil },
-		Cloud:      cloud,
-		Slurm:      slurm.New(slurmRunner{p}),
-		Store:      disk{state, p},
-		Inbox:      mailbox{inbox.NewReader(h.dir), p},
-		Metrics:    metrics,
-		Log:        zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
-		Hostname:   h.name,
+		Config:       w.config(),
+		LoadConfig:   func() (*config.Config, error) { return w.config(), nil },
+		Cloud:        cloud,
+		Slurm:        slurm.New(slurmRunner{p}),
+		Store:        disk{state, p},
+		Inbox:        mailbox{inbox.NewReader(h.dir), p},
+		Metrics:      metrics,
+		Log:          zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
+		Hostname:     h.name,
+		Shadow:       h.shadow,
+		ToolkitSyncs: func(context.Context) (bool, error) { return w.current().toolkitTimer, nil },
 	})
 	h.process.Store(p)
 	h.running.Go(func() {
@@ -212,6 +216,9 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 		return recorder.Result(), nil
 	}
 	mutation := r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/wait")
+	if mutation && p.host.shadow {
+		w.t.Errorf("the shadow sent %s %s", r.Method, r.URL.Path)
+	}
 	err = p.step("a cloud call", mutation, func() (err error) {
 		response, err = w.cloud.Transport().RoundTrip(r) //nolint:bodyclose // passed on
 		return err
@@ -222,8 +229,11 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 type slurmRunner struct{ p *process }
 
 func (s slurmRunner) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
-	changes := stdin != nil || slices.Contains(args, "update")
+	changes := stdin != nil || slurmsim.Command{Program: program, Args: args}.Changes()
 	w := s.p.host.w
+	if changes && s.p.host.shadow {
+		w.t.Errorf("the shadow ran %s %v", program, args)
+	}
 	err := s.p.step("a Slurm update", changes, func() error { return w.slurm.Run(ctx, program, args, stdin, stdout) })
 	if lag := w.current().slurmLag; lag > 0 && !changes {
 		select { // the answer is on its way, and ageing

@@ -61,3 +61,20 @@ func TestRepeatedResumeOfAVMThatBootedAtOnce(t *testing.T) {
 		equal(w, "create calls", w.creates(), 2)
 	})
 }
+
+func TestDeadSlurmdIsRecycledThoughEveryAnswerIsLate(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+"min_nodes = 1"), func(w *world) {
+		time.Sleep(time.Minute)
+		vm := w.vm("c-n-0")
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				time.Sleep(ifElse(c.Changes(), 0, 6*time.Second))
+				return slurmsim.NoFault
+			}
+		})
+		w.killSlurmd("c-n-0")
+		w.await(30*time.Minute, "the VM goes", func() bool { return !w.exists(vm) })
+		w.set(func(s *switches) { s.slurmFault = nil })
+		time.Sleep(30 * time.Second)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -89,5 +90,30 @@ func TestPrologsShareTheirReadsOfSlurmAndThenStop(t *testing.T) {
 		equal(w, "under three reads a second", during > 0 && float64(during) < 3*longest.Seconds(), true)
 		time.Sleep(time.Minute)
 		equal(w, "reads afterwards", reads.Load(), during)
+	})
+}
+
+func TestPrologGoesBySlurmWhileTheCloudIsAway(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault { return ifElse(r.Write, gcesim.Fault{}, gcesim.Fault{Status: 503}) })
+		equal(w, "within five seconds of the boot", w.prolog(w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})) < 26*time.Second, true)
+	})
+}
+
+func TestOnlySoManyPrologsWait(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(2 * time.Second)
+		answers, waiting := make(chan bool), 0
+		for i := range 300 {
+			go func() {
+				wait, _ := w.daemon().Prolog(w.t.Context(), control.Prolog{Job: job, Nodes: "c-n-0", Started: time.Now().Add(-time.Duration(i))})
+				answers <- wait
+			}()
+		}
+		for range 300 {
+			waiting += ifElse(<-answers, 1, 0)
+		}
+		equal(w, "prologs that wait", waiting, 256)
 	})
 }

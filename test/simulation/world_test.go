@@ -81,14 +81,15 @@ type world struct {
 
 // switches are the faults that last a while.
 type switches struct {
-	loseHooks   bool
-	loseJobData bool
-	mute        bool // new VMs start no slurmd
-	invalid     bool // new VMs register invalidly
-	diskFull    bool
-	token       string        // what the token service hands out; empty is a refusal
-	slurmLag    time.Duration // how old Slurm's answers can be when they arrive
-	slurmFault  func(slurmsim.Command) slurmsim.Fault
+	loseHooks    bool
+	loseJobData  bool
+	mute         bool // new VMs start no slurmd
+	invalid      bool // new VMs register invalidly
+	diskFull     bool
+	toolkitTimer bool          // slurmcmd.timer is active
+	token        string        // what the token service hands out; empty is a refusal
+	slurmLag     time.Duration // how old Slurm's answers can be when they arrive
+	slurmFault   func(slurmsim.Command) slurmsim.Fault
 }
 
 // simulate runs a story in virtual time, with the judge watching.

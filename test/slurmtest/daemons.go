@@ -114,6 +114,11 @@ func (c *Cluster) StartSlurmd(node string) { c.replaceSlurmd(node, "-b", "-N", n
 // accept as the answer to a resume.
 func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, "-N", node) }
 
+// StartDynamicSlurmd is StartSlurmd for a node that slurm.conf lacks. It takes the default port, so there can be one.
+func (c *Cluster) StartDynamicSlurmd(node, settings string) {
+	c.replaceSlurmd(node, "-Z", "-N", node, "--conf", settings)
+}
+
 // KillSlurmd ends a node's machine, if it has one, with the jobs on it. It may be called from any goroutine.
 func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node) }
 

@@ -1,0 +1,76 @@
+package simulation
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+)
+
+func (w *world) addToolkitPolicy(name string) string {
+	must(w.t, w.cloud.AddPolicy(gcesim.Policy{Project: project, Region: region, Name: name}))
+	return name
+}
+
+func (w *world) hasPolicy(name string) bool {
+	return slices.ContainsFunc(w.cloud.Policies(), func(p gcesim.Policy) bool { return p.Name == name })
+}
+
+func TestSyncHoldsBackWhileTheToolkitsTimerIsActive(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.toolkitTimer = true })
+		w.contains("problem", w.awaitProblem(time.Minute, "two_masters").Detail, "slurmcmd.timer")
+		orphan, policy := w.addVM("c-n-5", zoneA, gcesim.StatusRunning, muteLabel), w.addToolkitPolicy("c-slurmgcp-managed-n-7-0")
+
+		w.slurm.Cancel(w.run("c-n-0")) // hooks are still served
+		w.awaitPool(5*time.Minute, "c-n-0")
+		w.set(func(s *switches) { s.loseHooks = true })
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-1"})
+		time.Sleep(2 * time.Minute)
+		w.slurm.Cancel(job)
+		time.Sleep(10 * time.Minute)
+		equal(w, "create calls", w.creates(), 1)
+		equal(w, "the orphan exists", w.exists(orphan), true)
+		equal(w, "the policy exists", w.hasPolicy(policy), true)
+
+		w.set(func(s *switches) { s.toolkitTimer, s.loseHooks = false, false })
+		w.awaitNoVMs(5 * time.Minute)
+		w.await(5*time.Minute, "the policy goes", func() bool { return !w.hasPolicy(policy) })
+		_, shown := w.problem("two_masters")
+		equal(w, "still reported", shown, false)
+	})
+}
+
+func TestToolkitsPolicyIsJoinedAndGoesWithItsLastVM(t *testing.T) {
+	s := oneNodeset(inZoneA + "machine_type = \"c2-standard-4\"\nplacement = { type = \"compact\" }")
+	simulate(t, s, func(w *world) {
+		w.hosts[0].kill()
+		w.set(func(s *switches) { s.loseHooks = true })
+		policy := w.addToolkitPolicy("c-slurmgcp-managed-n-0-0")
+		others := []string{w.addToolkitPolicy("c-slurmgcp-managed-dyn-0-0"), w.addToolkitPolicy("c-x-slurmgcp-managed-n-0-0"), w.addToolkitPolicy("c-slurmgcp-managed-n-mine-0")}
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(5 * time.Second)
+		theirs, err := w.cloud.AddVM(gcesim.VM{
+			Project: project, Zone: zoneA, Name: "c-n-0", MachineType: "c2-standard-4", Policy: policy,
+			Labels: map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.NodesetLabel: "n"},
+		})
+		must(w.t, err)
+		time.Sleep(time.Minute)
+		w.set(func(s *switches) { s.loseHooks = false })
+		w.hosts[0].start()
+		time.Sleep(time.Minute)
+
+		second := w.run("c-n-1")
+		equal(w, "the new VM's policy", w.vm("c-n-1").Policy, policy)
+		equal(w, "the adopted VM exists", w.exists(theirs), true)
+		w.slurm.Cancel(first)
+		w.slurm.Cancel(second)
+		w.await(10*time.Minute, "the policy goes", func() bool { return !w.hasPolicy(policy) })
+		for _, name := range others {
+			equal(w, name+" exists", w.hasPolicy(name), true)
+		}
+	})
+}
