@@ -18,6 +18,9 @@ func (c *tableCheck) policy(ctx context.Context, machineType string) {
 		if !c.mayNotRead(err, "compute.resourcePolicies.get") {
 			c.read(err, "compute.resourcePolicies.get", `correct placement.policy, or replace it with type = "compact" to have policies made`)
 		}
+	case placement.Never(*p, machineType):
+		c.warn(c.subject, fmt.Sprintf("%s is not known to support placement (%s), so its VMs get no policy", machineType, p),
+			"remove placement, or use a newer series")
 	case !placement.KnownToSupport(*p, machineType):
 		c.warn(c.subject, fmt.Sprintf("%s is not known to support placement (%s), so its VMs may be refused", machineType, p),
 			"change placement or machine_type, unless Google has added the series")

@@ -112,6 +112,9 @@ func (c *catalog) buildLadder(set *config.Nodeset, primary *instance.Spec) []*ru
 		if r.usesMIGs(set) || set.SliceSize == 1 {
 			r.placement = nil // an instance group has a workload policy, and a slice of one host needs none
 		}
+		if r.placement != nil && placement.Never(*r.placement, r.offer.MachineType) {
+			r.placement = nil
+		}
 		if settings.Reservation != nil {
 			r.offer.Reservation, r.reservation = settings.Reservation.String(), c.reservationOf(settings).value
 		}

@@ -72,6 +72,13 @@ func KnownToSupport(p config.Placement, machineType string) bool {
 	return p.MaxDistance == 0 && among("n2 n2d m1 m2 m3")
 }
 
+// Never reports whether the machine type is too old ever to take such a policy.
+// Its VMs go without one, as in Cluster Toolkit, where placement is on by default.
+func Never(p config.Placement, machineType string) bool {
+	old := slices.Contains(strings.Fields("custom e2 m1 m2 m3 n1 t2a t2d"), seriesOf(machineType))
+	return old && p.Type == config.Compact && p.GPUTopology == "" && !KnownToSupport(p, machineType)
+}
+
 // Place is what ties a policy to its VMs: they fix its zone, and a fallback's
 // machine type may have another size limit.
 func Place(zone string, rung int, offer Offer) string {

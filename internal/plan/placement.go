@@ -38,8 +38,8 @@ func (p *planner) placementChange(n *reconcile.Node, vm instance.VM) []Value {
 		return nil // its policy is its instance group's, and the VM does not show it
 	case ours && p.wouldName(n.Set, vm, job, part):
 		return nil
-	case !ours && (want == nil || reserved || want.PerJob() && had == nil) && !p.madeUnder(had, n, vm):
-		return nil // a template, a reservation or a one-node job may account for what it has
+	case !ours && (want == nil || reserved || placement.Never(*want, vm.MachineType) || want.PerJob() && had == nil) && !p.madeUnder(had, n, vm):
+		return nil // a template, a reservation, an old series or a one-node job may account for what it has
 	}
 	return changed(Value{Name: "placement", Old: describePlacement(had), New: describePlacement(want)})
 }

@@ -128,7 +128,8 @@ func (j *judge) rightAddress(vm gcesim.VM) bool {
 
 func (j *judge) rightPolicy(vm gcesim.VM) bool {
 	set, _ := j.w.setupConfig.NodesetOf(vm.Name)
-	return set == nil || set.Placement == nil || set.Placement.PerJob() || set.Reservation != nil || vm.Policy != "" || vm.MIG != ""
+	return set == nil || set.Placement == nil || set.Placement.PerJob() || set.Reservation != nil || vm.Policy != "" || vm.MIG != "" ||
+		strings.HasPrefix(vm.MachineType, "n1-") // it takes no compact policy
 }
 
 func (j *judge) nameWasUsed(name string) (used bool) {

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -157,6 +158,19 @@ func TestUnreadablePlainReservationWithPlacement(t *testing.T) {
 			simulate(t, oneNodeset(""), func(w *world) {
 				w.reserve(gcesim.Reservation{Count: 10, Unreadable: unreadable}, `placement = { type = "compact" }`)
 				w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+			})
+		})
+	}
+}
+
+func TestSeriesWithoutCompactPlacementGoWithoutAPolicy(t *testing.T) {
+	for _, scope := range []string{"job", "nodeset"} {
+		t.Run(scope, func(t *testing.T) {
+			s := placed(scope)
+			s.nodesets = strings.Replace(s.nodesets, "c2-standard-4", "n1-standard-4", 1)
+			simulate(t, s, func(w *world) {
+				w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
+				equal(w, "policies", w.policySizes(), "[]")
 			})
 		})
 	}
