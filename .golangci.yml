@@ -46,6 +46,27 @@ linters:
               desc: deciding does no I/O
             - pkg: net/http
               desc: deciding does no I/O
+        one-way:
+          files: ["**/internal/**", "!**/internal/service/**", "!**/internal/demo/**", "!$test"]
+          deny:
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/daemon
+              desc: only service imports daemon
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/service
+              desc: only the commands and the demo run a service
+        outside-worlds:
+          files: ["**/internal/gce/**", "**/internal/slurm/**", "**/internal/store/**", "**/internal/inbox/**"]
+          deny:
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile
+              desc: the outside worlds know nothing of what is decided
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/placement
+              desc: the outside worlds know nothing of what is decided
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/instance
+              desc: the outside worlds know nothing of what is decided
+        simulators:
+          files: ["**/internal/**", "!**/internal/sim/**", "!**/internal/demo/**", "!$test"]
+          deny:
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/sim
+              desc: only tests, "demo" and "simulate" use the simulators
 
 formatters:
   enable:

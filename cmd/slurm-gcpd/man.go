@@ -10,7 +10,17 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
 )
 
-// writeManPages serves "slurm-gcpd man DIR", which is for installers and so not among the commands.
+// newManCommand is for installers, and so hidden.
+func newManCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "man DIR",
+		Short:  "Write the man pages",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE:   func(_ *cobra.Command, args []string) error { return writeManPages(args[0]) },
+	}
+}
+
 func writeManPages(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err

@@ -70,6 +70,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newDemoCommand(),
 		newSimulateCommand(a),
 		newVersionCommand(),
+		newManCommand(),
 	)
 	return root
 }
