@@ -94,6 +94,10 @@ func TestTakeOverFromTheToolkit(t *testing.T) {
 		vms := s.serveToolkitHook(1, staticPolicy)
 		jobs[0].waitRun(1)
 
+		if plan := s.daemon.must("plan", "--json"); strings.Contains(plan, `"replace"`) || strings.Contains(plan, `"delete"`) {
+			t.Errorf("the imported config would cost a VM:\n%s", plan)
+		}
+
 		// A job starts under the shadow's eyes.
 		s.daemon.start("--shadow")
 		s.daemon.waitInCharge()
