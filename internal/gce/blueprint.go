@@ -92,6 +92,15 @@ func isSpot(s *computepb.Scheduling) bool {
 	return s.GetProvisioningModel() == "SPOT" || s.GetPreemptible()
 }
 
+// confirmSpot overrides the "preemptible: false" of a standard template, which
+// Compute Engine refuses beside SPOT. It is for requests: in the patch it would
+// change the fingerprints of running VMs.
+func confirmSpot(s *computepb.Scheduling) {
+	if s.GetProvisioningModel() == "SPOT" {
+		s.Preemptible = new(true)
+	}
+}
+
 func schedulingPatch(template *computepb.Scheduling, want config.Provisioning, machineType string) *computepb.Scheduling {
 	switch {
 	case want == config.Spot && template.GetProvisioningModel() != "SPOT":

@@ -146,6 +146,7 @@ func (cr Creation) properties() *computepb.InstanceProperties {
 			properties.Labels[key] = value
 		}
 	}
+	confirmSpot(properties.GetScheduling())
 	if cr.Policy != "" {
 		cr.Blueprint.attach(properties, cr.Policy)
 	}

@@ -164,6 +164,7 @@ func (o *migOrder) template() *computepb.InstanceProperties {
 	}
 	properties.ResourcePolicies = nil // a placement policy can go with neither a workload policy nor a queue
 	forbidMigration(properties)
+	confirmSpot(properties.GetScheduling())
 	if o.Queue != nil {
 		properties.Scheduling.TerminationTime = nil
 		properties.Scheduling.MaxRunDuration = &computepb.Duration{Seconds: new(int64(o.Queue.RunFor / time.Second))}

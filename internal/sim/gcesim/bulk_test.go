@@ -52,14 +52,17 @@ func TestBulkRefusals(t *testing.T) {
 		return override(&properties{NetworkInterfaces: []*computepb.NetworkInterface{n}})
 	}
 	for text, body := range map[string]*bulkBody{
-		"between 1 and 5000":      many(5001),
-		"Must equal the number":   miscounted,
-		"between 1 and count":     atLeast(2, bulkOf("a")),
-		"match of regex":          bulkOf("Node_1"),
-		"its own region":          far,
-		"Label value":             override(&properties{Labels: map[string]string{"user": "Ann"}}),
-		"type does not exist":     override(&properties{MachineType: new("n2-standard-3")}),
-		"Not a known value":       override(&properties{Scheduling: &computepb.Scheduling{ProvisioningModel: new("spot")}}),
+		"between 1 and 5000":    many(5001),
+		"Must equal the number": miscounted,
+		"between 1 and count":   atLeast(2, bulkOf("a")),
+		"match of regex":        bulkOf("Node_1"),
+		"its own region":        far,
+		"Label value":           override(&properties{Labels: map[string]string{"user": "Ann"}}),
+		"type does not exist":   override(&properties{MachineType: new("n2-standard-3")}),
+		"Not a known value":     override(&properties{Scheduling: &computepb.Scheduling{ProvisioningModel: new("spot")}}),
+		"is contradicting": override(&properties{Scheduling: &computepb.Scheduling{
+			ProvisioningModel: new("SPOT"), AutomaticRestart: new(false), OnHostMaintenance: new("TERMINATE"),
+		}}),
 		"automaticRestart false":  override(&properties{Scheduling: &computepb.Scheduling{ProvisioningModel: new("SPOT")}}),
 		"live migration":          override(&properties{MachineType: new("a2-highgpu-1g")}),
 		"Static IP":               nic(&computepb.NetworkInterface{Subnetwork: new(subnet), NetworkIP: new("127.1.0.9")}),

@@ -207,6 +207,8 @@ func (s *spec) checkScheduling() *refusal {
 	switch seconds := sched.GetMaxRunDuration().GetSeconds(); {
 	case model == Spot && (migrates || sched.GetAutomaticRestart()):
 		why = "Preemptible instances must have onHostMaintenance TERMINATE and automaticRestart false."
+	case model == Spot && sched.Preemptible != nil && !sched.GetPreemptible():
+		why = "preemptible=false and provisioning_model=SPOT is contradicting."
 	case model == Spot && affinity == specificReservation:
 		why = "Preemptible instances cannot consume reservations."
 	case migrates && s.machine.gpus+s.machine.tpuChips+len(s.props.GetGuestAccelerators()) > 0:
