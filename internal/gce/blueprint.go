@@ -41,8 +41,8 @@ func (t *Template) With(m config.Machine) *Blueprint {
 	}
 	b.patch.ReservationAffinity = affinityFor(m)
 	b.patch.Scheduling = schedulingPatch(t.properties.GetScheduling(), m.Provisioning, b.MachineType)
-	if b.patch.MachineType != nil && hasAccelerators(b.MachineType) && t.properties.GetScheduling().GetOnHostMaintenance() != "TERMINATE" {
-		forbidMigration(b.patch) // a VM with accelerators cannot migrate
+	if b.patch.MachineType != nil {
+		b.suitMaintenance()
 	}
 	b.edits = proto.CloneOf(b.patch)
 	b.patch.Metadata, b.edits.Metadata = metadataPatch(t.properties.GetMetadata(), m.Metadata), metadataPatch(nil, m.Metadata)
@@ -77,15 +77,30 @@ func (b *Blueprint) effective() *computepb.InstanceProperties {
 	return merged
 }
 
+// suitMaintenance replaces a maintenance behaviour that the template's machine
+// type allows and the blueprint's does not.
+func (b *Blueprint) suitMaintenance() {
+	scheduling := b.effective().GetScheduling()
+	switch terminates := scheduling.GetOnHostMaintenance() == "TERMINATE"; {
+	case !terminates && cannotMigrate(b.MachineType):
+		forbidMigration(b.patch)
+	case terminates && strings.HasPrefix(b.MachineType, "e2-") && !isSpot(scheduling):
+		b.patch.Scheduling = cmp.Or(b.patch.Scheduling, &computepb.Scheduling{})
+		b.patch.Scheduling.OnHostMaintenance = new("MIGRATE")
+	}
+}
+
 func forbidMigration(patch *computepb.InstanceProperties) {
 	patch.Scheduling = cmp.Or(patch.Scheduling, &computepb.Scheduling{})
 	patch.Scheduling.OnHostMaintenance = new("TERMINATE")
 }
 
-// hasAccelerators goes by the series, since a blueprint is made without reads.
-func hasAccelerators(machineType string) bool {
+// cannotMigrate knows the types with accelerators, H4D and bare metal by their
+// names, since a blueprint is made without reads.
+func cannotMigrate(machineType string) bool {
 	series, _, _ := strings.Cut(machineType, "-")
-	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4", "ct5p", "ct6e", "tpu7x"}, series)
+	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4", "h4d", "ct5p", "ct6e", "tpu7x"}, series) ||
+		strings.HasSuffix(machineType, "-metal")
 }
 
 func isSpot(s *computepb.Scheduling) bool {

@@ -22,3 +22,26 @@ func TestSpotOverridesAStandardTemplateOnEveryRoute(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherMachineTypeGetsAMaintenanceBehaviourThatItAllows(t *testing.T) {
+	for _, c := range []struct{ template, keys, want string }{
+		{"MIGRATE", "machine_type = 'h4d-standard-192'", "TERMINATE"},
+		{"TERMINATE", "machine_type = 'e2-standard-4'", "MIGRATE"},
+		{"TERMINATE", "machine_type = 'e2-standard-4'\nprovisioning = 'spot'", "TERMINATE"},
+		{"TERMINATE", "machine_type = 'n2-standard-4'", "TERMINATE"},
+	} {
+		simulate(t, gcesim.Options{}, func(w *world) {
+			w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "t", Scheduling: gcesim.Scheduling{OnHostMaintenance: c.template}})
+			cr := w.creation(names("n", 1), zoneA)
+			cr.Blueprint = w.blueprint(c.keys)
+			expect(w, c.keys, w.create(cr), "made:1")
+			for _, vm := range w.cloud.VMs() {
+				expect(w, c.keys, vm.Scheduling.OnHostMaintenance, c.want)
+			}
+		})
+	}
+	simulate(t, gcesim.Options{}, func(w *world) {
+		metal := w.blueprint("machine_type = 'c3-highcpu-192-metal'")
+		expect(w, "bare metal", metal.effective().GetScheduling().GetOnHostMaintenance(), "TERMINATE")
+	})
+}

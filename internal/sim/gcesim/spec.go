@@ -213,6 +213,10 @@ func (s *spec) checkScheduling() *refusal {
 		why = "Preemptible instances cannot consume reservations."
 	case migrates && s.machine.gpus+s.machine.tpuChips+len(s.props.GetGuestAccelerators()) > 0:
 		why = "Instances with guest accelerators do not support live migration."
+	case migrates && s.machine.series == "h4d":
+		why = "H4D instances do not support live migration."
+	case s.machine.series == "e2" && model != Spot && sched.GetOnHostMaintenance() == terminate:
+		why = "e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible."
 	case model == "RESERVATION_BOUND" && affinity != specificReservation:
 		why = "RESERVATION_BOUND must use ReservationAffinity of SPECIFIC_RESERVATION."
 	case model == FlexStart && (seconds <= 0 || seconds > maxRunSeconds || sched.GetInstanceTerminationAction() == "" ||
