@@ -48,7 +48,7 @@ func (c *tableCheck) migs(b *gce.Blueprint) {
 				fmt.Sprintf("set machine_type = %q", b.MachineType))
 		}
 	}
-	if c.usesMIGs() && b.PerVM() {
+	if c.usesMIGs() && b.FixesAddress() {
 		c.fail(c.subject, "its VMs have a fixed address, which those of an instance group cannot", "remove it from the template or the config")
 	}
 }

@@ -45,3 +45,24 @@ func TestAnotherMachineTypeGetsAMaintenanceBehaviourThatItAllows(t *testing.T) {
 		expect(w, "bare metal", metal.effective().GetScheduling().GetOnHostMaintenance(), "TERMINATE")
 	})
 }
+
+func TestWhatBulkInsertRefusesIsMadeSingly(t *testing.T) {
+	const snapshot = "global/snapshots/s"
+	for name, c := range map[string]struct {
+		template gcesim.Template
+		perVM    bool
+	}{
+		"sole tenant":               {gcesim.Template{NodeGroup: "g"}, true},
+		"boot disk from a snapshot": {gcesim.Template{Disks: []gcesim.Disk{{Snapshot: snapshot}}}, true},
+		"data disk from a snapshot": {gcesim.Template{Disks: []gcesim.Disk{{}, {Snapshot: snapshot}}}, false},
+	} {
+		simulate(t, gcesim.Options{}, func(w *world) {
+			c.template.Project, c.template.Name = project, "t"
+			w.cloud.AddTemplate(c.template)
+			cr := w.creation(names("n", 1), zoneA)
+			cr.Single = cr.Blueprint.PerVM()
+			expect(w, name+" is per VM", cr.Single, c.perVM)
+			expect(w, name, w.create(cr), "made:1")
+		})
+	}
+}

@@ -2,6 +2,7 @@ package gce
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -9,6 +10,17 @@ import (
 
 // single reports whether the order goes out through instances.insert.
 func (o Order) single() bool { return o.Single || o.Address != "" }
+
+// PerVM reports whether the blueprint has something that bulkInsert refuses: a fixed
+// address, sole-tenant affinity or a boot disk from a snapshot. Such a VM needs an
+// Order with Single set.
+func (b *Blueprint) PerVM() bool {
+	template := b.Template.properties
+	return b.FixesAddress() || len(template.GetScheduling().GetNodeAffinities()) > 0 ||
+		slices.ContainsFunc(template.GetDisks(), func(d *computepb.AttachedDisk) bool {
+			return d.GetBoot() && d.GetInitializeParams().GetSourceSnapshot() != ""
+		})
+}
 
 func (c *Client) insert(ctx context.Context, cr Creation) (Operation, *computepb.Operation, error) {
 	if len(cr.Names) != 1 || len(cr.Zones) != 1 {

@@ -58,9 +58,8 @@ func (b *Blueprint) Interfaces() []Interface {
 	return all
 }
 
-// PerVM reports whether the blueprint fixes an address, which bulkInsert cannot
-// express. Such a VM needs an Order with Single set.
-func (b *Blueprint) PerVM() bool {
+// FixesAddress reports whether the blueprint gives every VM the same address.
+func (b *Blueprint) FixesAddress() bool {
 	return slices.ContainsFunc(b.Interfaces(), func(i Interface) bool { return i.IP != "" || i.ExternalIP != "" || i.FixedAlias })
 }
 

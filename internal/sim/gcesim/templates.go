@@ -36,6 +36,7 @@ type Template struct {
 	ThreadsPerCore, VisibleCoreCount int
 	MinCPUPlatform                   string
 	Scheduling                       Scheduling
+	NodeGroup                        string // of sole-tenant nodes
 	// Policy names a placement policy; Reservation is NAME or projects/OWNER/reservations/NAME.
 	Policy, Reservation string
 }
@@ -64,10 +65,10 @@ type NIC struct {
 
 // Disk is an attached disk.
 type Disk struct {
-	Type, Image string
-	SizeGB      int
-	Labels      map[string]string
-	LocalSSD    bool
+	Type, Image, Snapshot string
+	SizeGB                int
+	Labels                map[string]string
+	LocalSSD              bool
 	// Keep turns autoDelete off.
 	Keep bool
 }
@@ -148,6 +149,11 @@ func (c *Cloud) templateProperties(t Template) *computepb.InstanceProperties {
 		ProvisioningModel: new(string(cmp.Or(t.Scheduling.Provisioning, Standard))), Preemptible: &spot, AutomaticRestart: new(!spot),
 		OnHostMaintenance: new(cmp.Or(t.Scheduling.OnHostMaintenance, maintenance)), InstanceTerminationAction: optional(t.Scheduling.TerminationAction),
 	}
+	if t.NodeGroup != "" {
+		p.Scheduling.NodeAffinities = []*computepb.SchedulingNodeAffinity{
+			{Key: new("compute.googleapis.com/node-group-name"), Operator: new("IN"), Values: []string{t.NodeGroup}},
+		}
+	}
 	if t.Policy != "" {
 		p.ResourcePolicies = []string{t.Policy}
 	}
@@ -196,13 +202,13 @@ func (d Disk) proto(index int) *computepb.AttachedDisk {
 	if d.LocalSSD {
 		kind, d.Type = "SCRATCH", "local-ssd"
 	}
-	if index == 0 {
+	if index == 0 && d.Snapshot == "" {
 		d.Image = cmp.Or(d.Image, "projects/debian-cloud/global/images/family/debian-12")
 	}
 	return &computepb.AttachedDisk{
 		Index: new(int32(index)), Boot: new(index == 0), AutoDelete: new(!d.Keep), Type: &kind, Mode: new("READ_WRITE"),
 		InitializeParams: &computepb.AttachedDiskInitializeParams{
-			DiskType: new(cmp.Or(d.Type, "pd-balanced")), SourceImage: optional(d.Image),
+			DiskType: new(cmp.Or(d.Type, "pd-balanced")), SourceImage: optional(d.Image), SourceSnapshot: optional(d.Snapshot),
 			DiskSizeGb: optional(int64(d.SizeGB)), Labels: maps.Clone(d.Labels),
 		},
 	}
