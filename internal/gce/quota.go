@@ -17,25 +17,23 @@ type QuotaInfo struct {
 	Limit  float64
 }
 
-// quotaOf prefers the details, which only operations have.
+// quotaOf prefers the message, which names a metric as a region does. The details,
+// which only operations have, name some otherwise: SSD_TOTAL_GB is ssd_total_storage.
 func quotaOf(class Class, message string, details []*computepb.ErrorDetails) *QuotaInfo {
 	if class != Quota {
 		return nil
 	}
-	for _, detail := range details {
-		if info := detail.GetQuotaInfo(); info.GetMetricName() != "" && info.Limit != nil {
-			return &QuotaInfo{Metric: strings.ToUpper(lastSegment(info.GetMetricName())), Limit: info.GetLimit()}
+	if match := regexp.MustCompile(`Quota '(\w+)' exceeded\.\s+Limit: (\d+(?:\.\d+)?(?:[eE]\+?\d+)?)`).FindStringSubmatch(message); match != nil {
+		if limit, err := strconv.ParseFloat(match[2], 64); err == nil {
+			return &QuotaInfo{Metric: match[1], Limit: limit}
 		}
 	}
-	match := regexp.MustCompile(`Quota '(\w+)' exceeded\.\s+Limit: (\d+(?:\.\d+)?(?:[eE]\+?\d+)?)`).FindStringSubmatch(message)
-	if match == nil {
-		return nil
+	for _, detail := range details {
+		if info := detail.GetQuotaInfo(); info.GetMetricName() != "" && info.Limit != nil {
+			return &QuotaInfo{Metric: strings.Replace(strings.ToUpper(lastSegment(info.GetMetricName())), "_TOTAL_STORAGE", "_TOTAL_GB", 1), Limit: info.GetLimit()}
+		}
 	}
-	limit, err := strconv.ParseFloat(match[2], 64)
-	if err != nil {
-		return nil
-	}
-	return &QuotaInfo{Metric: match[1], Limit: limit}
+	return nil
 }
 
 // Demand returns the least that one of a blueprint's VMs takes of a quota that

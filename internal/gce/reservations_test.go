@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/compute/apiv1/computepb"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
@@ -75,6 +77,17 @@ func TestAQuotaErrorNamesItsLimit(t *testing.T) {
 			expect(w, "quota", *w.client.Create(w.Context(), cr)["n-0"].Err.Quota, QuotaInfo{"N2_CPUS", 5})
 		})
 	}
+}
+
+func TestADiskQuotaIsNamedAsItsRegionNamesIt(t *testing.T) {
+	simulate(t, gcesim.Options{Shortage: gcesim.ShortageInOperation}, func(w *world) {
+		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "t", Disks: []gcesim.Disk{{SizeGB: 50}}})
+		w.must(w.cloud.SetQuota(project, region, gcesim.QuotaSSD, 40))
+		want := QuotaInfo{"SSD_TOTAL_GB", 40}
+		expect(w, "quota", *w.client.Create(w.Context(), w.creation(names("n", 1), zoneA))["n-0"].Err.Quota, want)
+		details := []*computepb.ErrorDetails{{QuotaInfo: &computepb.QuotaExceededInfo{MetricName: new("compute.googleapis.com/ssd_total_storage"), Limit: new(40.0)}}}
+		expect(w, "from the details alone", *quotaOf(Quota, "reworded", details), want)
+	})
 }
 
 func TestDemand(t *testing.T) {

@@ -164,7 +164,7 @@ func overQuota(r *region, metric string) *failure {
 	return &failure{
 		code: codeQuota, message: message,
 		detail: &computepb.ErrorDetails{QuotaInfo: &computepb.QuotaExceededInfo{
-			MetricName: new("compute.googleapis.com/" + strings.ToLower(metric)),
+			MetricName: new("compute.googleapis.com/" + strings.Replace(strings.ToLower(metric), "_total_gb", "_total_storage", 1)),
 			LimitName:  new(strings.ReplaceAll(metric, "_", "-") + "-per-project-region"),
 			Limit:      &limit, Dimensions: map[string]string{"region": r.name},
 		}},

@@ -117,8 +117,14 @@ type cost struct {
 	amount int
 }
 
-func (s *spec) costs() [3]cost {
-	return [3]cost{{QuotaCPUs, s.machine.cpus}, {s.machine.quotaMetric, s.machine.cpus}, {QuotaInstances, 1}}
+func (s *spec) costs() [4]cost {
+	ssd := 0
+	for _, disk := range s.props.GetDisks() {
+		if params := disk.GetInitializeParams(); params.GetDiskType() == "pd-ssd" || params.GetDiskType() == "pd-balanced" {
+			ssd += int(params.GetDiskSizeGb())
+		}
+	}
+	return [4]cost{{QuotaCPUs, s.machine.cpus}, {s.machine.quotaMetric, s.machine.cpus}, {QuotaInstances, 1}, {QuotaSSD, ssd}}
 }
 
 func (r *region) exceeds(metric string, amount int) bool {

@@ -15,6 +15,7 @@ import (
 const (
 	QuotaCPUs      = "CPUS"
 	QuotaInstances = "INSTANCES"
+	QuotaSSD       = "SSD_TOTAL_GB"
 	QuotaPolicies  = "AFFINITY_GROUPS"
 )
 
