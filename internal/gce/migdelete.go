@@ -175,5 +175,5 @@ func (c *Client) dismiss(ctx context.Context, m MIG, vms []Ref) error {
 		}
 	}
 	// The operation ends when the deletes are scheduled.
-	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[lastSegment(m.GetInstance())] })
+	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[m.GetName()] })
 }

@@ -171,6 +171,7 @@ func isActive(r *computepb.InstanceGroupManagerResizeRequest) bool {
 }
 
 // member is a MIG's entry for a VM, which it has before the VM exists and may keep after.
+// One that is queued has a name, but no link.
 type member struct{ *computepb.ManagedInstance }
 
 func (m member) exists() bool {
@@ -184,7 +185,7 @@ type members []member
 func (all members) where(match func(member) bool) (names []string) {
 	for _, m := range all {
 		if match(m) {
-			names = append(names, lastSegment(m.GetInstance()))
+			names = append(names, m.GetName())
 		}
 	}
 	return names
@@ -192,7 +193,7 @@ func (all members) where(match func(member) bool) (names []string) {
 
 // members takes one call: a group that is not told otherwise does not page.
 func (c *Client) members(ctx context.Context, m MIG) (members, error) {
-	k := call{method: "instanceGroupManagers.listManagedInstances", lane: readLane, fields: "managedInstances(instance,instanceStatus,currentAction)"}
+	k := call{method: "instanceGroupManagers.listManagedInstances", lane: readLane, fields: "managedInstances(name,instanceStatus,currentAction)"}
 	return invoke(ctx, c, k, func(ctx context.Context) (all members, err error) {
 		request := &computepb.ListManagedInstancesInstanceGroupManagersRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}
 		items, _, err := c.migs.ListManagedInstances(ctx, request).InternalFetch(0, "")

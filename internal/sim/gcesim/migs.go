@@ -192,7 +192,10 @@ func (c *Cloud) listManagedInstances(k *call) (proto.Message, *refusal) {
 		case v.deleting && !v.gone:
 			action = "DELETING"
 		}
-		member := &computepb.ManagedInstance{Name: &name, Instance: new(g.zone.link + "/instances/" + name), CurrentAction: &action}
+		member := &computepb.ManagedInstance{Name: &name, CurrentAction: &action}
+		if v != nil { // one that is queued has no URL
+			member.Instance = new(g.zone.link + "/instances/" + name)
+		}
 		if v != nil && !v.gone {
 			member.Id, member.InstanceStatus = &v.id, new(string(v.status))
 		}
