@@ -11,6 +11,16 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
+func TestH4DTakesTheTightestPolicy(t *testing.T) {
+	simulate(t, gcesim.Options{}, func(w *world) {
+		tight := config.Placement{Type: config.Compact, MaxDistance: 1}
+		w.must(w.client.CreatePolicy(w.Context(), ourPolicy("tight"), tight))
+		cr := w.creation(names("n", 2), zoneA)
+		cr.Blueprint, cr.Policy = w.blueprint("machine_type = 'h4d-standard-192'").Placed(&tight), "tight"
+		expect(w, "outcomes", w.create(cr), "made:2")
+	})
+}
+
 func ourPolicy(name string) Policy {
 	return Policy{Project: project, Region: region, Name: name, Cluster: "hpc", Nodeset: "a"}
 }

@@ -248,7 +248,7 @@ func (p *policy) supports(m machineType) bool {
 	switch {
 	case m.series == "a4x" || p.GPUTopology != "":
 		return m.series == "a4x" && p.GPUTopology != "" && p.MaxDistance == 0
-	case m.name == "a3-edgegpu-8g" || slices.Contains([]string{"c2", "c2d", "c3", "c3d", "c4", "h3", "a2", "g2"}, m.series):
+	case m.name == "a3-edgegpu-8g" || slices.Contains([]string{"c2", "c2d", "c3", "c3d", "c4", "h3", "h4d", "a2", "g2"}, m.series):
 		return true
 	case m.name == "a3-ultragpu-8g":
 		return p.MaxDistance == 0 || p.MaxDistance == 2
