@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -82,6 +83,9 @@ func syntaxErrors(path, text string, err error) *Error {
 	const most = 20
 	report := &Error{}
 	lines := strings.Split(text, "\n")
+	// The parser quotes what it stumbled on, and a refused reload is logged and shown
+	// to everyone. Once a metadata line is dropped, any later line may be its value.
+	secret, quoted := false, regexp.MustCompile(`"(?:[^"\\]|\\.){2,}"`)
 	for err != nil && len(report.Problems) < most {
 		problem := Problem{File: path, Message: err.Error()}
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
@@ -91,6 +95,9 @@ func syntaxErrors(path, text string, err error) *Error {
 		_, value, assigns := strings.Cut(lines[i], "=")
 		if !assigns && len(report.Problems) > 0 {
 			break // probably the rest of a value whose first line was dropped
+		}
+		if secret = secret || strings.Contains(problem.Key+lines[i], "metadata"); secret {
+			problem.Message = quoted.ReplaceAllString(problem.Message, `"..."`)
 		}
 		problem.Message += syntaxAdvice(lines[i], value)
 		report.Problems = append(report.Problems, problem)
