@@ -18,11 +18,20 @@ metadata() { fetch --header 'Metadata-Flavor: Google' "$metadata_url/instance/$1
 # Both answers are small, and have the field once.
 json_field() { tr -d '\n' | sed -nE "s/.*\"$1\": *\"([^\"]*)\".*/\1/p"; }
 
+# At the first boot the image's own updaters may hold apt's locks, for which "update" does not wait.
+apt_get() {
+	for _ in {1..20}; do
+		apt-get "$@" && return
+		sleep 5
+	done
+	return 1
+}
+
 install_slurm() {
 	[ ! -x /usr/sbin/slurmd ] || return 0 # a custom image, which boots faster
 	export DEBIAN_FRONTEND=noninteractive
-	apt-get update
-	apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=120 slurmd slurm-client munge
+	apt_get update
+	apt_get install --yes --no-install-recommends slurmd slurm-client munge
 }
 
 # The token and the key stay out of command lines and of this script's output,

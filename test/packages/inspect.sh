@@ -55,6 +55,21 @@ versions() {
 	pass "versions sort as commits do"
 }
 
+other_tags() {
+	local repo=$work/tagged
+	git init --quiet "$repo"
+	git -C "$repo" -c user.name=test -c user.email=test@example.org -c commit.gpgSign=false commit --quiet --allow-empty --message=test
+	git -C "$repo" update-ref refs/tags/site/deployed HEAD
+	check "only a release's tag gives the version" says 'stamped=[0-9a-f]{7}' env -u VERSION -u MAKEFLAGS make -n -C "$repo" -f "$PWD/Makefile" build
+}
+
+startup_script() {
+	local stubs='apt-get() { ((++calls > failures)); }; sleep() { :; }'
+	sed -n '/^apt_get() {/,/^}/p' examples/startup-script.sh >"$work/apt_get"
+	check "the startup script outlasts apt's lock" env failures=3 bash -ec "$stubs; . '$work/apt_get'; apt_get update"
+	check "and gives up in the end" not env failures=1000 bash -ec "$stubs; . '$work/apt_get'; apt_get update"
+}
+
 make_install() {
 	local root="$work/a root"
 	make -s install DESTDIR="$root" PREFIX=/opt/gcpd
@@ -85,6 +100,8 @@ go_install() {
 contents
 linters
 versions
+other_tags
+startup_script
 make_install
 go_install
 summary packages
