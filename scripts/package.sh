@@ -15,6 +15,8 @@ cd "$repo"
 PACKAGE_ARCH=$3
 PACKAGE_VERSION=$(scripts/package-version.sh "$4")
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+# A commit may come from a clock that is ahead, and rpmlint refuses a date in the future.
+[ "$SOURCE_DATE_EPOCH" -le "$(date +%s)" ] || SOURCE_DATE_EPOCH=$(date +%s)
 export PACKAGE_ARCH PACKAGE_VERSION SOURCE_DATE_EPOCH
 
 stage=$(mktemp -d)
