@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -119,7 +120,7 @@ func replyError(err error) *Error {
 		}
 		return &Error{Class: Unavailable, Message: err.Error(), MayHaveApplied: true}
 	}
-	e := &Error{Message: reply.Message, status: reply.Code}
+	e := &Error{Message: withoutMetadata(reply.Message), status: reply.Code}
 	if len(reply.Errors) > 0 {
 		e.Code = reply.Errors[0].Reason
 	}
@@ -143,7 +144,8 @@ func operationError(op *computepb.Operation) *Error {
 	// VM_MIN_COUNT_NOT_REACHED only wraps the cause, which may follow it or be missing.
 	best := &Error{Class: Unknown, Message: op.GetHttpErrorMessage()}
 	for _, entry := range entries {
-		e := &Error{Class: classify(entry.GetCode(), entry.GetMessage()), Code: entry.GetCode(), Message: entry.GetMessage()}
+		message := withoutMetadata(entry.GetMessage())
+		e := &Error{Class: classify(entry.GetCode(), message), Code: entry.GetCode(), Message: message}
 		if e.Class != Unknown {
 			e.Quota = quotaOf(e.Class, e.Message, entry.GetErrorDetails())
 			return e
@@ -157,6 +159,16 @@ func operationError(op *computepb.Operation) *Error {
 		best.Class = class
 	}
 	return best
+}
+
+// withoutMetadata masks the value that Google quotes when it refuses a VM's
+// metadata, since a message reaches the log, the page and the job's owner.
+func withoutMetadata(message string) string {
+	if !strings.Contains(message, ".metadata") {
+		return message
+	}
+	quoted := regexp.MustCompile(`(?s)(\.metadata(?:\.items(?:\[\d+\])?(?:\.value)?)?'): '(?:.*'\. |.*)`)
+	return quoted.ReplaceAllString(message, "$1: "+Masked+". ")
 }
 
 const minCountNotReached = "VM_MIN_COUNT_NOT_REACHED"
