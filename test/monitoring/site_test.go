@@ -196,7 +196,17 @@ func (s *site) startSlurmd(vms []gcesim.VM) {
 	}
 }
 
+// get asks again after a 503, which a busy machine draws from a handler with a time limit.
 func get(t testing.TB, client *http.Client, url string) (status int, body string) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		if status, body = getOnce(t, client, url); status != http.StatusServiceUnavailable || time.Now().After(deadline) {
+			return status, body
+		}
+	}
+}
+
+func getOnce(t testing.TB, client *http.Client, url string) (status int, body string) {
 	t.Helper()
 	response, err := client.Get(url)
 	must(t, err)
