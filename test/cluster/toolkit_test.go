@@ -76,6 +76,8 @@ func (s *site) prepareToolkit() {
 	s.WriteFile("timer", "active\ninactive\n")
 	s.t.Setenv("PATH", s.Dir+":"+os.Getenv("PATH"))
 	s.setup.config = s.Must(os.Getenv(binaryVar), "import", "toolkit", s.WriteFile("config.yaml", toolkitConfig))
+	// Slurm 22.05 does not apply SuspendExcParts to a node that has joined later.
+	s.setup.config = strings.Replace(s.setup.config, "[slurm]\n", "[slurm]\nsuspend_time = '1h'\n", 1)
 }
 
 func hasProblem(status control.Status, name string) bool {
