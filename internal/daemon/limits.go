@@ -134,7 +134,7 @@ func (d *Daemon) applyLimits(jobs []slurm.TimedJob, epoch uint64, began time.Tim
 			case n == nil || n.Set == nil || !n.Set.Queues() || n.Failure != nil:
 			case n.Resuming():
 				l.byNode[name] = append(l.byNode[name], job)
-				if a := d.attempts[n.Request.Attempt]; a != nil && a.queue != nil && !reconcile.Fits(job.Limit, a.queue.runFor) {
+				if a := d.attempts[n.Request.Attempt]; a != nil && a.queue != nil && !reconcile.Suits(n.Set, job.Limit, a.queue.runFor) {
 					a.withdraw() // it is ordered again, for all its jobs
 				}
 			case n.Request == nil && n.current(epoch) && !n.Ends().IsZero() && (first == nil || n.Ends().Before(first.Ends())):
@@ -176,7 +176,7 @@ func (d *Daemon) fitJob(job slurm.TimedJob, n *node, nodeToFail func() *node) {
 	switch waiting := job.State == slurm.Configuring; {
 	case job.Limit != slurm.Infinite && (!waiting || job.Limit+reconcile.ExpiryMargin <= left):
 	case (job.Limit == slurm.Infinite || d.limits.imposed[job.ID]) && (!waiting || left > reconcile.RunMargin):
-		limit := max(time.Minute, left-reconcile.RunMargin).Truncate(time.Minute)
+		limit := reconcile.LimitFor(n.Set, job, left)
 		d.limits.imposed[job.ID] = true
 		detail := fmt.Sprintf("the time limit is now %s, since the flex-start VMs end at %s", limit, n.Ends().Local().Format(time.DateTime))
 		d.spawn(func(ctx context.Context) func() {

@@ -23,6 +23,22 @@ func Fits(limit, runFor time.Duration) bool {
 	return limit == slurm.Infinite || limit+RunMargin <= runFor
 }
 
+// Suits reports whether an order that was made for other jobs will do for this
+// one too. A job without a limit must not be cut short by theirs.
+func Suits(set *config.Nodeset, limit, runFor time.Duration) bool {
+	return Fits(limit, runFor) && (limit != slurm.Infinite || runFor >= LongestRun(set))
+}
+
+// LimitFor returns the time limit that ends a job before its VM, which has so
+// long left. One that still waits keeps time for the boot, so that the limit holds
+// when nobody remembers that it was ours: after a restart, or on new VMs.
+func LimitFor(set *config.Nodeset, job slurm.TimedJob, left time.Duration) time.Duration {
+	if job.State == slurm.Configuring {
+		left -= min(set.BootLimit, left/4)
+	}
+	return (job.Used + max(time.Minute, left-RunMargin)).Truncate(time.Minute)
+}
+
 // LongestRun returns the most that a nodeset's queued VMs can run for.
 func LongestRun(set *config.Nodeset) time.Duration {
 	if fixed := set.Queueing.RunDuration; fixed > 0 {

@@ -17,6 +17,7 @@ import (
 type TimedJob struct {
 	Job
 	Limit time.Duration
+	Used  time.Duration // of the limit, once it runs
 }
 
 // TimedJobs returns the jobs that run, or wait for their nodes to boot.
@@ -28,7 +29,7 @@ func (c *Client) TimedJobs(ctx context.Context) ([]TimedJob, error) {
 		if jobs = append(jobs, job); err != nil && bad == nil {
 			bad = fmt.Errorf("squeue printed %q", excerpt(line))
 		}
-	}, "squeue", "--all", "--noheader", "--format=%A|%T|%N|%l", "--states=CONFIGURING,RUNNING")
+	}, "squeue", "--all", "--noheader", "--format=%A|%T|%N|%l|%M", "--states=CONFIGURING,RUNNING")
 	if err = errors.Join(err, bad); err != nil {
 		return nil, fmt.Errorf("reading jobs' time limits: %w", err)
 	}
@@ -37,13 +38,18 @@ func (c *Client) TimedJobs(ctx context.Context) ([]TimedJob, error) {
 
 func parseTimedJob(line string) (TimedJob, error) {
 	parts := strings.Split(line, "|")
-	if len(parts) != 4 {
+	if len(parts) != 5 {
 		return TimedJob{}, ErrCutOutput
 	}
 	id, idErr := strconv.ParseUint(parts[0], 10, 32)
 	nodes, listErr := hostlist.Expand(parts[2])
 	limit, limitErr := parseLimit(parts[3])
-	return TimedJob{Job{JobID(id), JobState(parts[1]), nodes}, limit}, errors.Join(idErr, listErr, limitErr)
+	used, usedErr := parseLimit(parts[4])
+	// Slurm counts a wait for nodes too, and then starts again. Skewed clocks give INVALID.
+	if JobState(parts[1]) == Configuring || used == Infinite {
+		used = 0
+	}
+	return TimedJob{Job{JobID(id), JobState(parts[1]), nodes}, limit, used}, errors.Join(idErr, listErr, limitErr, usedErr)
 }
 
 // parseLimit reads [[DAYS-]HOURS:]MINUTES:SECONDS. Slurm calls over a year INVALID.

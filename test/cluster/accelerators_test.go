@@ -153,7 +153,7 @@ func TestJobsMustFitTheRunDuration(t *testing.T) {
 	runSite(t, setup{config: flexNodes + `flex_start.run_duration = "2h"`, cloud: quickQueue}, func(_ *testing.T, s *site) {
 		tooLong := s.submitLongJob("--nodelist="+node0, "--time=3:00:00")
 		unlimited := s.submitLongJob("--nodelist=" + node1)
-		s.WaitFor("a time limit", func() bool { return strings.HasPrefix(s.jobField(unlimited.id, "TimeLimit"), "1:5") })
+		s.WaitFor("a time limit", func() bool { return strings.HasPrefix(s.jobField(unlimited.id, "TimeLimit"), "1:") })
 		unlimited.finish(1)
 		s.WaitFor("the hold", func() bool { return strings.HasPrefix(s.jobField(tooLong.id, "Reason"), "JobHeld") })
 		s.wantText("AdminComment", s.jobField(tooLong.id, "admin_comment"), "lower its time limit")

@@ -195,7 +195,7 @@ func TestNoJobOutlastsItsVM(t *testing.T) {
 	simulate(t, s, func(w *world) {
 		unlimited := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Duration: 80 * time.Minute})
 		w.awaitJob(3*time.Minute, unlimited, slurm.Running)
-		if limit := w.job(unlimited).Spec.TimeLimit; limit < 110*time.Minute || limit > 2*time.Hour-5*time.Minute {
+		if limit := w.job(unlimited).Spec.TimeLimit; limit < 95*time.Minute || limit > 2*time.Hour-5*time.Minute {
 			t.Errorf("a job without a time limit got %s", limit)
 		}
 		first := w.vm("c-n-0")
@@ -208,6 +208,44 @@ func TestNoJobOutlastsItsVM(t *testing.T) {
 		w.awaitJob(time.Hour, job, slurm.Running)
 		equal(w, "the long job has the old VM", w.exists(first), false)
 		equal(w, "failures", len(w.job(job).Failures)+w.counter("node_losses_total"), 0)
+	})
+}
+
+func TestLimitGivenLateCountsWhatTheJobHasRun(t *testing.T) {
+	simulate(t, oneNodeset(flexStart+`flex_start.run_duration = "10h"`), func(w *world) {
+		job := w.submit(hourOn("c-n-0"))
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		w.hosts[0].kill()
+		must(t, w.slurm.Admin("update", "jobid="+job.String(), "timelimit=0"))
+		time.Sleep(6 * time.Hour)
+		w.hosts[0].start()
+		w.await(2*time.Minute, "a time limit", func() bool { return w.job(job).Spec.TimeLimit > 0 })
+		if spare := w.vm("c-n-0").Ends.Sub(w.job(job).Started.Add(w.job(job).Spec.TimeLimit)); spare < 4*time.Minute || spare > 7*time.Minute {
+			t.Errorf("the job ends %s before its VM", spare)
+		}
+	})
+}
+
+func TestLimitThatWasGivenLeavesTimeToBoot(t *testing.T) {
+	simulate(t, oneNodeset(flexStart+"labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		w.await(2*time.Minute, "a time limit", func() bool { return w.job(job).Spec.TimeLimit > 0 })
+		w.hosts[0].kill() // and with it the memory of whose limit that is
+		w.hosts[0].start()
+		time.Sleep(12 * time.Minute)
+		equal(w, "failures", len(w.job(job).Failures), 0)
+	})
+}
+
+func TestJobWithoutALimitGetsNoShortOrder(t *testing.T) {
+	simulate(t, oneNodeset(flexStart), func(w *world) {
+		w.queue(slurmsim.JobSpec{NodeList: "c-n-0", TimeLimit: 10 * time.Minute})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(2 * time.Minute)
+		equal(w, "the job that shares the node", w.job(job).State, slurm.Configuring)
+		w.flexRoom(1)
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		equal(w, "run duration", w.runsFor("c-n-0"), 7*24*time.Hour)
 	})
 }
 

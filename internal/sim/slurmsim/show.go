@@ -207,25 +207,37 @@ func (s *Sim) squeue(command Command, r *reply) {
 		case strings.HasPrefix(columns, "JobID:"):
 			s.printColumns(j, columns, r)
 		case command.Value("--format") == timedFormat:
-			r.printf("%d|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit))
+			r.printf("%d|%s|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit), spellTime(s.timeUsed(j)))
 		default:
 			r.printf("%d|%s|%s\n", j.ID, j.State, listOf(j.nodes))
 		}
 	}
 }
 
-const timedFormat = "%A|%T|%N|%l"
+const timedFormat = "%A|%T|%N|%l|%M"
+
+func (s *Sim) timeUsed(j *job) time.Duration {
+	if j.State != slurm.Running {
+		return 0
+	}
+	return s.now.Sub(j.Started)
+}
 
 func spellLimit(limit time.Duration) string {
-	switch minutes := int((limit + time.Minute - 1) / time.Minute); {
-	case minutes == 0:
+	if limit == 0 {
 		return "UNLIMITED"
+	}
+	return spellTime((limit + time.Minute - 1).Truncate(time.Minute))
+}
+
+func spellTime(d time.Duration) string {
+	switch minutes, seconds := int(d/time.Minute), int(d/time.Second)%60; {
 	case minutes < 60:
-		return fmt.Sprintf("%d:00", minutes)
+		return fmt.Sprintf("%d:%02d", minutes, seconds)
 	case minutes < 24*60:
-		return fmt.Sprintf("%d:%02d:00", minutes/60, minutes%60)
+		return fmt.Sprintf("%d:%02d:%02d", minutes/60, minutes%60, seconds)
 	default:
-		return fmt.Sprintf("%d-%02d:%02d:00", minutes/(24*60), minutes/60%24, minutes%60)
+		return fmt.Sprintf("%d-%02d:%02d:%02d", minutes/(24*60), minutes/60%24, minutes%60, seconds)
 	}
 }
 
