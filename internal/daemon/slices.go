@@ -53,7 +53,8 @@ func (d *Daemon) decideSlices(w *reconcile.World, all [][]*node) map[*node]recon
 		s, asks := d.decideSlice(w, hosts), false
 		for i, n := range hosts {
 			action := s.Actions[i]
-			actions[n], n.Summoned = action, n.Summoned || action.Reason == reconcile.SliceUp
+			actions[n] = action
+			d.setSummoned(n, n.Summoned || action.Reason == reconcile.SliceUp)
 			asks = asks || action.Verb == reconcile.AskSlurm && (n.Slurm == nil || n.Failure != nil && !n.Slurm.JobsRead)
 		}
 		if closed, known := s.Closed(); known && closed != hosts[0].Closed {
@@ -72,7 +73,7 @@ func (d *Daemon) decideSlice(w *reconcile.World, hosts []*node) reconcile.Slice 
 	for i, n := range hosts {
 		s.Hosts[i] = &n.Node
 		if v := n.Slurm; n.Suspending() || !n.Resuming() && v != nil && !v.Has(slurm.PoweringUp|slurm.PowerUpRequested) {
-			n.Summoned = false
+			d.setSummoned(n, false)
 		}
 	}
 	if v := hosts[0].Slurm; v != nil && d.syncs.settings != nil {
@@ -95,6 +96,15 @@ func (d *Daemon) decideSlice(w *reconcile.World, hosts []*node) reconcile.Slice 
 		}
 	}
 	return s
+}
+
+// setSummoned keeps a record, or after a restart the host would seem wanted for its
+// own sake, and its slice would stay in the queue when the job has gone.
+func (d *Daemon) setSummoned(n *node, summoned bool) {
+	if n.Summoned != summoned {
+		n.Summoned = summoned
+		d.save(n)
+	}
 }
 
 func (d *Daemon) closeSlice(hosts []*node, closed bool) {

@@ -52,9 +52,7 @@ type Node struct {
 	Group  *config.Group   // set instead for a VM of an [instances.*] table
 	Index  int             // its position in either
 	Static bool            // one of min_nodes
-	// Summoned is set while Slurm powers it up only for the sake of its slice, and
-	// Closed while that slice is kept from new jobs.
-	Summoned, Closed bool
+	Closed bool            // its slice is kept from new jobs
 	store.Node
 
 	// Slurm is set only straight after a read that began after the node's

@@ -24,6 +24,8 @@ type Node struct {
 	Replacing bool    `json:"replacing,omitempty"`
 	Member    *Member `json:"member,omitempty"`
 	Work      *Work   `json:"work,omitempty"`
+	// Summoned is set while Slurm powers the node up only for the sake of its slice.
+	Summoned bool `json:"summoned,omitempty"`
 }
 
 // Work is a report of a node's host as faulty, or an early start of its maintenance.

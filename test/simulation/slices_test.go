@@ -66,6 +66,18 @@ func TestOneHostBringsAndKeepsItsSlice(t *testing.T) {
 	})
 }
 
+func TestJobCancelledAfterARestartWithdrawsItsWholeSlice(t *testing.T) {
+	simulate(t, twoSlices(`provisioning = "flex-start"`), func(w *world) {
+		job, _ := w.queue(hourOn("c-n-1"))
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		time.Sleep(5 * time.Minute)
+		w.slurm.Cancel(job)
+		w.awaitNothing(3 * time.Minute)
+		w.awaitPool(3*time.Minute, "c-n-3")
+	})
+}
+
 func TestJobAcrossSlicesGetsAllOrNone(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
 		w.stockOut(6, zoneA)
