@@ -24,6 +24,11 @@ type Queueing struct {
 // Queues reports whether any of the nodeset's rungs is flex-start.
 func (s *Nodeset) Queues() bool { return s.QueuingRungs > 0 }
 
+// QueuesBefore reports whether a rung that comes before this one is flex-start.
+func (s *Nodeset) QueuesBefore(rung int) bool {
+	return slices.ContainsFunc(s.Rungs[:min(rung, len(s.Rungs))], func(r Rung) bool { return r.Provisioning == FlexStart })
+}
+
 // UsesMIGs reports whether any of the nodeset's VMs come from instance groups.
 func (s *Nodeset) UsesMIGs() bool { return s.Queues() || s.SliceSize > 1 }
 

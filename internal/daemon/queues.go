@@ -89,14 +89,31 @@ func (d *Daemon) tellQueued(a *attempt) {
 
 // dequeued ends an order's wait. Its jobs are not to look queued once their VMs have come.
 func (d *Daemon) dequeued(a *attempt, served bool) {
-	if a.queue == nil || !served {
+	if !served {
+		return
+	}
+	if a.queue == nil {
+		if set := d.cfg.Nodeset(a.Nodeset); set != nil && set.QueuesBefore(a.Rung) {
+			d.tellServed(jobsOf(d.servedNodes(a)), fmt.Sprintf("the VMs came from fallback %d, not from the flex-start queue", a.Rung))
+		}
 		return
 	}
 	d.limits.outdated = true
 	if a.isQueued() {
 		waited := time.Since(a.queue.since).Round(time.Second)
-		d.comment(a.queue.told, reconcile.SlurmReason(reconcile.Resume, fmt.Sprintf("the flex-start VMs came after %s", waited)), func() {})
+		d.tellServed(a.queue.told, fmt.Sprintf("the flex-start VMs came after %s", waited))
 	}
+}
+
+// dequeuedUnseen is dequeued for a VM that came while no order followed it.
+func (d *Daemon) dequeuedUnseen(n *node) {
+	if n.Resuming() && n.Set != nil && n.Set.Queues() {
+		d.tellServed(n.jobs(), "the VMs have come")
+	}
+}
+
+func (d *Daemon) tellServed(jobs []slurm.JobID, how string) {
+	d.comment(jobs, reconcile.SlurmReason(reconcile.Resume, how), func() {})
 }
 
 // giveUp ends a resume that no job waits for, and with it the order.

@@ -32,6 +32,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	case reconcile.Adopt:
 		d.note(note{reason: a.Reason, message: "found the VM already created", detail: a.VMs[0].Zone}, n)
 		d.pinJobs(n, a.VMs[0].Zone)
+		d.dequeuedUnseen(n)
 		d.served(n, a.VMs[0])
 	case reconcile.Register:
 		d.registered(n, a.VMs[0])
@@ -173,6 +174,9 @@ func (d *Daemon) finish(n *node, a reconcile.Action) {
 		return
 	case a.Reason == reconcile.Withdrawn:
 		d.note(note{reason: a.Reason, message: "dropped a request", detail: a.Detail}, n)
+		if n.Slurm != nil && n.Slurm.Up() {
+			d.dequeuedUnseen(n)
+		}
 		if n.Resuming() {
 			d.metrics.resumed(n.nodeset(), a.Reason)
 		} else if !n.Swept {

@@ -101,6 +101,7 @@ func TestFlexStartJobKeepsItsPlace(t *testing.T) {
 				w.awaitJob(3*time.Minute, job, slurm.Running)
 				equal(w, "group", w.vm("c-n-1").MIG, group.Name)
 				equal(w, "groups", len(w.cloud.MIGs()), 1)
+				equal(w, "still said to be queued", strings.Contains(w.job(job).AdminComment, "queued"), false)
 				equal(w, "failures", len(w.job(job).Failures), 0)
 				w.slurm.Cancel(job)
 				w.judge.verdict()
@@ -158,6 +159,7 @@ func TestFlexStartAsARung(t *testing.T) {
 			equal(w, "VMs within max_wait", len(w.nodeVMs()), 0)
 			w.awaitJob(10*time.Minute, job, slurm.Running)
 			equal(w, "failures, and groups", len(w.job(job).Failures)+len(w.cloud.MIGs()), 0)
+			w.contains("comment", w.job(job).AdminComment, "not from the flex-start queue")
 		})
 	})
 	t.Run("passed over for a job that is too long", func(t *testing.T) {
