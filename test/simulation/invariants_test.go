@@ -16,6 +16,7 @@ import (
 var (
 	seedCount = flag.Uint64("seeds", 200, "how many seeds TestInvariants runs")
 	firstSeed = flag.Uint64("seed", 0, "run only this seed")
+	onlyMIGs  = flag.Bool("accelerators", false, "give every seed instance groups, not only each fourth")
 	showTrace = flag.Bool("story", false, "print what happened, even if the test passes")
 )
 
@@ -116,6 +117,9 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 	}
 	if random.IntN(4) == 0 {
 		s.slurm.Controllers = []string{"primary", "backup"}
+	}
+	if seed%4 == 0 || *onlyMIGs {
+		s.nodesets, s.cloud.RepairDuration = randomAccelerators(random), between(random, 20*time.Second, 3*time.Minute)
 	}
 	return s
 }
