@@ -19,7 +19,7 @@ const (
 	// These change only our records.
 	Fail     // reach a verdict
 	Settle   // drop a verdict that is delivered or moot
-	Spare    // drop a rollback
+	Spare    // drop a verdict, and keep the VM
 	Expect   // infer a resume
 	Adopt    // let VMs[0] serve the resume
 	Register // note that VMs[0] is up in Slurm

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -21,6 +22,9 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		if action, matches := upAfterAll(w, n); matches {
 			return do(action)
 		}
+	}
+	if failing && f.Reason == HostError && w.Now.Sub(n.Confirmed) > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing }) {
+		return do(Action{Verb: Spare, Reason: HostError}) // the repair may have ended since; the next sync will see
 	}
 	var untold []slurm.JobID
 	jobs := slices.Clone(f.Jobs)

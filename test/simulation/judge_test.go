@@ -242,7 +242,7 @@ func (j *judge) command(c slurmsim.Command) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for word := range strings.SplitSeq(c.Value("jobid"), ",") {
-		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" && !strings.Contains(c.Value("admincomment"), "queued: in the") {
+		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" && !isProgress(c.Value("admincomment")) {
 			j.toldAt[slurm.JobID(id)] = append(j.toldAt[slurm.JobID(id)], time.Now())
 		}
 	}
@@ -256,6 +256,11 @@ func (j *judge) command(c slurmsim.Command) {
 			}
 		}
 	}
+}
+
+// isProgress matches the comments that tell a job of no failure.
+func isProgress(comment string) bool {
+	return strings.Contains(comment, "queued: in the") || strings.HasPrefix(comment, "slurm-gcpd: resume:")
 }
 
 func (j *judge) hook(call slurmsim.Hook) {

@@ -78,3 +78,20 @@ func TestDeadSlurmdIsRecycledThoughEveryAnswerIsLate(t *testing.T) {
 		time.Sleep(30 * time.Second)
 	})
 }
+
+func TestLateAnswerFailsNoNodeWhoseRepairHasEnded(t *testing.T) {
+	for seed := range uint64(2 * lateSeeds) {
+		s := oneNodeset(inZoneA)
+		s.seed = seed
+		simulate(t, s, func(w *world) {
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+			time.Sleep(12 * time.Second)
+			must(t, w.cloud.HostError(w.vm("c-n-0").ID, time.Minute))
+			w.set(func(s *switches) { s.slurmLag = 50 * time.Second })
+			w.judge.blind()
+			time.Sleep(3 * time.Minute)
+			w.set(func(s *switches) { s.slurmLag = 0 })
+			w.awaitJob(10*time.Minute, job, slurm.Running)
+		})
+	}
+}
