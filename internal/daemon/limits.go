@@ -80,6 +80,7 @@ func (d *Daemon) refuseJob(n *node, job slurm.TimedJob, left time.Duration, hope
 	if d.fail(n, reconcile.Expiring, detail); hopeless {
 		n.Failure.Hold = job.ID
 	}
+	n.Failure.Keeps = job.ID
 	d.touch(n)
 }
 

@@ -23,8 +23,8 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 			return do(action)
 		}
 	}
-	if failing && f.Reason == HostError && w.Now.Sub(n.Confirmed) > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing }) {
-		return do(Action{Verb: Spare, Reason: HostError}) // the repair may have ended since; the next sync will see
+	if failing && lapsed(w, n) {
+		return do(Action{Verb: Spare, Reason: f.Reason})
 	}
 	var untold []slurm.JobID
 	jobs := slices.Clone(f.Jobs)
@@ -61,6 +61,19 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		action.Jobs = f.Told
 	}
 	return do(action)
+}
+
+// lapsed matches a verdict that has been overtaken while Slurm was slow to hear
+// it. If there is still cause, the next sync reaches it again.
+func lapsed(w *World, n *Node) bool {
+	f, v := n.Failure, n.Slurm
+	switch {
+	case f.Reason == HostError:
+		return w.Now.Sub(n.Confirmed) > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing })
+	case f.Keeps != 0 && !n.Resuming() && !n.downByUs():
+		return !slices.ContainsFunc(v.Jobs, func(job slurm.Job) bool { return job.ID == f.Keeps && job.State == slurm.Configuring })
+	}
+	return false
 }
 
 // upAfterAll drops the failure of a resume whose node has registered all the

@@ -134,6 +134,8 @@ type Failure struct {
 	Unborn bool
 	// Hold is a job that can never run, and must not come back by itself.
 	Hold slurm.JobID
+	// Keeps is set if the node is sound, and fails only to keep this job from starting.
+	Keeps slurm.JobID
 }
 
 // Text is what Slurm's Reason and the job's AdminComment say.
