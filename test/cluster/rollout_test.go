@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -91,8 +92,9 @@ func TestRolloutReplacesAllWithinTheBudget(t *testing.T) {
 				return s.remaining(old) <= left
 			})
 		}
-		s.daemon.waitStatus("drain three busy nodes", func(status control.Status) bool { return status.Nodesets[0].Rollout.Draining == 3 })
-		s.wantText("status", s.daemon.must("status"), "Replacing cpu: 4 stale, 3 draining, 3 of at most 3 unavailable.")
+		s.WaitFor("three busy nodes to drain", func() bool {
+			return strings.Contains(s.daemon.must("status"), "6/10 done, 4 stale, 3 draining, 3 of at most 3 unavailable")
+		})
 		for _, job := range jobs {
 			job.finish(1)
 		}

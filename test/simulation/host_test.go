@@ -215,7 +215,7 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 		}
 		return recorder.Result(), nil
 	}
-	mutation := r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/wait")
+	mutation := r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/wait") && !strings.HasSuffix(r.URL.Path, "/listManagedInstances")
 	if mutation && p.host.shadow {
 		w.t.Errorf("the shadow sent %s %s", r.Method, r.URL.Path)
 	}
