@@ -85,12 +85,15 @@ func (d *Daemon) steerRests() {
 		return
 	}
 	r.outdated = false
-	wanted := append(d.wantedReservations(time.Now()), d.wantedWindows(time.Now())...)
+	wanted := d.wantedReservations(time.Now())
+	if !d.masters.other { // the Toolkit makes its own
+		wanted = append(wanted, d.wantedWindows(time.Now())...)
+	}
 	if len(wanted) == 0 && !r.mayExist {
 		return
 	}
 	r.running = true
-	judgesWindows := d.windowsKnown()
+	judgesWindows := !d.masters.other && d.windowsKnown()
 	d.spawn(func(ctx context.Context) func() {
 		spared, err := steerReservations(ctx, d.opts.Slurm, wanted, judgesWindows)
 		return func() {

@@ -42,7 +42,7 @@ func (d *Daemon) countMasters(timer bool, settings *slurm.Settings) {
 		d.resolve(problemTwoMasters)
 		return
 	}
-	d.raise(problemTwoMasters, "Cluster Toolkit's scripts still act, so the sync changes nothing: "+strings.Join(signs, ", and "))
+	d.raise(problemTwoMasters, "Cluster Toolkit's scripts still act, so the sync leaves nodes alone: "+strings.Join(signs, ", and "))
 }
 
 // mayTidy reports whether the daemon is known to be the only master.
@@ -52,9 +52,14 @@ func (d *Daemon) mayTidy() bool { return d.syncs.settings != nil && !d.masters.o
 // With one of ours, a new VM would stand apart from those that were taken over.
 func (d *Daemon) adoptedPolicy(set *config.Nodeset, part, size int, zone string) string {
 	for _, name := range set.Nodes[part*size : min((part+1)*size, len(set.Nodes))] {
-		vm, _ := d.nodes[name].Primary()
-		if p := d.policies.known[vm.Policy]; p != nil && p.Toolkit && vm.Zone == zone && vm.Fingerprint == d.catalog.specs[set.Name].FingerprintOf(d.nodes[name].Index) &&
-			strings.HasSuffix(p.Name, "-0-"+strconv.Itoa(part)) {
+		n := d.nodes[name]
+		vm, _ := n.Primary()
+		p := d.policies.known[vm.Policy]
+		if p == nil || !p.Toolkit || vm.Zone != zone || !strings.HasSuffix(p.Name, "-0-"+strconv.Itoa(part)) {
+			continue
+		}
+		// After a change of the config, the policy's settings may no longer fit.
+		if vm.Fingerprint == "" || vm.Fingerprint == d.catalog.specs[set.Name].FingerprintOf(n.Index) {
 			return p.Name
 		}
 	}

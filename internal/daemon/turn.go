@@ -133,7 +133,9 @@ func (d *Daemon) plan(w *reconcile.World, nodes []*node, decided map[*node]recon
 	}
 	if isSync {
 		work[reconcile.Verify] = append(work[reconcile.Verify], d.approve(w, repairs)...)
-		work[reconcile.Update] = slices.Concat(work[reconcile.Update], d.trials(w), d.canaries(w))
+		if !w.Watching {
+			work[reconcile.Update] = slices.Concat(work[reconcile.Update], d.trials(w), d.canaries(w))
+		}
 		d.admit(w, replacements, work)
 	}
 	return work

@@ -51,7 +51,7 @@ func (s Slice) Couple(w *World) {
 			s.Actions[i] = Action{Verb: Fail, Reason: SliceBroken, Detail: "Slurm has refused the boot of a host, which cannot be made anew singly"}
 		}
 	}
-	if !s.spreadFailure() && !s.gather(needsBirth) {
+	if !s.spreadFailure() && !s.gather(needsBirth) && !w.Watching {
 		s.retire(w)
 	}
 }

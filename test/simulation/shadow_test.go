@@ -28,7 +28,7 @@ func (h *host) stop() {
 }
 
 func TestShadowSendsNoMutation(t *testing.T) {
-	for seed := uint64(1); seed <= *seedCount/8; seed++ {
+	for seed := uint64(1); seed <= max(1, *seedCount/8); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 1))

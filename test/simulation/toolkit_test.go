@@ -44,6 +44,22 @@ func TestSyncHoldsBackWhileTheToolkitsTimerIsActive(t *testing.T) {
 	})
 }
 
+func TestSlicesAndWindowsWaitForTheToolkitsTimer(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run(firstSlice)
+		w.set(func(s *switches) { s.toolkitTimer = true })
+		w.awaitProblem(time.Minute, "two_masters")
+		w.slurm.Cancel(job)
+		w.announce("c-n-2", 24*time.Hour)
+		time.Sleep(10 * time.Minute)
+		equal(w, "windows", w.windows(), "")
+		equal(w, "VMs of the idle slice", len(w.nodeVMs()), 4)
+
+		w.set(func(s *switches) { s.toolkitTimer = false })
+		w.awaitNoVMs(5 * time.Minute)
+	})
+}
+
 func TestToolkitsPolicyIsJoinedAndGoesWithItsLastVM(t *testing.T) {
 	s := oneNodeset(inZoneA + "machine_type = \"c2-standard-4\"\nplacement = { type = \"compact\" }")
 	simulate(t, s, func(w *world) {
