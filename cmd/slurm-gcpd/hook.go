@@ -12,11 +12,15 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 )
 
+func isHook(command string) bool {
+	return slices.Contains([]inbox.Kind{inbox.Resume, inbox.Suspend, inbox.ResumeFail}, inbox.Kind(command))
+}
+
 // argsForName turns a call as "slurm-gcpd-resume" into the subcommand: Slurm
 // gives a hook no argument of ours.
 func argsForName(args []string) []string {
 	name := strings.TrimPrefix(filepath.Base(args[0]), "slurm-gcpd-")
-	if name == prologCommand || slices.Contains([]inbox.Kind{inbox.Resume, inbox.Suspend, inbox.ResumeFail}, inbox.Kind(name)) {
+	if name == prologCommand || isHook(name) {
 		return append([]string{name}, args[1:]...)
 	}
 	return args[1:]

@@ -14,6 +14,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/startup"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
 )
 
@@ -44,6 +45,9 @@ func newRootCommand(a *app) *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := cmd.ValidateFlagGroups()
 			a.started = err == nil
+			if !isHook(cmd.Name()) {
+				startup.Done()
+			}
 			return err
 		},
 	}

@@ -57,6 +57,7 @@ type Instance struct {
 	Status      Status
 	Created     time.Time
 	Labels      map[string]string // shared with other VMs: not to be changed
+	RequestID   string            // the value of RequestLabel, which Labels lacks
 	MachineType string
 	IP          string // of the first interface
 	Spot        bool

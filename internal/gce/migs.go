@@ -38,8 +38,8 @@ func NewMIGName(whole bool) MIGName {
 // Whole reports whether the MIG's VMs can only be deleted together.
 func (n MIGName) Whole() bool { return strings.HasPrefix(string(n), slicePrefix) }
 
-func migOf(labels map[string]string) MIGName {
-	if request := labels[RequestLabel]; strings.HasPrefix(request, migPrefix) {
+func migOf(request string) MIGName {
+	if strings.HasPrefix(request, migPrefix) {
 		return MIGName(request)
 	}
 	return ""

@@ -158,7 +158,7 @@ func (r *outcomeReader) note(vms []Instance) {
 }
 
 // Made reports whether this order created the VM.
-func (o Order) Made(vm Instance) bool { return vm.Labels[RequestLabel] == o.RequestID }
+func (o Order) Made(vm Instance) bool { return vm.RequestID == o.RequestID }
 
 func (r *outcomeReader) missing() []string {
 	return slices.DeleteFunc(slices.Clone(r.order.Names), func(name string) bool { return r.outcomes[name].VM != nil })

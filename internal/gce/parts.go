@@ -147,5 +147,5 @@ func (o Order) MadeAny(vm Instance) bool {
 	if len(o.MIGs) > 0 {
 		return slices.ContainsFunc(o.MIGs, func(m MIG) bool { return m.Name == vm.MIG })
 	}
-	return len(o.RequestID) > sharedDigits && strings.HasPrefix(vm.Labels[RequestLabel], o.RequestID[:sharedDigits])
+	return len(o.RequestID) > sharedDigits && strings.HasPrefix(vm.RequestID, o.RequestID[:sharedDigits])
 }

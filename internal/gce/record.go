@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,26 +46,43 @@ type record struct {
 }
 
 // labelText is a VM's labels, not yet decoded.
-type labelText struct{ json unique.Handle[string] }
+type labelText struct {
+	json    unique.Handle[string] // without the value of RequestLabel, in which most VMs differ
+	request string
+}
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (l *labelText) UnmarshalJSON(text []byte) error {
-	l.json = unique.Make(string(text))
+	// A label holds no quote or backslash. Its value may spell the key, but no colon follows that.
+	rest := text
+	for found := false; !found && len(rest) > 0; found = bytes.HasPrefix(bytes.TrimSpace(rest), []byte{':'}) {
+		_, rest, _ = bytes.Cut(rest, []byte(`"`+RequestLabel+`"`))
+	}
+	_, rest, _ = bytes.Cut(rest, []byte{'"'})
+	request, _, _ := bytes.Cut(rest, []byte{'"'})
+	start := len(text) - len(rest)
+	l.json = unique.Make(string(append(append(make([]byte, 0, 1024), text[:start]...), text[start+len(request):]...)))
+	l.request = string(request)
 	return nil
 }
 
+// Beyond this many, the labels differ from VM to VM, as with static addresses.
+const maxLabelSets = 1000
+
 // labelSets lets VMs with the same labels share one map.
-type labelSets map[labelText]map[string]string
+type labelSets map[unique.Handle[string]]map[string]string
 
 func (sets labelSets) decode(text labelText) (map[string]string, error) {
-	labels, known := sets[text]
+	labels, known := sets[text.json]
 	if known || text == (labelText{}) {
 		return labels, nil
 	}
 	if err := json.Unmarshal([]byte(text.json.Value()), &labels); err != nil {
 		return nil, fmt.Errorf("read a VM's labels: %w", err)
 	}
-	sets[text] = labels
+	if delete(labels, RequestLabel); len(sets) < maxLabelSets {
+		sets[text.json] = labels
+	}
 	return labels, nil
 }
 
@@ -79,13 +97,14 @@ func (r *record) instance(zone Zone, sets labelSets) (Instance, error) {
 		Status:      interned(r.Status),
 		Created:     created.UTC(),
 		Labels:      labels,
+		RequestID:   r.Labels.request,
 		MachineType: interned(lastSegment(r.MachineType)),
 		Spot:        r.Scheduling.ProvisioningModel == "SPOT" || r.Scheduling.Preemptible,
 		Protected:   r.DeletionProtection,
 		Block:       r.ResourceStatus.PhysicalHostTopology.Block,
 		SubBlock:    r.ResourceStatus.PhysicalHostTopology.Subblock,
 		FlexStart:   r.Scheduling.ProvisioningModel == flexStart,
-		MIG:         migOf(labels),
+		MIG:         migOf(r.Labels.request),
 	}
 	vm.Outlook = r.ResourceStatus.outlook(vm.MIG != "")
 	if len(r.ResourcePolicies) > 0 {
