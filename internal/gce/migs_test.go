@@ -43,7 +43,7 @@ const nothingLeft = "0 0 0 0"
 func (w *world) dismissAll(first int) string {
 	var doomed []Doomed
 	for _, vm := range w.cloud.VMs()[:first] {
-		doomed = append(doomed, Doomed{Ref: Ref{project, vm.Zone, vm.Name, vm.ID}, MIG: migOf(vm.RequestID)})
+		doomed = append(doomed, Doomed{Ref: Ref{project, vm.Zone, vm.Name, vm.ID}, MIG: migOf(vm.Labels[RequestLabel])})
 	}
 	var mu sync.Mutex
 	classes := map[Class]int{}
