@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Shows that the simulation can fail: removes each safeguard in turn, in an
-# overlay that leaves the sources alone, and expects the random runs to notice.
+# overlay that leaves the sources alone, and expects the judge to notice.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 missed=0
 
-# sabotage NAME INVARIANTS FILE SED-SCRIPT
+# sabotage NAME INVARIANTS FILE SED-SCRIPT [TESTS]
 sabotage() {
 	sed -E "$4" "$3" >"$work/changed.go"
 	if cmp -s "$3" "$work/changed.go"; then
@@ -16,9 +16,9 @@ sabotage() {
 	fi
 	printf '{"Replace": {"%s": "%s"}}' "$PWD/$3" "$work/changed.go" >"$work/overlay.json"
 	go test -overlay "$work/overlay.json" -c -o "$work/test" ./test/simulation
-	"$work/test" -test.run TestInvariants -seeds "${SEEDS:-200}" >"$work/log" 2>&1 || true
+	"$work/test" -test.run "${5:-TestInvariants}" -seeds "${SEEDS:-200}" >"$work/log" 2>&1 || true
 	if finding=$(grep -m1 -oP "\.go:[0-9]+: \Kinvariant [$2]: .*" "$work/log"); then
-		echo "$1: caught in $(grep -c 'FAIL: TestInvariants/' "$work/log") runs, as in $finding"
+		echo "$1: caught in $(grep -cP -- "--- FAIL: (TestInvariants/|(?!TestInvariants))" "$work/log") runs, as in $finding"
 	else
 		echo "$1: NOT CAUGHT"
 		missed=1
@@ -30,5 +30,5 @@ sabotage "requestId reuse" 2 internal/gce/create.go \
 sabotage "ownership check" 4 internal/instance/marks.go 's/^\t\tOurs: +/&role != loginRole || /'
 sabotage "stale-read guard (a list's word for an absence)" 4 internal/reconcile/sync.go \
 	's/Action\{Verb: Verify, Reason: Unlisted, Repair: true, Alarming: alarming\}, /Action{Verb: Fail, Reason: Vanished, Alarming: alarming}, n.Slurm.Up() \&\& /'
-sabotage "stale-read guard (reads older than a node's last change)" 1-5 internal/daemon/node.go 's/return n\.touched < epoch/return epoch > 0/'
+sabotage "stale-read guard (reads older than a node's last change)" 1-5 internal/daemon/node.go 's/return n\.touched < epoch/return epoch > 0/' TestLateAnswer
 exit $missed
