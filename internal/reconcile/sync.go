@@ -221,7 +221,9 @@ func registered(_ *World, n *Node) (Action, bool) {
 	}
 	v, alive := n.Slurm, n.vms(VM.alive)
 	// Our own failure clears POWERING_UP too, so the node must look well.
-	if !v.Up() || v.Base == slurm.Down || v.Has(slurm.PowerDownRequested|slurm.NotResponding|slurm.InvalidReg) || len(alive) != 1 {
+	// With PowerDownOnIdle, though, a power-down is requested for as long as a job runs.
+	leaving := v.Has(slurm.PowerDownRequested) && v.Base != slurm.Allocated && v.Base != slurm.Mixed
+	if !v.Up() || v.Base == slurm.Down || leaving || v.Has(slurm.NotResponding|slurm.InvalidReg) || len(alive) != 1 {
 		return pass()
 	}
 	return Action{Verb: Register, Reason: Registered, VMs: alive}, !n.serves(alive[0]) || !n.Boot.Registered
