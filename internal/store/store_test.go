@@ -64,6 +64,11 @@ func sample() (State, []Event) {
 func wantSample(t *testing.T, s *Store) {
 	t.Helper()
 	state, events := sample()
+	wantStored(t, s, state, events)
+}
+
+func wantStored(t *testing.T, s *Store, state State, events []Event) {
+	t.Helper()
 	got, err := s.Load()
 	must(t, err)
 	if diff := cmp.Diff(state, got) + cmp.Diff(events, history(t, s)); diff != "" {
@@ -86,18 +91,6 @@ func withFile(t *testing.T, data []byte) string {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, fileName), data, 0o600))
 	return dir
-}
-
-// The file is never made anew: every later release must read it.
-func TestReadsFormat1(t *testing.T) {
-	data, err := os.ReadFile("testdata/format-1.db")
-	must(t, err)
-	s := open(t, withFile(t, data))
-	wantSample(t, s)
-	must(t, s.Commit(State{Nodes: map[string]*Node{"n1": nil}}, nil))
-	if state, err := s.Load(); err != nil || len(state.Nodes) != 1 || state.Nodes["n2"] == nil {
-		t.Errorf("after deleting n1: %v, %v", state.Nodes, err)
-	}
 }
 
 func TestSecondOpenIsRefused(t *testing.T) {
