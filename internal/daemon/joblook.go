@@ -3,41 +3,44 @@ package daemon
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // startJobLook is startLook for resumes that lack only what their resume file did not say.
 func (d *Daemon) startJobLook() {
-	l := &d.jobLooks
-	if l.running || len(l.asked) == 0 || time.Now().Before(l.retryAt) {
+	asked, due := d.jobLooks.next()
+	if !due {
 		return
 	}
-	asked, epoch := l.asked, d.beginRead()
-	l.asked, l.running = map[string]*node{}, true
+	epoch := d.beginRead()
 	d.spawn(func(ctx context.Context) func() {
-		jobs, err := d.opts.Slurm.Jobs(ctx)
-		byNode := make(map[*node][]slurm.Job, len(asked))
-		for _, job := range jobs {
-			for _, name := range job.Nodes {
-				if n := asked[name]; n != nil {
-					byNode[n] = append(byNode[n], job)
-				}
-			}
-		}
+		byNode, err := readJobs(ctx, d.opts.Slurm, func(name string) bool { return asked[name] != nil })
 		return func() {
-			if l.running = false; !d.slurmAnswered(err) {
-				l.retryAt = time.Now().Add(tick)
+			if !d.endRead(&d.jobLooks.slurmRead, err) {
 				return
 			}
 			for _, n := range inOrder(asked) {
 				if d.review(n); n.current(epoch) {
-					d.observeJobs(n, byNode[n])
+					d.observeJobs(n, byNode[n.Name])
 				}
 			}
 		}
 	})
+}
+
+// readJobs returns the jobs of the wanted nodes, by name.
+func readJobs(ctx context.Context, client *slurm.Client, wanted func(name string) bool) (map[string][]slurm.Job, error) {
+	jobs, err := client.Jobs(ctx)
+	byNode := map[string][]slurm.Job{}
+	for _, job := range jobs {
+		for _, name := range job.Nodes {
+			if wanted(name) {
+				byNode[name] = append(byNode[name], job)
+			}
+		}
+	}
+	return byNode, err
 }
 
 func (d *Daemon) observeJobs(n *node, jobs []slurm.Job) {

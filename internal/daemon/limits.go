@@ -21,8 +21,8 @@ const (
 
 // limits are the time limits of jobs whose VMs have a run duration.
 type limits struct {
-	outdated, running bool
-	retryAt           time.Time
+	slurmRead
+	outdated bool
 
 	began  time.Time // of the latest read
 	byNode map[string][]slurm.TimedJob
@@ -99,16 +99,16 @@ func (d *Daemon) syncLimits() {
 
 func (d *Daemon) readLimits() {
 	l := &d.limits
-	if !l.outdated || l.running || time.Now().Before(l.retryAt) {
+	if !l.outdated || !l.begin() {
 		return
 	}
-	l.outdated, l.running = false, true
+	l.outdated = false
 	epoch, began := d.beginRead(), time.Now()
 	d.spawn(func(ctx context.Context) func() {
 		jobs, err := d.opts.Slurm.TimedJobs(ctx)
 		return func() {
-			if l.running = false; !d.slurmAnswered(err) {
-				l.outdated, l.retryAt = true, time.Now().Add(tick)
+			if !d.endRead(&l.slurmRead, err) {
+				l.outdated = true
 				return
 			}
 			d.applyLimits(jobs, epoch, began)

@@ -10,14 +10,42 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// looks are reads of Slurm for nodes that cannot go on without one. One runs at
-// a time, and serves all who asked before it began.
-type looks struct {
-	asked   map[string]*node
+// slurmRead lets one read of a kind run at a time, and pauses after a failed one.
+type slurmRead struct {
 	running bool
 	retryAt time.Time
-	// updatePause grows while Slurm refuses updates.
-	updatePause time.Duration
+}
+
+func (r *slurmRead) begin() bool {
+	if r.running || time.Now().Before(r.retryAt) {
+		return false
+	}
+	r.running = true
+	return true
+}
+
+// endRead reports whether Slurm has answered.
+func (d *Daemon) endRead(r *slurmRead, err error) bool {
+	if r.running = false; err != nil {
+		r.retryAt = time.Now().Add(tick)
+	}
+	return d.slurmAnswered(err)
+}
+
+// looks are reads of Slurm for nodes that cannot go on without one. Each serves
+// all who asked before it began.
+type looks struct {
+	slurmRead
+	asked map[string]*node
+}
+
+// next begins a look if one is due, and returns its nodes.
+func (l *looks) next() (asked map[string]*node, due bool) {
+	if len(l.asked) == 0 || !l.begin() {
+		return nil, false
+	}
+	asked, l.asked = l.asked, map[string]*node{}
+	return asked, true
 }
 
 // slurmAnswer is one read of Slurm.
@@ -34,26 +62,20 @@ type slurmAnswer struct {
 func (d *Daemon) askSlurm(n *node) { d.looks.asked[n.Name] = n }
 
 func (d *Daemon) startLook() {
-	if d.looks.running || len(d.looks.asked) == 0 || time.Now().Before(d.looks.retryAt) {
+	asked, due := d.looks.next()
+	if !due {
 		return
 	}
-	asked, epoch, shared, withJobs := inOrder(d.looks.asked), d.beginRead(), d.roles.shared, false
-	for _, n := range asked {
+	nodes, epoch, shared, withJobs := inOrder(asked), d.beginRead(), d.roles.shared, false
+	for _, n := range nodes {
 		withJobs = withJobs || n.Failure != nil || n.Approved || n.LacksJobData || n.Resuming() && len(n.Request.Jobs) == 0
 	}
-	d.looks.asked, d.looks.running = map[string]*node{}, true
 	d.spawn(func(ctx context.Context) func() {
-		answer, err := readSlurm(ctx, d.opts.Slurm, asked, shared, withJobs)
+		answer, err := readSlurm(ctx, d.opts.Slurm, nodes, shared, withJobs)
 		return func() {
-			if !d.stillInCharge(answer) {
-				return
+			if d.stillInCharge(answer) && d.endRead(&d.looks.slurmRead, err) {
+				d.observeAll(answer, epoch)
 			}
-			d.looks.running = false
-			if !d.slurmAnswered(err) {
-				d.looks.retryAt = time.Now().Add(tick)
-				return
-			}
-			d.observeAll(answer, epoch)
 		}
 	})
 }
@@ -82,13 +104,9 @@ func readSlurm(ctx context.Context, client *slurm.Client, nodes []*node, shared,
 	})
 	if withJobs {
 		reads.Go(func() error {
-			jobs, err := client.Jobs(ctx)
-			for _, job := range jobs {
-				for _, name := range job.Nodes {
-					if view := views[name]; view != nil {
-						view.Jobs = append(view.Jobs, job)
-					}
-				}
+			byNode, err := readJobs(ctx, client, func(name string) bool { return views[name] != nil })
+			for name, jobs := range byNode {
+				views[name].Jobs = jobs
 			}
 			return err
 		})

@@ -33,6 +33,8 @@ type term struct {
 	// epoch counts reads of the outside. A read speaks for a node only if it
 	// began after the node's last change.
 	epoch uint64
+	// updatePause grows while Slurm refuses updates.
+	updatePause time.Duration
 
 	nodes    map[string]*node
 	roster   []*node          // the same in a fixed order, which is also far quicker to walk

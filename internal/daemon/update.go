@@ -144,7 +144,7 @@ func dropsAdminState(step slurm.Transition) bool {
 // changeSlurm runs a change for nodes that are marked SlurmBusy. After an error
 // they stay so for a growing pause, and are then read again.
 func (d *Daemon) changeSlurm(tasks []task, change func(context.Context) error, done func(error)) {
-	pause := min(max(2*d.looks.updatePause, firstRetry), longestRetry)
+	pause := min(max(2*d.updatePause, firstRetry), longestRetry)
 	d.spawn(func(ctx context.Context) func() {
 		err := change(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -152,8 +152,8 @@ func (d *Daemon) changeSlurm(tasks []task, change func(context.Context) error, d
 			sleep(ctx, pause)
 		}
 		return func() {
-			if d.looks.updatePause = 0; err != nil {
-				d.looks.updatePause = pause
+			if d.updatePause = 0; err != nil {
+				d.updatePause = pause
 			}
 			for _, t := range tasks {
 				t.SlurmBusy = false
