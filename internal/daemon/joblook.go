@@ -70,7 +70,9 @@ func (d *Daemon) noteJobs(n *node, jobs []slurm.Job) {
 		return
 	}
 	for _, job := range jobs {
-		if !slices.Contains(*known, job.ID) {
+		// One that has been told of its failure shows until its node is DOWN.
+		leaving := n.Failure != nil && slices.Contains(n.Failure.Told, job.ID)
+		if !leaving && !slices.Contains(*known, job.ID) {
 			*known = append(slices.Clone(*known), job.ID)
 			d.save(n)
 		}

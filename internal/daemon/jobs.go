@@ -30,12 +30,14 @@ type heldJob struct {
 	until time.Time
 }
 
+func (d *Daemon) isHeld(job slurm.JobID) bool { return time.Now().Before(d.heldJobs[job].until) }
+
 // noticeFor words a node's verdict for one of its jobs.
 func (d *Daemon) noticeFor(job slurm.JobID, t task) slurm.Notice {
 	if job == t.Failure.Hold {
 		d.heldJobs[job] = heldJob{text: t.action.Text, until: time.Now().Add(t.ResumeTimeout + requeuePatience)}
-	} else if held, ok := d.heldJobs[job]; ok && time.Now().Before(held.until) {
-		return slurm.Notice{Job: job, Text: held.text}
+	} else if d.isHeld(job) {
+		return slurm.Notice{Job: job, Text: d.heldJobs[job].text}
 	}
 	return slurm.Notice{Job: job, Text: t.action.Text}
 }

@@ -2,12 +2,9 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -120,57 +117,6 @@ func (d *Daemon) tellServed(jobs []slurm.JobID, how string) {
 func (d *Daemon) giveUp(n *node) {
 	n.Failure = &reconcile.Failure{Reason: reconcile.Rollback, Detail: "no job waits for it any longer"}
 	d.note(note{reason: reconcile.Withdrawn, message: "giving the node up", detail: n.Failure.Detail}, n)
-}
-
-// comment tells jobs something that is no verdict.
-func (d *Daemon) comment(jobs []slurm.JobID, text string, failed func()) {
-	if len(jobs) == 0 {
-		return
-	}
-	notices := make([]slurm.Notice, len(jobs))
-	for i, job := range jobs {
-		notices[i] = slurm.Notice{Job: job, Text: text}
-	}
-	d.comments.waiting = append(d.comments.waiting, comment{notices, failed})
-}
-
-// comments go to Slurm one batch at a time, so that a job's last word stays its last.
-type comments struct {
-	waiting []comment
-	running bool
-}
-
-type comment struct {
-	notices []slurm.Notice
-	failed  func()
-}
-
-func (d *Daemon) sendComments() {
-	batch := d.comments.waiting
-	if len(batch) == 0 || d.comments.running {
-		return
-	}
-	var notices []slurm.Notice
-	said := map[slurm.JobID]bool{}
-	for _, c := range slices.Backward(batch) {
-		for _, notice := range c.notices {
-			if !said[notice.Job] {
-				notices, said[notice.Job] = append(notices, notice), true
-			}
-		}
-	}
-	d.comments = comments{running: true}
-	d.spawn(func(ctx context.Context) func() {
-		err := d.opts.Slurm.TellJobs(ctx, notices)
-		return func() {
-			if d.comments.running = false; err != nil {
-				d.log.Warn("could not tell every job how its order stands", zap.Error(err))
-				for _, c := range batch {
-					c.failed()
-				}
-			}
-		}
-	})
 }
 
 // queuedOrders returns the orders that wait for capacity, the oldest first.
