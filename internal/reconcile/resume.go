@@ -104,7 +104,8 @@ func adoptNewVM(_ *World, n *Node) (Action, bool) {
 		earliest = earliest.Add(-n.ResumeTimeout)
 	}
 	vms := n.vms(func(vm VM) bool {
-		return vm.alive() && !vm.Spent && (vm.Status != gce.Running || !vm.Created.Before(earliest))
+		fits := n.Set.SliceSize <= 1 || vm.MIG.Whole() // a lone VM has no links to the other hosts
+		return fits && vm.alive() && !vm.Spent && (vm.Status != gce.Running || !vm.Created.Before(earliest))
 	})
 	return Action{Verb: Adopt, Reason: Adopted, VMs: vms}, len(vms) > 0
 }

@@ -117,15 +117,21 @@ func duplicate(w *World, n *Node) (Action, bool) {
 	case len(alive) == 1:
 		keep = alive[0]
 	case v.Booting() && len(alive) > 1:
-		return do(Action{Verb: Report, Reason: Duplicate}) // either may be registering right now
+		// Either may be registering right now. If neither does, a queue's
+		// ResumeTimeout would keep the job waiting for hours.
+		return first(w, n, unfinishedFailure, missedResume, overdue, reportDuplicate)
 	case v.Busy() && len(alive) > 1 && (!n.serves(keep) || !n.Boot.Registered):
-		return do(Action{Verb: Report, Reason: Duplicate}) // either may be running the job
+		return reportDuplicate(w, n) // either may be running the job
 	}
 	extra := n.vms(func(vm VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
 	if len(extra) == 0 {
 		return pass()
 	}
 	return do(deleteUnasked(w, n, Duplicate, extra))
+}
+
+func reportDuplicate(*World, *Node) (Action, bool) {
+	return do(Action{Verb: Report, Reason: Duplicate})
 }
 
 // unfinishedFailure completes a failure that was cut off after its DOWN.

@@ -268,3 +268,39 @@ func TestPlainClusterMakesNoCallForGroups(t *testing.T) {
 		}
 	})
 }
+
+func TestNewsOfAQueueLeavesAFailedJobsReason(t *testing.T) {
+	for reason, upset := range map[string]func(*world){
+		"so it is held": func(w *world) { must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 1)) },
+		"stockout":      func(w *world) { w.cloud.SetCapacity(gcesim.Pool{Zone: zoneB}, 0) },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			simulate(t, oneNodeset(flexStart+"[nodeset.plain]\ninstance_template = \"base\"\nmax_nodes = 1\nzones = [\"us-central1-b\"]"), func(w *world) {
+				other, _ := w.queue(slurmsim.JobSpec{NodeList: "c-n-0", TimeLimit: time.Hour})
+				w.failing("bulkInsert", 1, gcesim.Fault{Delay: 20 * time.Second}) // so that a sync sees both jobs wait
+				upset(w)
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0,c-plain-0", TimeLimit: time.Hour})
+				w.contains("comment", w.awaitRequeue(time.Minute, job), reason)
+				must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, gcesim.Unlimited))
+				w.flexRoom(1)
+				w.awaitJob(2*time.Minute, other, slurm.Running)
+				w.contains("comment once the other's VM has come", w.job(job).AdminComment, reason)
+			})
+		})
+	}
+}
+
+func TestDuplicateDoesNotExcuseASlowBoot(t *testing.T) {
+	for _, stateLost := range []bool{false, true} {
+		simulate(t, oneNodeset(flexStart+"labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
+			job := w.submit(hourOn("c-n-0"))
+			time.Sleep(time.Minute)
+			w.judge.plant(w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel))
+			if stateLost {
+				w.hosts[0].loseState(false)
+				w.hosts[0].start()
+			}
+			w.contains("comment", w.awaitRequeue(20*time.Minute, job), "did not register within 15m")
+		})
+	}
+}

@@ -177,3 +177,15 @@ func TestSliceThatDoesNotBootIsOneStrike(t *testing.T) {
 		equal(w, "breaker", w.status().Nodesets[0].Breaker, false)
 	})
 }
+
+func TestLoneVMServesNoHostOfASlice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.hosts[0].kill()
+		job := w.submit(hourOn("c-n-0"))
+		time.Sleep(5 * time.Second)
+		w.judge.plant(w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel))
+		w.hosts[0].start()
+		w.awaitJob(2*time.Minute, job, slurm.Running)
+		equal(w, "slices", w.slices(), "4x4[c-n-0 c-n-1 c-n-2 c-n-3]")
+	})
+}
