@@ -67,7 +67,6 @@ func TestInvariants(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
-				// Not t.Log, which a long soak would show only at its end.
 				if t.Failed() {
 					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -count 25 -failfast -seed %[1]d\n", seed)
 				}

@@ -203,7 +203,8 @@ func (w *world) close() {
 	w.slurm.Close()
 	w.cloud.Close()
 	if w.t.Failed() || *showTrace {
-		w.t.Log("\n" + strings.Join(w.trace, "\n"))
+		// Not t.Log, which a long soak would show only at its end.
+		fmt.Printf("the story of %s:\n%s\n", w.t.Name(), strings.Join(w.trace, "\n"))
 	}
 }
 
