@@ -91,7 +91,8 @@ func (d *Daemon) update(tasks []task) {
 	for i, t := range tasks {
 		t.SlurmBusy, before[i] = true, t.Node
 		d.note(note{reason: t.action.Reason, message: "updating Slurm", detail: describeSteps(t.action)}, t.node)
-		if t.Admin != nil && !t.AdminLifted && slices.ContainsFunc(t.action.Steps, dropsAdminState) {
+		drops := slices.ContainsFunc(t.action.Steps, dropsAdminState)
+		if t.Dismissed = t.Dismissed || drops; drops && t.Admin != nil && !t.AdminLifted {
 			t.Admin.Restore = true
 			t.Admin.OverDown = t.Admin.State != slurm.SetDown && (t.Slurm.Base == slurm.Down || t.action.Steps[0] == slurm.SetDown)
 			d.save(t.node)

@@ -73,6 +73,7 @@ type Node struct {
 	Failure       *Failure
 	StaleReason   string // a reason seen on the node while it explained nothing
 	AdminLifted   bool   // Admin is gone, and only the DOWN beneath it remains
+	Dismissed     bool   // the power-down that is requested is ours
 
 	Suspicion Suspicion
 	Approved  bool // a sync's guards have let a repair of this node through

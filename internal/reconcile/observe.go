@@ -29,6 +29,7 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 		return false
 	}
 	before := n.Admin
+	n.Dismissed = n.Dismissed && v.Has(slurm.PowerDownRequested)
 	n.Admin = n.adminState(v)
 	if n.Admin == nil || before == nil {
 		return n.Admin != before
@@ -73,6 +74,8 @@ func (n *Node) adminState(v *View) *store.Admin {
 	case before != nil && before.Reason == v.Reason && (restoring || before.OverDown):
 		n.AdminLifted = !restoring && state == slurm.SetDown
 		return before
+	case n.Dismissed:
+		restoring = true // a job has got in, and the power-down that will drop it waits for that
 	case !restoring && state != slurm.SetDown && v.Has(slurm.PowerDownRequested):
 		return nil // they asked for the power-down that will drop it
 	}

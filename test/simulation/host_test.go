@@ -234,6 +234,9 @@ func (s slurmRunner) Run(ctx context.Context, program string, args []string, std
 	if changes && s.p.host.shadow {
 		w.t.Errorf("the shadow ran %s %v", program, args)
 	}
+	if !changes {
+		defer w.judge.answered(time.Now())
+	}
 	err := s.p.step("a Slurm update", changes, func() error { return w.slurm.Run(ctx, program, args, stdin, stdout) })
 	if lag := w.current().slurmLag; lag > 0 && !changes {
 		select { // the answer is on its way, and ageing

@@ -44,7 +44,10 @@ type judge struct {
 	forgotAt []time.Time
 	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
 	expiredAt []time.Time
+	answers   []answer // Slurm's latest
 }
+
+type answer struct{ began, came time.Time }
 
 type untoldFailure struct {
 	job slurm.JobID
@@ -208,13 +211,19 @@ func (j *judge) lostItsSlice(node string) bool {
 	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool { return host != node && time.Since(j.diedAt[host]) < 5*time.Minute })
 }
 
-// window is raceWindow, widened by the age of Slurm's answers where slices and
-// host work make the daemon change nodes that nothing is wrong with.
-func (j *judge) window() time.Duration {
-	if j.w.usesMIGs() && anyBetween(j.blindAt, time.Now().Add(-time.Minute), time.Now()) {
-		return time.Minute
-	}
-	return raceWindow
+// answered notes that a read of Slurm has reached the daemon.
+func (j *judge) answered(began time.Time) {
+	j.note(func() {
+		j.answers = slices.DeleteFunc(j.answers, func(a answer) bool { return time.Since(a.came) >= raceWindow })
+		j.answers = append(j.answers, answer{began, time.Now()})
+	})
+}
+
+// unseen reports whether an update that comes now follows straight on a read
+// from before the hold.
+func (j *judge) unseen(hold *adminHold) bool {
+	return time.Since(hold.since) < raceWindow ||
+		slices.ContainsFunc(j.answers, func(a answer) bool { return time.Since(a.came) < raceWindow && a.began.Before(hold.since) })
 }
 
 // hold has an administrator set a node DOWN or DRAIN.
@@ -251,7 +260,7 @@ func (j *judge) command(c slurmsim.Command) {
 			j.violated(4, "changed "+name+", which is not ours")
 		}
 		if hold := j.holds[name]; hold != nil {
-			if hold.droppedAt = time.Now(); time.Since(hold.since) < j.window() {
+			if hold.droppedAt = time.Now(); j.unseen(hold) {
 				delete(j.holds, name)
 			}
 		}

@@ -95,3 +95,28 @@ func TestLateAnswerFailsNoNodeWhoseRepairHasEnded(t *testing.T) {
 		})
 	}
 }
+
+func TestDrainOutlastsAPowerDownThatAJobHasDelayed(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.slurm.Cancel(w.run(firstSlice))
+		late := make(chan slurm.JobID, 1)
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				if c.Value("state") == string(slurm.SetPowerDown) {
+					w.set(func(s *switches) { s.slurmFault = nil })
+					late <- w.submit(hourOn("c-n-0"))
+					time.Sleep(2 * time.Second)
+				}
+				return slurmsim.NoFault
+			}
+		})
+		job := <-late
+		time.Sleep(time.Minute)
+		equal(w, "the node", w.node("c-n-0").Has(slurm.PowerDownRequested) && w.job(job).State == slurm.Running, true)
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=do not use"))
+		time.Sleep(time.Minute)
+		w.slurm.Cancel(job)
+		w.awaitNothing(5 * time.Minute)
+		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+	})
+}
