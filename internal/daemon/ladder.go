@@ -131,8 +131,8 @@ func (d *Daemon) neverFits(n *node, c *conclusion, e *gce.Error) string {
 	if _, known := c.hopeless[job]; !known {
 		c.hopeless[job] = ""
 		if need := d.jobDemand(job, n.Set, ladder[c.Rung], e.Quota.Metric); need > e.Quota.Limit {
-			c.hopeless[job] = fmt.Sprintf("the job needs %g of quota %s, whose limit is %g, so it is held; "+
-				"ask for fewer nodes, or for more quota and then run scontrol release", need, e.Quota.Metric, e.Quota.Limit)
+			c.hopeless[job] = fmt.Sprintf("job %s needs %g of quota %s, whose limit is %g, so it is held; "+
+				"ask for fewer nodes, or for more quota and then run scontrol release", job, need, e.Quota.Metric, e.Quota.Limit)
 		}
 	}
 	return c.hopeless[job]

@@ -183,7 +183,9 @@ func (d *Daemon) failCreate(n *node, c *conclusion, e *gce.Error) {
 		return
 	}
 	d.fail(n, reconcile.Reason(e.Class), d.neverFits(n, c, e))
+	// In a slice, that job may wait for another host.
 	n.Failure.Hold = d.multiNodeJob(n, c.attempt)
+	n.Failure.Jobs = union(n.Failure.Jobs, []slurm.JobID{n.Failure.Hold})
 }
 
 // multiNodeJob returns the job that needs a node with others, if there is one.

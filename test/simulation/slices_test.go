@@ -189,3 +189,13 @@ func TestLoneVMServesNoHostOfASlice(t *testing.T) {
 		equal(w, "slices", w.slices(), "4x4[c-n-0 c-n-1 c-n-2 c-n-3]")
 	})
 }
+
+func TestJobThatASliceNeverFitsIsToldOfItsHold(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 14))
+		jobs := []slurm.JobID{w.submit(hourOn("c-n-3")), w.submit(hourOn("c-n-0"))}
+		w.await(time.Minute, "a hold", func() bool { return w.job(jobs[0]).Held })
+		w.contains("the held job's comment", w.job(jobs[0]).AdminComment, "quota: job 1 needs")
+		w.contains("the other's", w.job(jobs[1]).AdminComment, "job 1 needs")
+	})
+}
