@@ -102,6 +102,17 @@ func (d *Daemon) settle(n *node) {
 	}
 }
 
+// recordUnlisted keeps a restart from forgetting a new VM that has been given up
+// and not yet deleted. Lists lag, so the node's next resume could get a second.
+func (d *Daemon) recordUnlisted(n *node) {
+	unlisted := n.Set != nil && n.Request == nil && n.Boot == nil &&
+		(n.Unsure || slices.ContainsFunc(n.VMs, func(vm reconcile.VM) bool { return vm.Ours && !vm.Listed }))
+	if n.Unlisted != unlisted {
+		n.Unlisted = unlisted
+		d.save(n)
+	}
+}
+
 // rollBack gives up the other new VMs of jobs that have lost a node before they
 // could start. Slurm would leave them idle, at the user's cost, until SuspendTime.
 // lost says when each did: a node resumed after that belongs to its next run.

@@ -53,6 +53,7 @@ func (d *Daemon) endReview() {
 	dropped := false
 	for _, n := range d.toReview {
 		n.Slurm, n.inReview = nil, false
+		d.recordUnlisted(n)
 		if n.Pending() {
 			d.pending[n.Name] = n
 		} else {

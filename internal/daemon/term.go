@@ -200,7 +200,7 @@ func (d *Daemon) recover(state store.State) {
 		if record.Work != nil {
 			d.windows.watch(n)
 		}
-		n.Unsure = n.Unsure || record.Request != nil || record.Boot != nil && !record.Boot.Registered
+		n.Unsure = n.Unsure || record.Unlisted || record.Request != nil || record.Boot != nil && !record.Boot.Registered
 		d.review(n)
 	}
 	for name, health := range state.Health {

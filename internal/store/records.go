@@ -26,6 +26,8 @@ type Node struct {
 	Work      *Work   `json:"work,omitempty"`
 	// Summoned is set while Slurm powers the node up only for the sake of its slice.
 	Summoned bool `json:"summoned,omitempty"`
+	// Unlisted is set while it may have a VM that neither a list nor another record shows.
+	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 // Work is a report of a node's host as faulty, or an early start of its maintenance.

@@ -225,3 +225,23 @@ func TestOldResumeFailSparesTheJobsNextRun(t *testing.T) {
 		equal(w, "state", w.job(job).State, slurm.Running)
 	})
 }
+
+func TestRestartRemembersAFailedVMThatListsDoNotShow(t *testing.T) {
+	s := oneNodeset(`zones = ["us-central1-a", "us-central1-b"]`)
+	s.cloud.ListLag = 90 * time.Second
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Interactive: true})
+		w.awaitJob(time.Minute, job, slurm.Running)
+		first := w.vm("c-n-0")
+		w.set(func(s *switches) { s.loseHooks = true })
+		must(t, w.cloud.Stop(first.ID))
+		w.awaitRequeue(time.Minute, job)
+		time.Sleep(2 * time.Second)
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		w.set(func(s *switches) { s.loseHooks = false })
+		w.stockOut(0, first.Zone)
+		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
