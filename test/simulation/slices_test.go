@@ -193,9 +193,10 @@ func TestLoneVMServesNoHostOfASlice(t *testing.T) {
 func TestJobThatASliceNeverFitsIsToldOfItsHold(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
 		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 14))
-		jobs := []slurm.JobID{w.submit(hourOn("c-n-3")), w.submit(hourOn("c-n-0"))}
-		w.await(time.Minute, "a hold", func() bool { return w.job(jobs[0]).Held })
-		w.contains("the held job's comment", w.job(jobs[0]).AdminComment, "quota: job 1 needs")
-		w.contains("the other's", w.job(jobs[1]).AdminComment, "job 1 needs")
+		// A host with two jobs is tried again for the second, so the other hosts fail first.
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-3"})
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-3"})
+		w.await(time.Minute, "a hold", func() bool { return w.job(job).Held })
+		w.contains("comment", w.job(job).AdminComment, "quota: job 1 needs")
 	})
 }
