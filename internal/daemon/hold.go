@@ -34,7 +34,7 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
 	err = d.do(context.WithoutCancel(ctx), func() error {
 		for i, vm := range vms {
 			if d.term != nil && d.nodes[vm.Name] != nil {
-				d.endHold(d.nodes[vm.Name], vm, h.Keep, faults[i])
+				faults[i] = d.endHold(d.nodes[vm.Name], vm, h.Keep, faults[i])
 			}
 		}
 		return nil
@@ -88,11 +88,15 @@ func (d *Daemon) beginHold(list []string, keep bool) ([]gce.Ref, error) {
 	return vms, nil
 }
 
-func (d *Daemon) endHold(n *node, ref gce.Ref, keep bool, err error) {
+func (d *Daemon) endHold(n *node, ref gce.Ref, keep bool, err error) error {
 	d.touch(n)
 	if err != nil {
-		n.stopKeeping(ref) // the next list shows whether the label was set
-		return
+		// A call that got no answer may take effect at any time, and no list would show that in time.
+		if e := gce.AsError(err); keep && (e.MayHaveApplied || !reconcile.Lasting(e)) {
+			return fmt.Errorf("%w; the VM is kept only until the daemon restarts, so run hold again", err)
+		}
+		n.stopKeeping(ref)
+		return err
 	}
 	n.change(ref, func(vm *reconcile.VM) { vm.Held = keep })
 	message := "VM released"
@@ -100,4 +104,5 @@ func (d *Daemon) endHold(n *node, ref gce.Ref, keep bool, err error) {
 		message = "VM held"
 	}
 	d.note(note{reason: reconcile.Held, message: message}, n)
+	return nil
 }

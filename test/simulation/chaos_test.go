@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -297,9 +296,11 @@ func (c *chaos) vmFaults() []fault {
 			if c.holds++; c.holds > 2 {
 				return nil
 			}
-			ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
-			defer cancel()
-			return c.daemon().Hold(ctx, control.Hold{Nodes: vm.Name, Keep: true})
+			err := c.holdVM(vm.Name, true)
+			if err != nil { // it may be kept all the same, with no label to show it
+				c.undos = append(c.undos, undo{time.Now().Add(2 * time.Minute), func() { _ = c.holdVM(vm.Name, false) }})
+			}
+			return err
 		})},
 		{"VMs do not register", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.mute = on }) }) }},
 		{"VMs register invalidly", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.invalid = on }) }) }},

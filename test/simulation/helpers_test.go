@@ -1,11 +1,13 @@
 package simulation
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
@@ -71,6 +73,13 @@ func (w *world) exists(vm gcesim.VM) bool {
 func (w *world) admin(node, state string) {
 	w.t.Helper()
 	must(w.t, w.slurm.Admin("update", "nodename="+node, "state="+state))
+}
+
+// holdVM runs "hold" or "release", and does not wait long.
+func (w *world) holdVM(node string, keep bool) error {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 5*time.Second)
+	defer cancel()
+	return w.daemon().Hold(ctx, control.Hold{Nodes: node, Keep: keep})
 }
 
 // byHand runs a hook that Slurm did not call.

@@ -130,6 +130,20 @@ func TestHoldDoesNotPassToTheNextVM(t *testing.T) {
 	})
 }
 
+func TestHoldThatGotNoAnswerKeepsTheVM(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		job, vm := w.run("c-n-0"), w.vm("c-n-0")
+		w.failing("setLabels", 1, gcesim.Fault{Hang: true})
+		w.contains("error", fmt.Sprint(w.holdVM("c-n-0", true)), "run hold again")
+		w.slurm.Cancel(job)
+		time.Sleep(5 * time.Minute)
+		equal(w, "the VM exists", w.exists(vm), true)
+		equal(w, "reported", w.awaitProblem(oneSync, "held").Nodes, "c-n-0")
+		must(t, w.holdVM("c-n-0", false))
+		w.awaitNoVMs(5 * time.Minute)
+	})
+}
+
 func TestShrunkNodesetKeepsItsJobs(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		kept, removed := w.run("c-n-8"), w.run("c-n-9")
