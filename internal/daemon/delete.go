@@ -21,6 +21,9 @@ const (
 	// An insert that comes too soon after the delete fails slowly, while the
 	// job's other VMs boot and tie it to their zone.
 	addressRelease = 3 * time.Second
+	// A VM that Slurm has not given up can register and get a job while its delete
+	// is held up. After this long, Slurm is read again.
+	unaskedPatience = 3 * time.Second
 )
 
 func (d *Daemon) delete(tasks []task) {
@@ -44,7 +47,11 @@ func (d *Daemon) delete(tasks []task) {
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
 			owners[vm.ID] = &tasks[i]
-			switch target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed, MIG: vm.MIG}); {
+			target := gce.Doomed{Ref: vm.Ref, Listed: vm.Listed, MIG: vm.MIG}
+			if !t.Suspending() && t.Member == nil && !vm.Status.Halted() {
+				target.Patience = unaskedPatience
+			}
+			switch {
 			case vm.MIG.Whole():
 				whole = append(whole, target)
 			case t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles:

@@ -71,7 +71,7 @@ func (d *Daemon) workOnHosts(work agenda) {
 	}
 	for _, t := range work[reconcile.SendWork] {
 		// A drain keeps jobs only from the node, and the work takes its whole slice down.
-		if !t.sliced() || t.Work.Begun() || d.windows.closed[t.Name] {
+		if !t.sliced() || t.Work.Taken() || d.windows.closed[t.Name] {
 			d.sendWork(t.node)
 		}
 	}

@@ -155,6 +155,7 @@ func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.T
 	n.lastSeen = slurmState{view.Known, view.Base, view.Flags, view.Reason}
 	if d.syncs.settings != nil {
 		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(view.Partitions)
+		n.Dismissed = n.Dismissed || view.Has(slurm.Drain|slurm.Fail) && d.syncs.settings.PowersDownOnIdle(view.Partitions)
 	}
 	if n.Observe(view, now) {
 		d.save(n)

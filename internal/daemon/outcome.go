@@ -118,7 +118,7 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 	default:
 		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
 	}
-	if d.tryAgain(n, c, e) || d.tryOtherwise(n, c, e) {
+	if d.tryAgain(n, c, e) || d.tryOtherwise(n, c, e, isNew) {
 		return nil
 	}
 	if isNew {
@@ -154,7 +154,7 @@ func (d *Daemon) tryAgain(n *node, c *conclusion, e *gce.Error) bool {
 }
 
 // tryOtherwise reports whether another order could serve the node.
-func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error) bool {
+func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error, hasVM bool) bool {
 	n.Request.MayFit = n.Request.MayFit || d.neverFits(n, c, e) == ""
 	if e.Class == gce.Stockout {
 		d.metrics.stockouts.WithLabelValues(c.Nodeset, cmp.Or(placement.Agreed(e.Zones), severalZones)).Inc()
@@ -164,7 +164,7 @@ func (d *Daemon) tryOtherwise(n *node, c *conclusion, e *gce.Error) bool {
 		d.note(note{reason: reconcile.Reason(e.Class), message: "create failed, so another zone or fallback is tried", detail: placed(e)}, n)
 		d.metrics.fallbacks.WithLabelValues(c.Nodeset, string(e.Class)).Inc()
 		n.LastError = e
-	case c.Together && len(n.Request.Jobs) > 1 && !isOneNodesTrouble(e):
+	case c.Together && len(n.Request.Jobs) > 1 && !hasVM && !isOneNodesTrouble(e):
 		// Another job names the node too, and may fit where this one did not.
 		n.Request.Jobs = slices.DeleteFunc(slices.Clone(n.Request.Jobs), func(job slurm.JobID) bool { return job == c.Job })
 		n.Request.Tried, n.Request.MayFit = nil, false

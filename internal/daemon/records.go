@@ -17,6 +17,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	switch verb {
 	case reconcile.Fail:
 		d.fail(n, a.Reason, a.Detail)
+		n.Failure.OfSlice = a.OfSlice
 	case reconcile.GiveUp:
 		d.giveUp(n)
 	case reconcile.Drained:

@@ -20,6 +20,10 @@ func (d *Daemon) verify(tasks []task) {
 		group  *config.Group
 		unsure bool
 	}
+	for _, t := range tasks {
+		// A recorded VM that no list shows may have been replaced by another controller's daemon, in any zone.
+		t.Unsure = t.Unsure || slices.ContainsFunc(t.VMs, reconcile.VM.Unread)
+	}
 	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Group, t.Unsure} }) {
 		nodes, set, group := nodesOf(batch), batch[0].Set, batch[0].Group
 		search := gce.Search{Names: names(nodes), Cluster: instance.Cluster(d.cfg)}

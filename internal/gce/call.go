@@ -33,7 +33,9 @@ type call struct {
 	// decode, if set, is given a successful reply's body in place of the SDK.
 	decode func(body []byte) error
 	// persist retries an unavailable service until the context ends.
-	persist  bool
+	persist bool
+	// patience, if set, is how long the call may wait to be sent, or sent again.
+	patience time.Duration
 	retrying func(*Error)
 }
 
@@ -53,7 +55,13 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 	if ctx.Err() != nil {
 		return none, &Error{Class: Unavailable, Message: k.method + " was not sent: " + ctx.Err().Error()}
 	}
-	for c.pacer.enter(ctx, k.lane) == nil {
+	waiting := ctx
+	if k.patience > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, k.patience)
+		defer cancel()
+	}
+	for c.pacer.enter(waiting, k.lane) == nil {
 		reply, e := exchange(ctx, c, k, send)
 		c.pacer.leave(k.lane, e != nil && e.Class == RateLimit)
 		if e == nil {
@@ -69,14 +77,14 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 			rejected++
 			retry = rejected < credentialTries
 		}
-		if !retry || ctx.Err() != nil || mayHaveApplied && k.lane.writes() && time.Since(began) > resendFor {
+		if !retry || waiting.Err() != nil || mayHaveApplied && k.lane.writes() && time.Since(began) > resendFor {
 			break
 		}
 		if k.retrying != nil {
 			k.retrying(e)
 		}
 		if e.Class != RateLimit {
-			if gax.Sleep(ctx, jittered(delay, c.jitter)) != nil {
+			if gax.Sleep(waiting, jittered(delay, c.jitter)) != nil {
 				break
 			}
 			delay = min(2*delay, longestRetry)

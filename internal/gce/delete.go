@@ -31,6 +31,9 @@ type Doomed struct {
 	Listed bool
 	// MIG is its group, if any. A whole one needs all its VMs in one Delete, and is otherwise InUse.
 	MIG MIGName
+	// Patience, if set, is how long the grounds for the delete hold. One that a rate
+	// limit or an outage keeps waiting for longer fails, and is not sent.
+	Patience time.Duration
 }
 
 // Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
@@ -42,7 +45,7 @@ func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done f
 	senders.SetLimit(maxWritesInFlight)
 	for _, vm := range vms {
 		senders.Go(func() error {
-			d.send(ctx, vm.Ref, vm.Listed && len(vms) > maxWaitedDeletes)
+			d.send(ctx, vm, vm.Listed && len(vms) > maxWaitedDeletes)
 			return nil
 		})
 	}
@@ -67,9 +70,10 @@ type dying struct {
 	misses    int
 }
 
-func (d *deletion) send(ctx context.Context, vm Ref, watch bool) {
+func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
+	vm := doomed.Ref
 	request := &computepb.DeleteInstanceRequest{Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), RequestId: new(uuid.NewString())}
-	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane}, func(ctx context.Context) (sdkOperation, error) {
+	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane, patience: doomed.Patience}, func(ctx context.Context) (sdkOperation, error) {
 		return d.client.instances.Delete(ctx, request)
 	})
 	if err != nil {

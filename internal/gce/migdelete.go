@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
@@ -17,16 +18,16 @@ const maxMembersPerCall = 1000
 // that m.Cluster made them. One that is gone already is a success. One that has a
 // VM, or is about to, is InUse.
 func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
-	err := c.deleteManager(ctx, m, nil)
+	err := c.deleteManager(ctx, m, nil, 0)
 	if err == nil {
-		err = c.deletePart(ctx, m, "resourcePolicies", m.regional(), func(ctx context.Context) (migPart, error) {
+		err = c.deletePart(ctx, m, call{method: "resourcePolicies.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
 			return c.getPolicy(ctx, Policy{Project: m.Project, Region: m.region(), Name: m.name()})
 		}, func(ctx context.Context, id *string) (sdkOperation, error) {
 			return c.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: m.Project, Region: m.region(), ResourcePolicy: m.name(), RequestId: id})
 		})
 	}
 	if err == nil {
-		err = c.deletePart(ctx, m, "regionInstanceTemplates", m.regional(), func(ctx context.Context) (migPart, error) {
+		err = c.deletePart(ctx, m, call{method: "regionInstanceTemplates.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
 			return invoke(ctx, c, call{method: "regionInstanceTemplates.get", lane: readLane, fields: migFields}, func(ctx context.Context) (*computepb.InstanceTemplate, error) {
 				return c.regionTemplates.Get(ctx, &computepb.GetRegionInstanceTemplateRequest{Project: m.Project, Region: m.region(), InstanceTemplate: m.name()}, noRetry())
 			})
@@ -41,7 +42,7 @@ func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
 }
 
 // deletePart deletes one of a MIG's resources, unless read fails or shows another's.
-func (c *Client) deletePart(ctx context.Context, m MIG, collection string, scope Operation,
+func (c *Client) deletePart(ctx context.Context, m MIG, k call, scope Operation,
 	read func(context.Context) (migPart, error), remove func(ctx context.Context, id *string) (sdkOperation, error),
 ) error {
 	part, err := read(ctx)
@@ -50,7 +51,8 @@ func (c *Client) deletePart(ctx context.Context, m MIG, collection string, scope
 	}
 	if err == nil {
 		id := uuid.NewString()
-		err = c.mutate(ctx, call{method: collection + ".delete", lane: deleteLane}, scope, func(ctx context.Context) (sdkOperation, error) { return remove(ctx, &id) })
+		k.lane = deleteLane
+		err = c.mutate(ctx, k, scope, func(ctx context.Context) (sdkOperation, error) { return remove(ctx, &id) })
 	}
 	if ClassOf(err) == NotFound {
 		// If it is only the operation that has expired, a list finds what is left.
@@ -67,8 +69,8 @@ func (m MIG) owns(part migPart) error {
 }
 
 // deleteManager deletes the group itself, and with it the doomed VMs, if it has no others.
-func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool) error {
-	return c.deletePart(ctx, m, "instanceGroupManagers", m.zonal(), func(ctx context.Context) (migPart, error) {
+func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, patience time.Duration) error {
+	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", patience: patience}, m.zonal(), func(ctx context.Context) (migPart, error) {
 		manager, err := c.getMIG(ctx, m)
 		if err == nil {
 			err = m.owns(manager)
@@ -118,22 +120,22 @@ func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
 		return vms
 	}
 	var others []Doomed
-	byMIG := map[MIGName][]Ref{}
+	byMIG := map[MIGName][]Doomed{}
 	for _, vm := range vms {
 		if vm.MIG == "" {
 			others = append(others, vm)
 		} else {
-			byMIG[vm.MIG] = append(byMIG[vm.MIG], vm.Ref)
+			byMIG[vm.MIG] = append(byMIG[vm.MIG], vm)
 		}
 	}
-	for name, refs := range byMIG {
+	for name, members := range byMIG {
 		d.followers.Go(func() {
-			err := d.client.dismiss(ctx, MIG{Name: name, Project: refs[0].Project, Zone: refs[0].Zone, Cluster: d.cluster.Value}, refs)
-			for _, vm := range refs {
+			err := d.client.dismiss(ctx, MIG{Name: name, Project: members[0].Project, Zone: members[0].Zone, Cluster: d.cluster.Value}, members)
+			for _, vm := range members {
 				if err == nil {
 					d.followers.Go(func() { d.confirm(ctx, vm) })
 				} else {
-					d.finish(vm, err)
+					d.finish(vm.Ref, err)
 				}
 			}
 		})
@@ -143,9 +145,9 @@ func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
 
 // confirm deletes by ID what a MIG has let go of without deleting it, as when
 // somebody has abandoned the VM or deleted the group. Mostly it is gone.
-func (d *deletion) confirm(ctx context.Context, vm Ref) {
+func (d *deletion) confirm(ctx context.Context, vm Doomed) {
 	if _, err := d.client.get(ctx, vm.Location(), vm.id(), "id"); err != nil {
-		d.finish(vm, err)
+		d.finish(vm.Ref, err)
 		return
 	}
 	d.send(ctx, vm, false)
@@ -153,21 +155,23 @@ func (d *deletion) confirm(ctx context.Context, vm Ref) {
 
 // dismiss returns once the MIG no longer has the VMs. It goes by name, which is
 // safe: the next VM of a name is another MIG's.
-func (c *Client) dismiss(ctx context.Context, m MIG, vms []Ref) error {
+func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 	doomed := make(map[string]bool, len(vms))
 	var links []string
+	var patience time.Duration
 	for _, vm := range vms {
+		patience = max(patience, vm.Patience)
 		doomed[vm.Name], links = true, append(links, "zones/"+vm.Zone+"/instances/"+vm.Name)
 	}
 	if m.Name.Whole() {
-		return c.deleteManager(ctx, m, doomed)
+		return c.deleteManager(ctx, m, doomed, patience)
 	}
 	for batch := range slices.Chunk(links, maxMembersPerCall) {
 		request := &computepb.DeleteInstancesInstanceGroupManagerRequest{
 			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: new(uuid.NewString()),
 			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: batch, SkipInstancesOnValidationError: new(true)},
 		}
-		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, patience: patience}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
 			return c.migs.DeleteInstances(ctx, request)
 		})
 		if err != nil && ClassOf(err) != NotFound {

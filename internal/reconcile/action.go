@@ -55,6 +55,8 @@ type Action struct {
 	// Then is the record-keeping that follows a successful Update.
 	Then Verb
 
+	// OfSlice marks a Fail whose cause is another host of the slice.
+	OfSlice bool
 	// OnlyJobs narrows AskSlurm to the jobs, which cost far less to read than the nodes.
 	OnlyJobs bool
 	// Repair is set when Slurm did not ask for this. It needs a sync's approval.

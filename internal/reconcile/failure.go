@@ -3,7 +3,6 @@ package reconcile
 import (
 	"slices"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -19,9 +18,7 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 	}
 	failing := v.active() && !f.TellOnly && (!v.leaving() || !n.downByUs())
 	if failing {
-		// Slurm can be slow to hear a verdict. If one that has been overtaken
-		// still has a cause, the next sync reaches it again.
-		if action, overtaken := first(w, n, upAfterAll, repairMayHaveEnded, keptJobHasMoved); overtaken {
+		if action, matches := overtaken(w, n); matches {
 			return do(action)
 		}
 	}
@@ -60,33 +57,6 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		action.Jobs = f.Told
 	}
 	return do(action)
-}
-
-// upAfterAll drops the failure of a resume whose node has registered all the
-// same, unless that was a VM of ours that a rollback has since deleted.
-func upAfterAll(w *World, n *Node) (Action, bool) {
-	switch {
-	case !n.Slurm.Up() || !n.Resuming() || n.Failure.Reason == Rollback:
-		return pass()
-	case n.CloudBusy || w.Now.Before(n.NotBefore):
-		return wait()
-	case n.Request.Tries > 0 && !n.confirmed(w.Now):
-		return do(Action{Verb: Verify, Reason: Resume})
-	}
-	return Action{Verb: Settle, Reason: Withdrawn}, n.Request.Tries == 0 || n.has(VM.alive)
-}
-
-// repairMayHaveEnded spares a VM that can have booted again since it was read.
-func repairMayHaveEnded(w *World, n *Node) (Action, bool) {
-	doubtful := w.Now.Sub(n.Confirmed) > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing })
-	return Action{Verb: Spare, Reason: HostError}, n.Failure.Reason == HostError && doubtful
-}
-
-// keptJobHasMoved spares a sound node whose job has started or gone.
-func keptJobHasMoved(_ *World, n *Node) (Action, bool) {
-	f := n.Failure
-	waits := slices.ContainsFunc(n.Slurm.Jobs, func(job slurm.Job) bool { return job.ID == f.Keeps && job.State == slurm.Configuring })
-	return Action{Verb: Spare, Reason: f.Reason}, f.Keeps != 0 && !waits && !n.Resuming() && !n.downByUs()
 }
 
 // restoreAdminState puts back a DOWN or DRAIN that our power-down has dropped.

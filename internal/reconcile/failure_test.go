@@ -8,17 +8,21 @@ import (
 )
 
 func TestVerdictAboutOneJobLapsesWithItsWait(t *testing.T) {
+	waiting := slurm.Job{ID: 7, State: slurm.Configuring}
 	for name, c := range map[string]struct {
-		job  slurm.Job
+		jobs []slurm.Job
+		age  time.Duration
 		want Verb
 	}{
-		"it still waits":       {slurm.Job{ID: 7, State: slurm.Configuring}, Tell},
-		"it has started":       {slurm.Job{ID: 7, State: slurm.Running}, Spare},
-		"another has the node": {slurm.Job{ID: 8, State: slurm.Running}, Spare},
+		"it still waits":         {[]slurm.Job{waiting}, 0, Tell},
+		"the answer is late":     {[]slurm.Job{waiting}, time.Minute, Spare},
+		"it has started":         {[]slurm.Job{{ID: 7, State: slurm.Running}}, 0, Spare},
+		"it has gone":            {[]slurm.Job{{ID: 8, State: slurm.Configuring}}, 0, Spare},
+		"another runs beside it": {[]slurm.Job{waiting, {ID: 8, State: slurm.Running}}, 0, Spare},
 	} {
 		n := &Node{
 			Failure: &Failure{Reason: Expiring, Keeps: 7},
-			Slurm:   &View{Known: true, JobsRead: true, Jobs: []slurm.Job{c.job}, Node: slurm.Node{Base: slurm.Allocated}},
+			Slurm:   &View{Known: true, Age: c.age, JobsRead: true, Jobs: c.jobs, Node: slurm.Node{Base: slurm.Allocated}},
 		}
 		if got := Decide(&World{Now: time.Unix(1e9, 0)}, n).Verb; got != c.want {
 			t.Errorf("%s: verb %d, want %d", name, got, c.want)

@@ -27,20 +27,22 @@ func serveWork(w *World, n *Node) (Action, bool) {
 	}
 	work, v, reason := n.Work, n.Slurm, ReasonOfWork(n.Work)
 	i := slices.IndexFunc(n.VMs, func(vm VM) bool { return vm.Ref == work.VM })
+	down := i < 0 || !n.VMs[i].Unread() && n.VMs[i].Status != gce.Running
 	switch {
 	case work.Stage == store.WorkDone:
 		return afterWork(n, reason)
 	case n.CloudBusy || w.Now.Before(n.NotBefore):
 		return pass()
-	case work.Stage == store.WorkSent:
+	case work.Taken(), work.Begun() && down:
+		// Else a resend may be the first to arrive, so it too needs an idle node.
 		return do(Action{Verb: SendWork, Reason: reason})
-	case i < 0 || n.Resuming() || !n.VMs[i].Unread() && n.VMs[i].Status != gce.Running:
+	case down || n.Resuming():
 		return do(Action{Verb: EndWork, Reason: reason, Detail: "its VM no longer runs"})
 	case v == nil:
 		return Action{Verb: AskSlurm}, n.Suspending()
 	case v.Booting():
 		return pass() // a drain would fail the job that waits for it
-	case v.Up() && stateOf(v) == "" && !v.Has(slurm.PowerDownRequested) && work.Stage == store.WorkDrained:
+	case v.Up() && stateOf(v) == "" && !v.Has(slurm.PowerDownRequested) && work.Stage != "":
 		return do(Action{Verb: EndWork, Reason: reason, Detail: "an administrator has lifted the drain"})
 	case v.Up() && stateOf(v) == "" && !v.Has(slurm.PowerDownRequested):
 		detail := "Compute Engine is to work on its host"

@@ -90,7 +90,7 @@ func overdue(w *World, n *Node) (Action, bool) {
 	if n.Set == nil || n.Set.BootLimit == 0 || n.Boot == nil || n.Boot.Registered {
 		return pass()
 	}
-	if v := n.Slurm; !v.Booting() || v.leaving() || w.Now.Sub(n.Boot.Since) < n.Set.BootLimit {
+	if !n.Slurm.Booting() || w.Now.Sub(n.Boot.Since) < n.Set.BootLimit {
 		return pass()
 	}
 	return failUnasked(w, n, Unregistered, fmt.Sprintf("the VM was created, but its slurmd did not register within %s", n.Set.BootLimit))

@@ -73,7 +73,7 @@ type Node struct {
 	Failure       *Failure
 	StaleReason   string // a reason seen on the node while it explained nothing
 	AdminLifted   bool   // Admin is gone, and only the DOWN beneath it remains
-	Dismissed     bool   // the power-down that is requested is ours
+	Dismissed     bool   // the power-down that is requested is ours or PowerDownOnIdle's
 
 	Suspicion Suspicion
 	Approved  bool // a sync's guards have let a repair of this node through
@@ -118,8 +118,9 @@ func (v *View) Up() bool { return v.Known && v.Base != slurm.Future && !v.Bootin
 
 func (v *View) active() bool { return v.Booting() || v.Up() }
 
-// leaving reports whether Slurm is about to call the suspend hook.
-func (v *View) leaving() bool { return v.Has(slurm.PowerDownRequested) && !v.Busy() }
+// leaving reports whether Slurm is about to call the suspend hook. It waits for a
+// boot first, as when PowerDownOnIdle has marked a node whose job has gone.
+func (v *View) leaving() bool { return v.Has(slurm.PowerDownRequested) && !v.Busy() && !v.Booting() }
 
 // Failure is a verdict that Slurm has yet to hear.
 type Failure struct {
@@ -135,6 +136,8 @@ type Failure struct {
 	Unborn bool
 	// Hold is a job that can never run, and must not come back by itself.
 	Hold slurm.JobID
+	// OfSlice is set if the cause is another host of its slice.
+	OfSlice bool
 	// Keeps is set if the node is sound, and fails only to keep this job from starting.
 	Keeps slurm.JobID
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-const resumeTimeoutReason = "ResumeTimeout reached"
+const (
+	resumeTimeoutReason = "ResumeTimeout reached"
+	asapReason          = "POWER_DOWN_ASAP"
+)
 
 // Observe takes in Slurm's answer, and reports whether the stored part of the
 // node has changed.
@@ -40,6 +43,9 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 // adminState returns the DOWN, DRAIN or FAIL that is somebody else's.
 func (n *Node) adminState(v *View) *store.Admin {
 	before := n.Admin
+	if before != nil && before.Doomed && !v.Has(slurm.PowerDownRequested) {
+		before = &store.Admin{State: before.State, Reason: before.Reason, OverDown: before.OverDown, Restore: true}
+	}
 	restoring := before != nil && before.Restore
 	n.AdminLifted = false
 	state := stateOf(v)
@@ -74,9 +80,10 @@ func (n *Node) adminState(v *View) *store.Admin {
 	case before != nil && before.Reason == v.Reason && (restoring || before.OverDown):
 		n.AdminLifted = !restoring && state == slurm.SetDown
 		return before
-	case n.Dismissed:
-		restoring = true // a job has got in, and the power-down that will drop it waits for that
 	case !restoring && state != slurm.SetDown && v.Has(slurm.PowerDownRequested):
+		if (n.Dismissed || before != nil && before.Doomed) && v.Reason != "" && v.Reason != asapReason {
+			return &store.Admin{State: state, Reason: v.Reason, Doomed: true}
+		}
 		return nil // they asked for the power-down that will drop it
 	}
 	return &store.Admin{State: state, Reason: cmp.Or(v.Reason, "set by an administrator"), Restore: restoring}

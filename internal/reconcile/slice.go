@@ -39,8 +39,8 @@ func (s Slice) Couple(w *World) {
 	closed, _ := s.Closed()
 	// A host cannot be made, or taken down for work, without the others.
 	ready := !slices.ContainsFunc(s.Actions, func(a Action) bool { return a.Verb != Create })
-	idle := s.find(func(n *Node) bool { return n.Slurm == nil || n.Slurm.Busy() }) == nil
-	working := s.find(func(n *Node) bool { return n.Work != nil && n.Work.Begun() }) != nil
+	idle := s.find((*Node).mayRunAJob) == nil
+	working := s.find(func(n *Node) bool { return n.Work != nil && n.Work.Taken() }) != nil
 	needsBirth := make([]bool, len(s.Hosts))
 	for i, a := range s.Actions {
 		needsBirth[i] = s.Hosts[i].Resuming() && (a.Verb == Create || a.Verb == Delete)
@@ -111,6 +111,11 @@ func (n *Node) barsSlice() bool {
 	return !v.Known || n.adminHolds() && (v.Off() || down) || obstacle != "" && v.Off() && down
 }
 
+// mayRunAJob is false of a host whose job waits for the next slice.
+func (n *Node) mayRunAJob() bool {
+	return n.Slurm == nil || n.Slurm.Busy() && (!n.Resuming() || !n.Slurm.Booting())
+}
+
 func (n *Node) awaitsVM() bool { return n.Resuming() && n.Failure == nil }
 
 // spreadFailure fails the whole slice at once, or a job would be requeued onto
@@ -121,7 +126,7 @@ func (s Slice) spreadFailure() bool {
 		if f == nil || f.TellOnly || f.Reason == Rollback {
 			continue
 		}
-		verdict := Action{Verb: Fail, Reason: f.Reason, Detail: fmt.Sprintf("%s, of the same slice: %s", origin.Name, f.Detail)}
+		verdict := Action{Verb: Fail, Reason: f.Reason, OfSlice: true, Detail: fmt.Sprintf("%s, of the same slice: %s", origin.Name, f.Detail)}
 		switch {
 		case origin.Resuming():
 			return s.each((*Node).awaitsVM, verdict)

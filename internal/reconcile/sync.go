@@ -143,7 +143,7 @@ func unfinishedFailure(_ *World, n *Node) (Action, bool) {
 }
 
 func missedResume(w *World, n *Node) (Action, bool) {
-	if n.Set == nil || !n.Slurm.Booting() || n.Slurm.leaving() {
+	if n.Set == nil || !n.Slurm.Booting() {
 		return pass()
 	}
 	// A record can be out of date: another controller's daemon may have been in charge.
@@ -184,7 +184,7 @@ func lostVM(w *World, n *Node) (Action, bool) {
 func turnedAway(w *World, n *Node) (Action, bool) {
 	vm, exists := n.Primary()
 	v := n.Slurm
-	if !exists || n.Set == nil || !v.Booting() || v.leaving() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
+	if !exists || n.Set == nil || !v.Booting() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
 		return pass()
 	}
 	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: FreshBoot, VMs: []VM{vm}}))

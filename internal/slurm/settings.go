@@ -60,6 +60,11 @@ func (s Settings) ResumeTimeoutFor(partitions []string) time.Duration {
 	return largest
 }
 
+// PowersDownOnIdle reports whether one of these partitions has PowerDownOnIdle.
+func (s Settings) PowersDownOnIdle(partitions []string) bool {
+	return slices.ContainsFunc(s.Partitions, func(p Partition) bool { return p.PowerDownOnIdle && slices.Contains(partitions, p.Name) })
+}
+
 // Settings asks the controller for its configuration.
 func (c *Client) Settings(ctx context.Context) (Settings, error) {
 	values := map[string]string{}

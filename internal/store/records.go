@@ -50,6 +50,9 @@ const (
 // Begun reports whether Compute Engine may have been asked.
 func (w *Work) Begun() bool { return w.Stage == WorkSent || w.Stage == WorkDone }
 
+// Taken reports whether it is known to have been.
+func (w *Work) Taken() bool { return w.Operation != nil || w.Stage == WorkDone }
+
 // Notice is what jobs have yet to be told about a node that Slurm has given up.
 type Notice struct {
 	Reason Reason        `json:"reason"`
@@ -99,6 +102,8 @@ type Admin struct {
 	Reason string           `json:"reason"`
 	// Restore is set before we power the node down, which makes Slurm drop it.
 	Restore bool `json:"restore,omitempty"`
+	// Doomed is set while a power-down that they did not ask for waits to drop it.
+	Doomed bool `json:"doomed,omitempty"`
 	// OverDown says that it lies on top of a DOWN that is not theirs.
 	OverDown bool `json:"over_down,omitempty"`
 }

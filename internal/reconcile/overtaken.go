@@ -1,0 +1,59 @@
+package reconcile
+
+import (
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// overtaken checks a verdict again before each step of its delivery. Slurm can be
+// slow to hear it, and the node may have recovered and got a job meanwhile. If one
+// that is dropped still has a cause, the next sync reaches it again.
+func overtaken(w *World, n *Node) (Action, bool) {
+	f := n.Failure
+	switch {
+	case f.Reason == Rollback:
+		return pass()
+	case n.Resuming():
+		return upAfterAll(w, n)
+	case n.downByUs(), f.OfSlice:
+		return pass() // its jobs are gone, or the cause is another host
+	case !n.causeStands():
+		return do(Action{Verb: Spare, Reason: f.Reason})
+	}
+	// A repair ends in a boot, which a late answer would not show.
+	return Action{Verb: AskSlurm}, f.Reason == HostError && n.Slurm.Age > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing })
+}
+
+// upAfterAll drops the failure of a resume whose node has registered all the
+// same, unless that was a VM of ours that a rollback has since deleted.
+func upAfterAll(w *World, n *Node) (Action, bool) {
+	switch {
+	case !n.Slurm.Up():
+		return pass()
+	case n.CloudBusy || w.Now.Before(n.NotBefore):
+		return wait()
+	case n.Request.Tries > 0 && !n.confirmed(w.Now):
+		return do(Action{Verb: Verify, Reason: Resume})
+	}
+	return Action{Verb: Settle, Reason: Withdrawn}, n.Request.Tries == 0 || n.has(VM.alive)
+}
+
+func (n *Node) causeStands() bool {
+	v := n.Slurm
+	switch n.Failure.Reason {
+	case Preempted, HostError, Stopped, Vanished:
+		bootedSince := v.Up() && v.BootTime.After(n.Confirmed.Add(-bootTimeError))
+		return !n.has(VM.alive) && !bootedSince
+	case SlurmdDead, InvalidReg:
+		return n.sidelined() && !v.Busy()
+	case Unregistered, SliceBroken:
+		return v.Booting()
+	case Expiring:
+		waits := func(job slurm.Job) bool { return job.ID == n.Failure.Keeps }
+		started := func(job slurm.Job) bool { return job.State != slurm.Configuring }
+		return v.Age <= lateAnswer && slices.ContainsFunc(v.Jobs, waits) && !slices.ContainsFunc(v.Jobs, started)
+	}
+	return true
+}
