@@ -106,6 +106,9 @@ mv %[2]s/$$.new %[2]s/$$.hook`, kind, c.Dir))
 		if p.Exclusive {
 			partitions[len(partitions)-1] += " OverSubscribe=EXCLUSIVE"
 		}
+		if p.PowerDownOnIdle && c.Version.AtLeast(23, 2) {
+			partitions[len(partitions)-1] += " PowerDownOnIdle=YES"
+		}
 	}
 	if len(spared) > 0 {
 		partitions = append(partitions, "SuspendExcNodes="+strings.Join(spared, ","))

@@ -33,6 +33,7 @@ type scenario struct {
 	gpu                                        bool          // the nodes are said to have a GPU, and lack it
 	spareSecond                                bool          // the second node is in SuspendExcNodes
 	exclusive                                  bool          // the partition gives whole nodes
+	downOnIdle                                 bool          // it has PowerDownOnIdle, where the release does
 	run                                        func(w *world)
 }
 
@@ -40,7 +41,7 @@ func (s scenario) nodes() string { return s.name + "[1-2]" }
 
 func (s scenario) partition() slurm.Partition {
 	return slurm.Partition{
-		Name: s.name, Nodes: s.nodes(), Exclusive: s.exclusive,
+		Name: s.name, Nodes: s.nodes(), Exclusive: s.exclusive, PowerDownOnIdle: s.downOnIdle,
 		ResumeTimeout:  new(cmp.Or(s.resumeTimeout, longTimeout)),
 		SuspendTime:    new(cmp.Or(s.suspendTime, longTimeout)),
 		SuspendTimeout: new(cmp.Or(s.suspendTimeout, longTimeout)),

@@ -37,6 +37,9 @@ func (s *Sim) schedule() {
 		for _, n := range j.nodes {
 			n.jobs, n.usedCPUs = append(n.jobs, j), n.usedCPUs+j.cpusOn(n)
 			n.Reason = ""
+			if j.partition.PowerDownOnIdle && !s.habits.oldest {
+				n.set(slurm.PowerDownRequested)
+			}
 		}
 		j.State, j.startAt = slurm.Configuring, time.Time{}
 		s.report(JobAllocated, j)
@@ -136,18 +139,10 @@ func (s *Sim) release(j *job, next slurm.JobState, kind JobEventKind) {
 		if !n.down && !n.Has(off) {
 			n.completing, confirming = append(n.completing, j), append(confirming, n)
 		}
-		if n.idleRequestsPowerDown() {
-			n.set(slurm.PowerDownRequested)
-		}
 	}
 	j.nodes = confirming
 	s.settle(j)
 	s.passBy(s.now)
-}
-
-func (n *node) idleRequestsPowerDown() bool {
-	return len(n.jobs) == 0 && !n.Has(slurm.PoweredDown) &&
-		slices.ContainsFunc(n.parts, func(p *partition) bool { return p.PowerDownOnIdle })
 }
 
 func (s *Sim) confirmEnds(n *node) {
