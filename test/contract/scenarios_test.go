@@ -29,6 +29,8 @@ func clusters() []cluster {
 			{name: "silent", run: notResponding},
 			{name: "surprise", run: unexpectedReboot},
 			{name: "reboot", resumeTimeout: 14 * time.Second, run: requestedReboot},
+			{name: "cancel", run: powerDownCancelsAReboot},
+			{name: "early", resumeTimeout: 14 * time.Second, run: rebootsThatTimeOut},
 			{name: "invalid", gpu: true, run: invalidRegistration},
 			{name: "drain", run: powerDownDropsDrain},
 			{name: "stale", suspendTimeout: short, run: staleReasons},
@@ -233,23 +235,6 @@ func unexpectedReboot(w *world) {
 	w.jobBecomes(id, slurm.Pending)
 }
 
-func requestedReboot(w *world) {
-	w.boot(w.a)
-	w.boot(w.b)
-	w.settle() // a boot in the second of the request would pass for the reboot
-	w.must(w.admin("reboot", w.a+","+w.b))
-	w.becomes(w.a, "DOWN+REBOOT_ISSUED")
-	w.becomes(w.b, "DOWN+REBOOT_ISSUED")
-	w.killSlurmd(w.b)
-	w.reasonIs(w.a, "reboot requested : reboot issued")
-	w.must(w.startSlurmd(w.a, true))
-	w.becomes(w.a, "IDLE")
-	w.becomes(w.b, "DOWN")
-	w.reasonIs(w.b, "reboot requested : reboot issued : reboot timed out")
-	w.called(slurmsim.Resume, w.b, 1)
-	w.called(slurmsim.ResumeFail, w.b, 0)
-}
-
 func invalidRegistration(w *world) {
 	w.powerUp(w.a)
 	w.must(w.startSlurmd(w.a, true))
@@ -397,31 +382,4 @@ func takeover(w *world) {
 	w.Logf("failing took %s", time.Since(stopped))
 	w.must(w.startController(slurmtest.Primary))
 	w.is(w.b, "IDLE+POWERING_DOWN")
-}
-
-// onIdleFlag is what PowerDownOnIdle sets as soon as a job has the node. 22.05 has no such setting.
-func (w *world) onIdleFlag() string { return w.byRelease("", "+POWER_DOWN", "+POWER_DOWN") }
-
-func powerDownOnIdle(w *world) {
-	w.boot(w.a)
-	id := w.job(slurmsim.JobSpec{Duration: 8 * time.Second}, w.a)
-	w.jobBecomes(id, slurm.Running)
-	w.set(w.a, slurm.SetDrain, "admin")
-	w.is(w.a, "ALLOCATED"+w.onIdleFlag()+"+DRAIN")
-	w.becomes(w.a, w.byRelease("IDLE+DRAIN", "IDLE+POWERING_DOWN", "IDLE+POWERING_DOWN"))
-	w.reasonIs(w.a, "admin")
-}
-
-func powerDownOnIdleWaitsForTheBoot(w *world) {
-	w.job(slurmsim.JobSpec{NoRequeue: true}, w.a, w.b)
-	w.becomes(w.a, "ALLOCATED+POWERING_UP"+w.onIdleFlag())
-	w.becomes(w.b, "ALLOCATED+POWERING_UP"+w.onIdleFlag())
-	w.set(w.a, slurm.SetDown, "r")
-	w.settle()
-	w.is(w.a, "DOWN+POWERING_UP"+w.onIdleFlag())
-	w.is(w.b, "IDLE+POWERING_UP"+w.onIdleFlag())
-	w.must(w.startSlurmd(w.b, true))
-	w.becomes(w.b, w.byRelease("IDLE", "IDLE+POWERING_DOWN", "IDLE+POWERING_DOWN"))
-	w.set(w.a, slurm.SetPowerDownForce, "")
-	w.becomes(w.a, "DOWN+POWERING_DOWN")
 }

@@ -114,6 +114,9 @@ func (s *Sim) timeOut(n *node) {
 	}
 	s.appendReason(n, string(CauseResumeTimeout))
 	s.setDown(n, CauseResumeTimeout)
+	if n.Has(slurm.RebootRequested) {
+		s.issueReboot(n)
+	}
 }
 
 func (s *Sim) hook(kind HookKind, nodes []*node) {

@@ -112,24 +112,21 @@ func (s *Sim) watch(n *node) {
 	case n.Has(off):
 	case n.Has(slurm.RebootIssued):
 		if s.reached(n.bootAsked.Add(n.resumeTimeout)) {
-			n.clear(slurm.RebootIssued)
+			if n.clear(slurm.RebootIssued); s.habits.oldest {
+				n.clear(slurm.Drain)
+			}
 			s.appendReason(n, "reboot timed out")
 			n.silentSince, n.idleSince = s.now, s.now
 		}
 	case n.Has(slurm.RebootRequested) && n.idle():
-		n.clear(slurm.RebootRequested)
-		n.set(slurm.RebootIssued)
-		n.down, n.bootAsked = true, s.now
-		s.appendReason(n, "reboot issued")
-		s.passBy(s.now)
-		if name := n.Name; s.cfg.OnReboot != nil {
-			s.call(func() { s.cfg.OnReboot(name) })
-		}
+		s.issueReboot(n)
 	case n.slurmd != nil:
 		if n.Has(slurm.NotResponding) {
 			s.register(n)
 		}
-		s.confirmEnds(n)
+		if s.confirmEnds(n); n.Has(slurm.RebootRequested) && n.idle() {
+			s.issueReboot(n)
+		}
 	case n.down:
 	case s.reached(n.silentSince.Add(s.cfg.SlurmdTimeout)):
 		n.set(slurm.NotResponding)
@@ -139,5 +136,15 @@ func (s *Sim) watch(n *node) {
 		s.setDown(n, CauseNotResponding)
 	case s.reached(n.silentSince.Add(s.cfg.SlurmdTimeout / 3)): // the first missed ping
 		n.set(slurm.NotResponding)
+	}
+}
+func (s *Sim) issueReboot(n *node) {
+	n.clear(slurm.RebootRequested)
+	n.set(slurm.RebootIssued)
+	n.down, n.bootAsked = true, s.now
+	s.appendReason(n, "reboot issued")
+	s.passBy(s.now)
+	if name := n.Name; s.cfg.OnReboot != nil {
+		s.call(func() { s.cfg.OnReboot(name) })
 	}
 }

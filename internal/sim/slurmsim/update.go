@@ -152,6 +152,10 @@ func (s *Sim) requestPowerDown(n *node, state slurm.Transition) {
 	if n.Has(slurm.PoweringDown) {
 		return
 	}
+	if n.Has(slurm.RebootRequested | slurm.RebootIssued) { // it is cancelled
+		n.down, n.Reason = n.down && !n.Has(slurm.RebootIssued), ""
+		n.clear(slurm.RebootRequested | slurm.RebootIssued)
+	}
 	switch {
 	case state == slurm.SetPowerDownForce:
 		s.failJobs(n, CausePowerDown)
@@ -176,11 +180,14 @@ func (s *Sim) reboot(command Command, r *reply) {
 	}
 	asap := slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, "asap") })
 	for _, n := range nodes {
-		if n.Has(slurm.PoweredDown | slurm.PoweringDown | slurm.RebootIssued) {
+		if n.Has(slurm.PoweredDown | slurm.PoweringDown | slurm.PowerDownRequested | slurm.RebootIssued) {
 			continue
 		}
+		if !n.Has(slurm.RebootRequested) {
+			n.afterReboot = ""
+		}
 		n.set(slurm.RebootRequested)
-		n.afterReboot = strings.ToLower(command.Value("nextstate"))
+		n.afterReboot = cmp.Or(strings.ToLower(command.Value("nextstate")), n.afterReboot)
 		reason := "reboot requested"
 		if asap {
 			if !n.Has(slurm.Drain) {
