@@ -118,6 +118,10 @@ func (v *View) Up() bool { return v.Known && v.Base != slurm.Future && !v.Bootin
 
 func (v *View) active() bool { return v.Booting() || v.Up() }
 
+// rebooting reports whether "scontrol reboot" is under way. Its flags can stick
+// to a node that has timed out while it booted.
+func (v *View) rebooting() bool { return v.Has(slurm.RebootRequested|slurm.RebootIssued) && !v.Off() }
+
 // leaving reports whether Slurm is about to call the suspend hook. It waits for a
 // boot first, as when PowerDownOnIdle has marked a node whose job has gone.
 func (v *View) leaving() bool { return v.Has(slurm.PowerDownRequested) && !v.Busy() && !v.Booting() }

@@ -13,6 +13,7 @@ import (
 
 const (
 	resumeTimeoutReason = "ResumeTimeout reached"
+	rebootTimeoutReason = "reboot timed out"
 	asapReason          = "POWER_DOWN_ASAP"
 )
 
@@ -64,7 +65,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 			return before
 		}
 		return nil
-	case before != nil && strings.HasSuffix(v.Reason, resumeTimeoutReason),
+	case before != nil && (strings.HasSuffix(v.Reason, resumeTimeoutReason) || strings.HasSuffix(v.Reason, rebootTimeoutReason)),
 		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
@@ -72,7 +73,8 @@ func (n *Node) adminState(v *View) *store.Admin {
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
-	case n.setBySlurm(v):
+	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown && v.Off():
+		// A power-down that cancels a reboot wipes the reason, ours too.
 		if restoring {
 			return before
 		}
@@ -108,9 +110,10 @@ func (n *Node) setBySlurm(v *View) bool {
 	if n.StaleReason != "" {
 		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
 	}
-	if down && strings.HasSuffix(reason, "reboot timed out") {
+	if strings.HasSuffix(reason, rebootTimeoutReason) && (down || strings.HasPrefix(reason, "Reboot ASAP")) {
 		return true
 	}
+	reason = strings.TrimSuffix(strings.TrimSuffix(reason, " : "+rebootTimeoutReason), " : reboot issued")
 	drained := false
 	for part := range strings.SplitSeq(reason, " : ") {
 		if isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
@@ -142,7 +145,7 @@ func (n *Node) adminHolds() bool { return n.Admin != nil && !n.AdminLifted }
 
 // sidelined reports whether the node is DOWN or drained, and we may undo that.
 func (n *Node) sidelined() bool {
-	return stateOf(n.Slurm) != "" && !n.adminHolds() && !n.Slurm.Has(slurm.RebootRequested|slurm.RebootIssued|slurm.PowerDownRequested)
+	return stateOf(n.Slurm) != "" && !n.adminHolds() && !n.Slurm.rebooting() && !n.Slurm.Has(slurm.PowerDownRequested)
 }
 
 func (n *Node) downByUs() bool {

@@ -55,8 +55,9 @@ func resumeWithdrawn(w *World, n *Node) (Action, bool) {
 		return pass()
 	case v == nil:
 		return askSlurm()
-	case v.Up() && !v.leaving() && n.Request.Tries > 0 && len(n.VMs) == 0:
-		// During a rollback a VM can boot, register and vanish.
+	case v.Up() && !v.leaving() && n.Request.Tries > 0 && len(n.VMs) == 0 && n.Set != nil:
+		// During a rollback a VM can boot, register and vanish. Without a nodeset
+		// there is nowhere to look for it.
 		if n.Unsure || !n.confirmed(w.Now) {
 			return do(Action{Verb: Verify, Reason: Resume})
 		}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -76,9 +77,6 @@ func (c *chaos) run() {
 func (c *chaos) undoUntil(now time.Time) {
 	if c.blinding > 0 {
 		c.judge.blind()
-	}
-	if c.current().diskFull {
-		c.judge.forgot()
 	}
 	slices.SortStableFunc(c.undos, func(a, b undo) int { return a.at.Compare(b.at) })
 	for len(c.undos) > 0 && !c.undos[0].at.After(now) {
@@ -164,7 +162,7 @@ func (c *chaos) usable(spec slurmsim.JobSpec) int {
 	unusable := func(name string) bool {
 		n := c.node(name)
 		blocked := slices.ContainsFunc(vms, func(vm gcesim.VM) bool {
-			return vm.Name == name && (vm.DeletionProtection || vm.Labels[strangerLabel]+vm.Labels[instance.HoldLabel] != "")
+			return slices.Contains(c.sliceOf(name), vm.Name) && (vm.DeletionProtection || vm.Labels[strangerLabel]+vm.Labels[instance.HoldLabel] != "")
 		})
 		return sidelined(n) && (blocked || !strings.HasPrefix(n.Reason, "slurm-gcpd:") && !strings.HasPrefix(n.Reason, "ResumeTimeout") && !strings.HasPrefix(n.Reason, "Not responding"))
 	}
@@ -334,6 +332,15 @@ func (c *chaos) slurmFaults() []fault {
 		{"administrator's drain or down", func() { c.judge.hold(c.busyNode(), pick(c.random, slurm.SetDrain, slurm.SetDrain, slurm.SetDown)) }},
 		{"power_up", admin("power_up")},
 		{"power_down_force", admin("power_down_force")},
+		{"scontrol reboot", func() {
+			node := c.busyNode()
+			c.judge.note(func() { delete(c.judge.holds, node) })
+			c.log(fmt.Sprintf("   on %s: %v", node, c.slurm.Admin(slices.Concat([]string{"reboot"}, pick(c.random, nil, []string{"asap"}), []string{node})...)))
+		}},
+		{"a node's line is unreadable", func() {
+			node := c.busyNode()
+			c.blindly(90*time.Second, func(on bool) { c.set(func(s *switches) { s.unreadable = ifElse(on, node, "") }) })
+		}},
 		{"scancel", func() {
 			if jobs := c.slurm.Jobs(); len(jobs) > 0 {
 				c.slurm.Cancel(jobs[max(0, len(jobs)-1-c.random.IntN(3))].ID)
@@ -393,7 +400,9 @@ func (c *chaos) daemonFaults() []fault {
 			c.judge.forgot()
 			must(c.t, os.RemoveAll(c.daemon().host.dir+"/state.db"))
 		}},
-		{"disk full", func() { c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.diskFull = on }) }) }},
+		{"disk full", func() {
+			c.blindly(time.Minute, func(on bool) { c.set(func(s *switches) { s.diskFull, s.diskFreed = on, time.Now() }) })
+		}},
 		{"bad inbox file", func() {
 			_ = os.WriteFile(fmt.Sprint(c.daemon().host.dir, "/inbox/", c.random.Uint32()), []byte("rubbish"), 0o600) // there may be no inbox yet
 		}},
@@ -407,6 +416,20 @@ func (c *chaos) edits() []fault {
 	}}
 	return []fault{
 		trigger, trigger,
+		{"a nodeset shrinks or is removed", func() {
+			// The last one has no static addresses, and is a slice's if any is.
+			kept, last, _ := strings.Cut(c.setup.nodesets, ifElse(c.usesMIGs(), "[nodeset.tpu]", "[nodeset.wide]"))
+			shrunk := "[nodeset." + ifElse(c.usesMIGs(), "tpu", "wide") + "]" + regexp.MustCompile(`max_nodes = \d+`).ReplaceAllString(last, "max_nodes = "+ifElse(c.usesMIGs(), "4", "2"))
+			edited := kept + pick(c.random, "", shrunk)
+			c.forAWhile(3*time.Minute, func(on bool) { _ = c.reconfigure(ifElse(on, edited, c.setup.nodesets)) })
+		}},
+		{"reload of a bad config", func() {
+			c.set(func(s *switches) { s.badConfig = true })
+			if c.daemon().Reload(c.t.Context()) == nil {
+				c.t.Error("a bad config was taken")
+			}
+			c.set(func(s *switches) { s.badConfig = false })
+		}},
 		{"replace", func() { _ = c.daemon().Replace(c.t.Context(), control.Replace{Nodes: c.busyNode()}) }},
 		{"login VM removed", func() {
 			if vms := c.logins(); len(vms) > 0 {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -73,7 +75,7 @@ func (h *host) start() {
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " ", SkipLineEnding: true})
 	p.Daemon = daemon.New(daemon.Options{
 		Config:       w.config(),
-		LoadConfig:   func() (*config.Config, error) { return w.config(), nil },
+		LoadConfig:   w.loadConfig,
 		Cloud:        cloud,
 		Slurm:        slurm.New(slurmRunner{p}),
 		Store:        disk{state, p},
@@ -158,6 +160,13 @@ func (w *world) awaitProblem(limit time.Duration, name string) (p control.Proble
 	return p
 }
 
+func (w *world) loadConfig() (*config.Config, error) {
+	if w.current().badConfig {
+		return config.Parse("/config.toml", []byte("cluster ="))
+	}
+	return w.config(), nil
+}
+
 // reconfigure edits the config and reloads each daemon that runs.
 func (w *world) reconfigure(nodesets string) error {
 	cfg := w.parse(nodesets)
@@ -175,6 +184,9 @@ func (p *process) kill(where string) {
 	if !p.dead.Swap(true) {
 		p.host.w.log("daemon on " + p.host.name + " is killed " + where)
 		p.host.w.judge.down()
+		if s := p.host.w.current(); s.diskFull || time.Since(s.diskFreed) < 2*time.Second {
+			p.host.w.judge.forgot()
+		}
 		p.cancel()
 	}
 }
@@ -236,6 +248,14 @@ func (s slurmRunner) Run(ctx context.Context, program string, args []string, std
 	}
 	if !changes {
 		defer w.judge.answered(time.Now())
+	}
+	if node := w.current().unreadable; node != "" && !changes {
+		var whole bytes.Buffer
+		defer func(stdout io.Writer) {
+			line := regexp.MustCompile(`(?m)^(NodeName=` + node + `) .*$`)
+			_, _ = stdout.Write(line.ReplaceAll(whole.Bytes(), []byte("$1 garbled"))) // the reader reports its own faults
+		}(stdout)
+		stdout = &whole
 	}
 	err := s.p.step("a Slurm update", changes, func() error { return w.slurm.Run(ctx, program, args, stdin, stdout) })
 	if lag := w.current().slurmLag; lag > 0 && !changes {

@@ -120,5 +120,6 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 	if seed%4 == 0 || *onlyMIGs {
 		s.nodesets, s.cloud.RepairDuration = randomAccelerators(random), between(random, 20*time.Second, 3*time.Minute)
 	}
+	s.downOnIdle = random.IntN(3) == 0 && s.slurm.Version.AtLeast(23, 2)
 	return s
 }

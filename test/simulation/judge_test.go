@@ -29,12 +29,13 @@ type judge struct {
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold
-	names     map[string]bool // that a VM has had
-	planted   map[uint64]bool // VMs that the test made behind the daemon's back
-	givenUp   map[string]bool // Slurm's last hook asked for the VM to go
+	names     map[string]bool      // that a VM has had
+	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
+	givenUp   map[string]time.Time // by Slurm's last suspend or resume-fail
+	resumed   map[string]time.Time
 	toldAt    map[slurm.JobID][]time.Time
-	named     map[slurm.JobID]time.Time // by a resume file
-	diedAt    map[string]time.Time      // of each node's last VM
+	named     map[jobOnNode]time.Time // by a resume file
+	diedAt    map[string]time.Time    // of each node's last VM
 	// blindAt are the times when the daemon could not know or tell: a hook was
 	// lost, or Slurm did not listen.
 	blindAt []time.Time
@@ -49,6 +50,11 @@ type judge struct {
 
 type answer struct{ began, came time.Time }
 
+type jobOnNode struct {
+	job  slurm.JobID
+	node string
+}
+
 type untoldFailure struct {
 	job slurm.JobID
 	slurmsim.Failure
@@ -60,6 +66,7 @@ type adminHold struct {
 	state  slurm.Transition
 	reason string
 	since  time.Time
+	doomed bool // by PowerDownOnIdle
 	// droppedAt is when Slurm last had cause to drop it.
 	droppedAt time.Time
 }
@@ -67,7 +74,7 @@ type adminHold struct {
 func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{},
-		givenUp: map[string]bool{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[slurm.JobID]time.Time{}, diedAt: map[string]time.Time{},
+		givenUp: map[string]time.Time{}, resumed: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }
 
@@ -150,7 +157,11 @@ func (j *judge) deletion(vm gcesim.VM) {
 func (j *judge) takenDown(vm gcesim.VM) {
 	serving := false
 	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
-	j.note(func() { serving = serving && !j.givenUp[vm.Name] })
+	j.note(func() {
+		// Slurm has asked for this, though the node may have come back since.
+		at := j.givenUp[vm.Name]
+		serving = serving && (time.Since(at) > 5*time.Minute || j.resumed[vm.Name].After(at))
+	})
 	for _, job := range j.w.slurm.Jobs() {
 		if serving && job.State == slurm.Running && slices.Contains(job.Nodes, vm.Name) && j.w.node(vm.Name).Addr == vm.IP {
 			j.violated(4, fmt.Sprintf("took %s down under running job %d", vm.Name, job.ID))
@@ -165,7 +176,10 @@ func (j *judge) duplicate(first, second gcesim.VM) {
 	defer j.mu.Unlock()
 	now := time.Now()
 	resent := first.Labels[gce.RequestLabel] == second.Labels[gce.RequestLabel] && anyBetween(j.expiredAt, first.Created, now)
-	if !j.planted[first.ID] && !resent && !anyBetween(j.forgotAt, first.Created.Add(-time.Minute), now) {
+	onItsWay := anyBetween(j.forgotAt, first.Created.Add(-time.Minute), first.Created)
+	// Only a list shows a VM that was given up, and lists lag.
+	leftOver := j.givenUp[first.Name].After(first.Created) && anyBetween(j.forgotAt, first.Created, now)
+	if !j.planted[first.ID] && !resent && !onItsWay && !leftOver {
 		j.violated(2, fmt.Sprintf("%s got a VM in %s beside the one in %s", second.Name, second.Zone, first.Zone))
 	}
 }
@@ -178,13 +192,19 @@ func (j *judge) job(e slurmsim.JobEvent) {
 	switch e.Kind {
 	case slurmsim.JobAllocated:
 		j.allocated[job.ID] = time.Now()
+		for _, name := range job.Nodes {
+			if hold := j.holds[name]; hold != nil && !anyBetween(j.awayAt(), hold.since.Add(-time.Minute), time.Now()) {
+				j.violated(5, fmt.Sprintf("job %d got %s, which was set to %s", job.ID, name, hold.state))
+			}
+		}
 	case slurmsim.JobRequeued, slurmsim.JobKilled:
 		f := job.Failures[len(job.Failures)-1]
 		j.w.log(fmt.Sprintf("   %+v", f))
 		byUs := !f.ByAdmin && strings.HasPrefix(string(f.Cause), "state=")
+		named := !j.named[jobOnNode{job.ID, f.Node}].Before(j.allocated[job.ID])
 		switch {
 		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
-		case f.Cause == slurmsim.CauseResumeTimeout && time.Since(j.allocated[job.ID]) < time.Minute:
+		case f.Cause == slurmsim.CauseResumeTimeout && !named && time.Since(j.allocated[job.ID]) < time.Minute:
 			// It joined a booting node, which calls no hook, too late for a sync to see.
 		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job) && !j.lostItsSlice(f.Node):
 			j.violated(4, fmt.Sprintf("failed %s under healthy job %d: %s", f.Node, job.ID, f.Reason))
@@ -193,7 +213,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 				j.violated(1, fmt.Sprintf("failed %s without telling job %d: %s", f.Node, job.ID, f.Reason))
 			}
 		case f.Cause == slurmsim.CauseResumeTimeout:
-			j.untold = append(j.untold, untoldFailure{job.ID, f, j.allocated[job.ID], !j.named[job.ID].Before(j.allocated[job.ID])})
+			j.untold = append(j.untold, untoldFailure{job.ID, f, j.allocated[job.ID], named})
 		}
 	}
 }
@@ -206,9 +226,29 @@ func (j *judge) lostAnother(job slurmsim.Job) (lost bool) {
 	return lost
 }
 
-// lostItsSlice reports whether another host of the node's slice has lately gone down.
+// lostItsSlice reports whether another host of the node's slice has lately gone
+// down, and not just one of the slice before.
 func (j *judge) lostItsSlice(node string) bool {
-	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool { return host != node && time.Since(j.diedAt[host]) < 5*time.Minute })
+	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool {
+		return host != node && time.Since(j.diedAt[host]) < 5*time.Minute && j.diedAt[host].After(j.resumed[node])
+	})
+}
+
+// awayAt are the times when the daemon could not act on Slurm.
+func (j *judge) awayAt() []time.Time { return slices.Concat(j.blindAt, j.downAt) }
+
+// synced reports whether the daemon has had a clear minute since a time, and so
+// a sync. An answer can take another to arrive.
+func (j *judge) synced(since time.Time) bool {
+	away := j.awayAt()
+	slices.SortFunc(away, time.Time.Compare)
+	for _, at := range away {
+		if at.Sub(since) >= time.Minute {
+			return true
+		}
+		since = slices.MaxFunc([]time.Time{since, at.Add(time.Minute)}, time.Time.Compare)
+	}
+	return time.Since(since) >= time.Minute
 }
 
 // answered notes that a read of Slurm has reached the daemon.
@@ -235,10 +275,13 @@ func (j *judge) hold(node string, state slurm.Transition) {
 	}
 	j.note(func() { delete(j.holds, node) })
 	n := j.w.node(node)
-	// Slurm itself drops a drain at a power-down that was asked for earlier.
+	doomed := n.Has(slurm.PowerDownRequested)
+	onIdle := j.w.setup.downOnIdle && len(j.w.sliceOf(node)) == 1 && n.Base == slurm.Allocated
+	// Slurm itself drops a drain at a power-down that somebody asked for earlier,
+	// and a reboot has a DOWN and a drain of its own.
 	// With ReturnToService=2, any registration ends a DOWN.
-	if !n.Has(slurm.PowerDownRequested) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
-		j.note(func() { j.holds[node] = &adminHold{state: state, reason: n.Reason, since: time.Now()} })
+	if (!doomed || onIdle) && !n.Has(slurm.RebootRequested|slurm.RebootIssued) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
+		j.note(func() { j.holds[node] = &adminHold{state: state, reason: n.Reason, since: time.Now(), doomed: doomed} })
 	}
 }
 
@@ -269,7 +312,7 @@ func (j *judge) command(c slurmsim.Command) {
 
 // isProgress matches the comments that tell a job of no failure.
 func isProgress(comment string) bool {
-	return strings.Contains(comment, "queued: in the") || strings.HasPrefix(comment, "slurm-gcpd: resume:")
+	return strings.Contains(comment, "queued: in the") || strings.Contains(comment, "the time limit is now") || strings.HasPrefix(comment, "slurm-gcpd: resume:")
 }
 
 func (j *judge) hook(call slurmsim.Hook) {
@@ -278,17 +321,19 @@ func (j *judge) hook(call slurmsim.Hook) {
 	defer j.mu.Unlock()
 	jobs, _ := slurm.ParseResumeFile(call.ResumeFile) // none for other hooks
 	for _, job := range jobs {
-		j.named[job.ID] = time.Now()
+		for _, name := range job.Nodes {
+			j.named[jobOnNode{job.ID, name}] = time.Now()
+		}
 	}
 	for _, name := range nodes {
-		j.givenUp[name] = call.Kind != slurmsim.Resume
+		ifElse(call.Kind == slurmsim.Resume, j.resumed, j.givenUp)[name] = time.Now()
 		hold := j.holds[name]
-		if hold == nil || call.Kind == slurmsim.Suspend {
+		if hold == nil || call.Kind == slurmsim.Suspend && !hold.doomed {
 			continue
 		}
 		// Slurm rewrites the node here, so we can restore only what we have seen.
 		hold.droppedAt = time.Now()
-		if time.Since(hold.since) < time.Minute || anyBetween(slices.Concat(j.blindAt, j.downAt), hold.since.Add(-time.Minute), time.Now()) {
+		if !j.synced(hold.since) {
 			delete(j.holds, name)
 		}
 	}
@@ -413,9 +458,13 @@ func (j *judge) verdict() {
 	for _, f := range j.untold {
 		excuses := j.blindAt
 		if !f.named {
-			excuses = slices.Concat(j.blindAt, j.downAt) // only a sync could have seen it
+			excuses = j.awayAt() // only a sync could have seen it
 		}
-		if !anyBetween(j.toldAt[f.job], f.allocated, time.Now()) && !anyBetween(excuses, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
+		due := f.At.Add(time.Minute)
+		if anyBetween(j.downAt, f.At.Add(-time.Minute), due) {
+			due = time.Now()
+		}
+		if !anyBetween(j.toldAt[f.job], f.allocated, due) && !anyBetween(excuses, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
 			j.violated(1, fmt.Sprintf("job %d lost %s (%s) and was never told why", f.job, f.Node, f.Cause))
 		}
 	}

@@ -51,19 +51,6 @@ func TestMinNodesComeUpAndOutliveTheirSlurmd(t *testing.T) {
 	})
 }
 
-func TestRebootIsNoFailure(t *testing.T) {
-	simulate(t, oneNodeset("min_nodes = 1"), func(w *world) {
-		time.Sleep(time.Minute)
-		vm := w.vm("c-n-0")
-		must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
-		w.await(time.Minute, "the reboot", func() bool { return w.node("c-n-0").Has(slurm.RebootIssued) })
-		w.killSlurmd("c-n-0")
-		time.Sleep(2 * time.Minute)
-		equal(w, "VM stays", w.exists(vm), true)
-		equal(w, "still rebooting", w.node("c-n-0").Has(slurm.RebootIssued), true)
-	})
-}
-
 func TestOrphansGoAfterTheGraceAndOthersNever(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		running, stopped := w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel), w.addVM("c-n-1", zoneC, gcesim.StatusTerminated)
@@ -290,5 +277,48 @@ func TestNodeThatSlurmLacksKeepsItsVM(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		equal(w, "reported", w.awaitProblem(time.Second, "not_in_slurm").Nodes, "c-n-9")
 		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
+
+func TestDrainDuringAJobOutlastsPowerDownOnIdle(t *testing.T) {
+	for name, c := range map[string]struct {
+		then    func(*world)
+		drained bool
+	}{
+		"the job ends":       {func(*world) {}, true},
+		"the VM is lost":     {func(w *world) { must(w.t, w.cloud.Remove(w.vm("c-n-0").ID)) }, true},
+		"the daemon is away": {func(w *world) { w.hosts[0].kill() }, true},
+		"it is lifted":       {func(w *world) { w.admin("c-n-0", "undrain") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset(inZoneA)
+			s.downOnIdle, s.slurm.Version = true, slurm.Version{Major: 24, Minor: 11}
+			simulate(t, s, func(w *world) {
+				job := w.submit(slurmsim.JobSpec{Partition: "n", NodeList: "c-n-0"})
+				w.awaitJob(time.Minute, job, slurm.Running)
+				must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=bad GPU"))
+				time.Sleep(oneSync)
+				c.then(w)
+				time.Sleep(oneSync)
+				w.slurm.Cancel(job)
+				time.Sleep(time.Minute)
+				w.hosts[0].start()
+				w.awaitNoVMs(5 * time.Minute)
+				time.Sleep(5 * time.Minute)
+				n := w.node("c-n-0")
+				equal(w, "drained", n.Has(slurm.Drain) && n.Reason == "bad GPU", c.drained)
+			})
+		})
+	}
+}
+
+func TestUnreadableNodeStopsNoSync(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		kept, lost := w.run("c-n-0"), w.run("c-n-1")
+		w.set(func(s *switches) { s.unreadable = "c-n-0" })
+		must(t, w.cloud.Remove(w.vm("c-n-1").ID))
+		w.contains("comment", w.awaitRequeue(oneSync, lost), "vanished")
+		w.contains("problem", w.awaitProblem(oneSync, "nodes_unreadable").Detail, "c-n-0")
+		w.keepsRunning(kept)
 	})
 }

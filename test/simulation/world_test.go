@@ -56,6 +56,7 @@ type setup struct {
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
 	credentials bool // the cloud wants a token
+	downOnIdle  bool // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
 }
 
 // world is a cluster, a cloud, and a daemon on each controller.
@@ -86,6 +87,9 @@ type switches struct {
 	mute         bool // new VMs start no slurmd
 	invalid      bool // new VMs register invalidly
 	diskFull     bool
+	diskFreed    time.Time
+	badConfig    bool          // the file no longer loads
+	unreadable   string        // the node whose line Slurm garbles
 	toolkitTimer bool          // slurmcmd.timer is active
 	token        string        // what the token service hands out; empty is a refusal
 	slurmLag     time.Duration // how old Slurm's answers can be when they arrive
@@ -153,12 +157,16 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	}
 	cluster.JobStartTick, cluster.SlurmctldTimeout, cluster.Latency = time.Second, 20*time.Second, 20*time.Millisecond
 	cluster.OnHook, cluster.OnCommand, cluster.OnJob, cluster.Fault = w.hook, w.judge.command, w.judge.job, w.slurmFault
+	cluster.OnReboot = w.reboot
 	cluster.Partitions = []slurm.Partition{{Name: "all", Nodes: "ALL"}}
 	var always []string
 	for _, set := range w.cfg.Nodesets {
 		list := hostlist.Compress(set.Nodes)
 		cluster.Nodes = append(cluster.Nodes, slurmsim.NodeSpec{Names: list, CPUs: 2})
 		partition := slurm.Partition{Name: set.Name, Nodes: list}
+		if s.downOnIdle && set.SliceSize <= 1 {
+			partition.Exclusive, partition.PowerDownOnIdle = true, true
+		}
 		if set.UsesMIGs() {
 			partition.ResumeTimeout = new(w.cfg.ResumeTimeoutOf([]string{set.Name}, resumeTimeout))
 		}
@@ -297,6 +305,17 @@ func (w *world) die(vm gcesim.VM) {
 	})
 	if serving {
 		w.slurm.StopSlurmd(vm.Name)
+	}
+}
+
+// reboot is RebootProgram, which only a slurmd can run.
+func (w *world) reboot(name string) {
+	for _, vm := range w.cloud.VMs() {
+		serving := false
+		if locked(w, func() { serving = w.slurmd[name] == vm.ID }); serving {
+			w.killSlurmd(name)
+			w.boot(vm)
+		}
 	}
 }
 

@@ -1,0 +1,155 @@
+package simulation
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// hangOnce has the first update that contains a word hang, and returns whether one has.
+func (w *world) hangOnce(word string) func() bool {
+	var hung atomic.Bool
+	w.set(func(s *switches) {
+		s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+			return ifElse(strings.Contains(c.String(), word) && hung.CompareAndSwap(false, true), slurmsim.Hang, slurmsim.NoFault)
+		}
+	})
+	return hung.Load
+}
+
+func (w *world) startSlurmd(node string, booted time.Time) {
+	vm := w.vm(node)
+	locked(w, func() { w.slurmd[node] = vm.ID })
+	must(w.t, w.slurm.StartSlurmd(node, slurmsim.Slurmd{Addr: vm.IP, BootTime: booted}))
+}
+
+// keepsRunning waits for a job to start, and then for any verdict to arrive.
+func (w *world) keepsRunning(job slurm.JobID) {
+	w.t.Helper()
+	w.awaitJob(20*time.Minute, job, slurm.Running)
+	time.Sleep(3 * time.Minute)
+	equal(w, "the job's failures", len(w.job(job).Failures), 0)
+}
+
+func TestVerdictLapsesWhenSlurmdReturns(t *testing.T) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	s.slurm.ReturnToService, s.slurm.SlurmdTimeout = 2, time.Minute
+	simulate(t, s, func(w *world) {
+		time.Sleep(time.Minute)
+		hung := w.hangOnce("slurmd_dead")
+		w.killSlurmd("c-n-0")
+		w.await(5*time.Minute, "the verdict", hung)
+		w.startSlurmd("c-n-0", w.node("c-n-0").BootTime)
+		w.keepsRunning(w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}))
+	})
+}
+
+func TestVerdictLapsesWhenAnOverdueVMRegisters(t *testing.T) {
+	simulate(t, oneNodeset(flexStart+"labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
+		job, hung := w.submit(hourOn("c-n-0")), w.hangOnce("unregistered")
+		w.await(20*time.Minute, "the verdict", hung)
+		w.startSlurmd("c-n-0", time.Now())
+		w.keepsRunning(job)
+	})
+}
+
+func TestVerdictLapsesWhenARepairEnds(t *testing.T) {
+	for _, outage := range []bool{false, true} {
+		t.Run(fmt.Sprint("lists fail: ", outage), func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				job, hung := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), w.hangOnce("host_error")
+				time.Sleep(12 * time.Second)
+				must(t, w.cloud.HostError(w.vm("c-n-0").ID, 20*time.Second))
+				w.await(time.Minute, "the verdict", hung)
+				w.cloud.SetUnreachable(zoneA, outage)
+				w.keepsRunning(job)
+			})
+		})
+	}
+}
+
+func TestHostErrorIsDeliveredThoughSlurmIsSlow(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.slurm.SlurmdTimeout = 5 * time.Minute
+	simulate(t, s, func(w *world) {
+		job := w.run("c-n-0")
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				time.Sleep(ifElse(c.Changes(), 0, 3*time.Second))
+				return slurmsim.NoFault
+			}
+		})
+		must(t, w.cloud.HostError(w.vm("c-n-0").ID, time.Hour))
+		w.contains("comment", w.awaitRequeue(time.Minute, job), "host_error")
+		w.set(func(s *switches) { s.slurmFault = nil })
+		time.Sleep(30 * time.Second)
+		equal(w, "losses", w.counter("node_losses_total"), 1)
+	})
+}
+
+func TestHostWorkIsSentAgainOnlyToAnIdleSlice(t *testing.T) {
+	simulate(t, twoSlices("min_nodes = 4\nmaintenance = \"start-early\""), func(w *world) {
+		time.Sleep(3 * time.Minute)
+		calls, old := w.failing("performMaintenance", 1000, gcesim.Fault{Status: 503}), w.vm("c-n-1")
+		w.announce("c-n-1", 48*time.Hour)
+		w.await(3*time.Minute, "the call", func() bool { return len(calls()) > 0 })
+		w.hosts[0].kill()
+		w.cloud.SetFaults(nil)
+		job := w.submit(hourOn("c-n-0"))
+		w.awaitJob(20*time.Minute, job, slurm.Running) // our reservation has expired
+		w.hosts[0].start()
+		w.keepsRunning(job)
+		w.slurm.Cancel(job)
+		w.await(time.Hour, "the work is done, and the VM replaced", func() bool { return !w.exists(old) })
+	})
+}
+
+func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		w.await(5*time.Minute, "the orphan's delete", func() bool { return len(calls()) > 0 })
+		w.startSlurmd("c-n-0", time.Now())
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(5 * time.Second)
+		w.cloud.SetFaults(nil)
+		w.keepsRunning(job)
+	})
+}
+
+func TestOldRecordFailsNoNodeWhoseVMIsInAnUnreadableZone(t *testing.T) {
+	s := oneNodeset("")
+	s.slurm.Controllers = []string{"primary", "backup"}
+	simulate(t, s, func(w *world) {
+		w.stockOut(0, zoneB, zoneC)
+		first := w.run("c-n-0")
+		must(t, w.slurm.StopController("primary"))
+		time.Sleep(time.Minute)
+		w.slurm.Cancel(first)
+		w.awaitNoVMs(5 * time.Minute)
+		w.stockOut(0, zoneA)
+		w.stockOut(gcesim.Unlimited, zoneB)
+		job := w.run("c-n-0")
+		w.cloud.SetUnreachable(zoneB, true)
+		must(t, w.slurm.StartController("primary"))
+		w.keepsRunning(job)
+	})
+}
+
+func TestNodesetThatGoesDuringACreateKeepsItsJob(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"})
+		w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+		w.cloud.SetUnreachable(zoneA, true)
+		w.awaitJob(time.Minute, job, slurm.Running)
+		time.Sleep(oneSync)
+		must(t, w.reconfigure("[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 2"))
+		w.keepsRunning(job)
+	})
+}

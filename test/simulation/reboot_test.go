@@ -1,0 +1,61 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+func TestRebootIsNoFailure(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 1"), func(w *world) {
+		time.Sleep(time.Minute)
+		vm := w.vm("c-n-0")
+		w.set(func(s *switches) { s.mute = true })
+		must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
+		w.await(time.Minute, "the reboot", func() bool { return w.node("c-n-0").Has(slurm.RebootIssued) })
+		time.Sleep(2 * time.Minute)
+		equal(w, "VM stays", w.exists(vm), true)
+		equal(w, "still rebooting", w.node("c-n-0").Has(slurm.RebootIssued), true)
+	})
+}
+
+func TestNodeReturnsFromARebootThatCannotEnd(t *testing.T) {
+	mute := func(w *world) { w.set(func(s *switches) { s.mute = true }) }
+	for name, c := range map[string]struct{ before, after func(*world) }{
+		"its slurmd does not come back": {func(w *world) { w.slurm.Cancel(w.run("c-n-0")) }, mute},
+		"its VM is lost under a job":    {func(w *world) { w.run("c-n-0") }, func(w *world) { must(w.t, w.cloud.Remove(w.vm("c-n-0").ID)) }},
+		"it never boots": {func(w *world) {
+			w.admin("c-n-0", "power_up")
+			time.Sleep(2 * time.Second)
+		}, mute},
+	} {
+		for _, version := range []slurm.Version{{Major: 22, Minor: 5}, {Major: 24, Minor: 11}, {Major: 26, Minor: 5}} {
+			t.Run(fmt.Sprint(name, " on ", version), func(t *testing.T) {
+				s := oneNodeset(inZoneA)
+				s.slurm.Version = version
+				simulate(t, s, func(w *world) {
+					c.before(w)
+					c.after(w)
+					must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
+					w.awaitPool(10*time.Minute, "c-n-0")
+				})
+			})
+		}
+	}
+}
+
+func TestDrainOutlastsARebootThatTimesOut(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+"min_nodes = 1"), func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		w.judge.hold("c-n-0", slurm.SetDrain)
+		time.Sleep(oneSync)
+		w.set(func(s *switches) { s.mute = true })
+		must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(10 * time.Minute)
+		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+	})
+}
