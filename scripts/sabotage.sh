@@ -27,6 +27,7 @@ sabotage() {
 
 sabotage "requestId reuse" 2 internal/gce/create.go \
 	's/RequestId: &cr\.RequestID/RequestId: new(uuid.NewString())/; s|^\t"google.golang.org/protobuf/proto"|&\n\t"github.com/google/uuid"|'
+sabotage "search before a create" 2 internal/reconcile/resume.go 's/if !n\.Unsure && \(len\(n\.VMs\) == 0 /if (len(n.VMs) == 0 /'
 sabotage "ownership check" 4 internal/instance/marks.go 's/^\t\tOurs: +/&role != loginRole || /'
 sabotage "stale-read guard (a list's word for an absence)" 4 internal/reconcile/sync.go \
 	's/Action\{Verb: Verify, Reason: Unlisted, Repair: true, Alarming: alarming\}, /Action{Verb: Fail, Reason: Vanished, Alarming: alarming}, n.Slurm.Up() \&\& /'

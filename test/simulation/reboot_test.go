@@ -48,7 +48,9 @@ func TestNodeReturnsFromARebootThatCannotEnd(t *testing.T) {
 }
 
 func TestDrainOutlastsARebootThatTimesOut(t *testing.T) {
-	simulate(t, oneNodeset(inZoneA+"min_nodes = 1"), func(w *world) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	s.slurm.Version = slurm.Version{Major: 22, Minor: 5} // later ones keep the drain themselves
+	simulate(t, s, func(w *world) {
 		w.slurm.Cancel(w.run("c-n-0"))
 		w.judge.hold("c-n-0", slurm.SetDrain)
 		time.Sleep(oneSync)
