@@ -106,7 +106,7 @@ func (d *Daemon) settle(n *node) {
 // recordUnlisted keeps a restart from forgetting a new VM that has been given up
 // and not yet deleted. Lists lag, so the node's next resume could get a second.
 func (d *Daemon) recordUnlisted(n *node) {
-	unlisted := n.Set != nil && n.Request == nil && n.Boot == nil &&
+	unlisted := !n.InGroup() && n.Request == nil && n.Boot == nil &&
 		(n.Unsure || slices.ContainsFunc(n.VMs, func(vm reconcile.VM) bool { return vm.Ours && !vm.Listed }))
 	if n.Unlisted != unlisted {
 		n.Unlisted = unlisted

@@ -22,7 +22,7 @@ func (d *Daemon) verify(tasks []task) {
 	}
 	for _, t := range tasks {
 		// A recorded VM that no list shows may have been replaced by another controller's daemon, in any zone.
-		t.Unsure = t.Unsure || slices.ContainsFunc(t.VMs, reconcile.VM.Unread)
+		t.Unsure = t.Unsure || t.Set != nil && slices.ContainsFunc(t.VMs, reconcile.VM.Unread)
 	}
 	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Group, t.Unsure} }) {
 		nodes, set, group := nodesOf(batch), batch[0].Set, batch[0].Group
@@ -81,7 +81,7 @@ func (d *Daemon) verified(nodes []*node, awaitedInserts bool, found []gce.Instan
 			d.remember(n, instance.Read(d.cfg, vm))
 		}
 		n.Confirmed = time.Now()
-		n.Unsure = n.Unsure && !awaitedInserts && (n.Set != nil || n.Group != nil)
+		n.Unsure = n.Unsure && !awaitedInserts
 		if n.Suspending() && !n.Swept && len(n.Ours()) == 0 {
 			n.Swept = true
 			d.metrics.suspended(n.nodeset(), resultOK)

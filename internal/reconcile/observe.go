@@ -110,19 +110,25 @@ func (n *Node) setBySlurm(v *View) bool {
 	if n.StaleReason != "" {
 		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
 	}
-	if strings.HasSuffix(reason, rebootTimeoutReason) && (down || strings.HasPrefix(reason, "Reboot ASAP")) {
-		return true
+	if down && strings.HasSuffix(reason, rebootTimeoutReason) {
+		return true // whatever reason the reboot was given
 	}
-	reason = strings.TrimSuffix(strings.TrimSuffix(reason, " : "+rebootTimeoutReason), " : reboot issued")
-	drained := false
+	failed, drained := false, false
 	for part := range strings.SplitSeq(reason, " : ") {
-		if isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
+		switch part {
+		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":
+			failed = true
+		case "Reboot ASAP":
 			drained = true
-		} else if !slices.Contains([]string{resumeTimeoutReason, "Not responding", "Node unexpectedly rebooted"}, part) {
-			return false
+		case "reboot requested", "reboot issued":
+		default:
+			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
+				return false
+			}
+			failed, drained = true, true
 		}
 	}
-	return drained || down
+	return failed && (drained || down)
 }
 
 // isInvalidRegistration knows Slurm's texts, since their drain outlasts the

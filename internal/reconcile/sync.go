@@ -205,8 +205,11 @@ func recycle(w *World, n *Node, reason Reason) (Action, bool) {
 	return do(action)
 }
 
+// invalidRegistration also matches the drain that a later, valid one leaves.
 func invalidRegistration(w *World, n *Node) (Action, bool) {
-	if !n.Slurm.Has(slurm.InvalidReg) || !n.recyclable() {
+	v := n.Slurm
+	invalid := v.Has(slurm.InvalidReg) || v.Has(slurm.Drain) && v.Base != slurm.Down && n.setBySlurm(v)
+	if !invalid || !n.recyclable() {
 		return pass()
 	}
 	return recycle(w, n, InvalidReg)

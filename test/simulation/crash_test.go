@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -242,6 +243,28 @@ func TestRestartRemembersAFailedVMThatListsDoNotShow(t *testing.T) {
 		w.set(func(s *switches) { s.loseHooks = false })
 		w.stockOut(0, first.Zone)
 		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
+
+func TestCreateIsRememberedWhileItsNodesetIsOutOfTheConfig(t *testing.T) {
+	s := oneNodeset(`zones = ["us-central1-a", "us-central1-b"]`)
+	s.cloud.ListLag = 90 * time.Second
+	simulate(t, s, func(w *world) {
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-9", Interactive: true})
+		w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+		w.set(func(s *switches) { s.mute = true })
+		reads := w.failing("instances.", 1000, gcesim.Fault{Status: 503})
+		w.await(time.Minute, "a read of its outcome", func() bool { return len(reads()) > 0 })
+		must(t, w.reconfigure(strings.Replace(s.nodesets, "= 10", "= 2", 1)))
+		time.Sleep(20 * time.Second)
+		w.cloud.SetFaults(nil)
+		w.set(func(s *switches) { s.mute = false })
+		w.hosts[0].kill()
+		must(t, w.reconfigure(s.nodesets))
+		w.hosts[0].start()
+		w.stockOut(0, w.vm("c-n-9").Zone)
+		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-9"}), slurm.Running)
 		equal(w, "VMs", len(w.nodeVMs()), 1)
 	})
 }

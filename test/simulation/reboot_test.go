@@ -41,6 +41,11 @@ func TestNodeReturnsFromARebootThatCannotEnd(t *testing.T) {
 					c.after(w)
 					must(t, w.slurm.Admin("reboot", "asap", "c-n-0"))
 					w.awaitPool(10*time.Minute, "c-n-0")
+
+					mute(w) // 24.11 still has the reboot's reason when this boot times out
+					w.admin("c-n-0", "power_up")
+					time.Sleep(resumeTimeout)
+					w.awaitPool(10*time.Minute, "c-n-0")
 				})
 			})
 		}
