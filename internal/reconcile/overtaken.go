@@ -27,7 +27,8 @@ func overtaken(w *World, n *Node) (Action, bool) {
 }
 
 // upAfterAll drops the failure of a resume whose node has registered all the
-// same, unless that was a VM of ours that a rollback has since deleted.
+// same, unless that was a VM of ours that a rollback has since deleted. Without a
+// nodeset there is nowhere to look for it.
 func upAfterAll(w *World, n *Node) (Action, bool) {
 	switch {
 	case !n.Slurm.Up():
@@ -37,7 +38,7 @@ func upAfterAll(w *World, n *Node) (Action, bool) {
 	case n.Request.Tries > 0 && !n.confirmed(w.Now):
 		return do(Action{Verb: Verify, Reason: Resume})
 	}
-	return Action{Verb: Settle, Reason: Withdrawn}, n.Request.Tries == 0 || n.has(VM.alive)
+	return Action{Verb: Settle, Reason: Withdrawn}, n.Request.Tries == 0 || n.Set == nil || n.has(VM.alive)
 }
 
 func (n *Node) causeStands() bool {

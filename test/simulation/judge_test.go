@@ -446,6 +446,11 @@ func (j *judge) verdict() {
 		settled = invariant == 0 && j.w.cloud.RunningOperations() == 0
 	}
 	if invariant, what := j.unsettled(); invariant != 0 {
+		for _, set := range j.w.config().Nodesets {
+			for _, name := range set.Nodes {
+				j.w.log(fmt.Sprintf("%s is %s (%s)", name, j.w.node(name).State(), j.w.node(name).Reason))
+			}
+		}
 		j.violated(invariant, what)
 	}
 

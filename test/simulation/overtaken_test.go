@@ -143,13 +143,15 @@ func TestOldRecordFailsNoNodeWhoseVMIsInAnUnreadableZone(t *testing.T) {
 }
 
 func TestNodesetThatGoesDuringACreateKeepsItsJob(t *testing.T) {
-	simulate(t, oneNodeset(inZoneA), func(w *world) {
-		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"})
-		w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
-		w.cloud.SetUnreachable(zoneA, true)
-		w.awaitJob(time.Minute, job, slurm.Running)
-		time.Sleep(oneSync)
-		must(t, w.reconfigure("[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 2"))
-		w.keepsRunning(job)
-	})
+	for after := time.Duration(0); after <= oneSync; after += 2 * time.Second {
+		simulate(t, oneNodeset(inZoneA), func(w *world) {
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"})
+			w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+			w.cloud.SetUnreachable(zoneA, true)
+			w.awaitJob(time.Minute, job, slurm.Running)
+			time.Sleep(after)
+			must(t, w.reconfigure("[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 2"))
+			w.keepsRunning(job)
+		})
+	}
 }
