@@ -21,9 +21,6 @@ const (
 	// An insert that comes too soon after the delete fails slowly, while the
 	// job's other VMs boot and tie it to their zone.
 	addressRelease = 3 * time.Second
-	// A VM that Slurm has not given up can register and get a job while its delete
-	// is held up. After this long, Slurm is read again.
-	unaskedPatience = 3 * time.Second
 )
 
 func (d *Daemon) delete(tasks []task) {
@@ -32,6 +29,7 @@ func (d *Daemon) delete(tasks []task) {
 	}
 	var doomed, witnesses, whole []gce.Doomed
 	owners := make(map[uint64]*task, len(tasks)) // by the VM's id
+	grounds := newGrounds(d.opts.Slurm)
 	for i, t := range tasks {
 		t.CloudBusy, t.deleting, t.touched = true, len(t.action.VMs), d.epoch
 		if t.Confirmed = (time.Time{}); t.Member != nil {
@@ -47,11 +45,7 @@ func (d *Daemon) delete(tasks []task) {
 		for _, vm := range t.action.VMs {
 			t.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = true })
 			owners[vm.ID] = &tasks[i]
-			target := gce.Doomed{Ref: vm.Ref, Listed: vm.Listed, MIG: vm.MIG}
-			if !t.Suspending() && t.Member == nil && !vm.Status.Halted() {
-				target.Patience = unaskedPatience
-			}
-			switch {
+			switch target := (gce.Doomed{Ref: vm.Ref, Listed: vm.Listed, MIG: vm.MIG, Grounds: grounds.of(t.node, vm)}); {
 			case vm.MIG.Whole():
 				whole = append(whole, target)
 			case t.action.Reason == reconcile.ResumeFail && len(witnesses) < maxConsoles:
@@ -129,6 +123,8 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 				n.NotBefore = time.Now().Add(addressRelease)
 			}
 		}
+	case gce.Outdated:
+		d.note(note{reason: reconcile.Withdrawn, message: "delete called off", detail: gce.AsError(err).Message}, n)
 	case gce.Protected:
 		n.change(vm, func(vm *reconcile.VM) { vm.Protected = true })
 	default:

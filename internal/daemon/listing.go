@@ -18,6 +18,8 @@ const (
 	// A zone that cannot be listed makes every resume search first, which that
 	// zone fails too. After this long the other zones are served without.
 	zonePatience = 2 * time.Minute
+	// By then a list shows whatever a create has made.
+	listCatchesUp = 10 * time.Minute
 )
 
 type zoneListing struct {
@@ -105,6 +107,8 @@ func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
 	for _, n := range d.roster {
 		if n.InGroup() {
 			d.review(n) // these need no word from Slurm
+		} else if n.Unsure && n.Set == nil && failure == nil && current(n) && min(time.Since(n.heard), time.Since(d.listening)) > listCatchesUp {
+			n.Unsure = false // without a nodeset, no search will settle it
 		}
 	}
 	d.steerAddresses()

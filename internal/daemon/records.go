@@ -25,8 +25,12 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 	case reconcile.EndWork:
 		d.endWork(n, a)
 	case reconcile.Settle:
+		if a.Reason == reconcile.Withdrawn {
+			d.retract(n)
+		}
 		d.settle(n)
 	case reconcile.Spare:
+		d.retract(n)
 		n.Failure = nil
 	case reconcile.Expect:
 		d.expect(n)
@@ -78,6 +82,15 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 		d.unlink(n)
 	case reason == reconcile.InvalidReg, booting && (reason == reconcile.Unregistered || reason == reconcile.Stopped):
 		d.strike(n)
+	}
+}
+
+// retract takes back what was said of a verdict that Slurm is not to hear.
+func (d *Daemon) retract(n *node) {
+	if f := n.Failure; f != nil && f.Reason != reconcile.Rollback {
+		d.note(note{reason: reconcile.Withdrawn, message: "the node is not failed after all", detail: "the cause, " + string(f.Reason) + ", has gone"}, n)
+		d.tellServed(f.Told, "its node was not failed after all")
+		delete(d.recent.failed, n.Name)
 	}
 }
 

@@ -20,11 +20,11 @@ func (d *Daemon) verify(tasks []task) {
 		group  *config.Group
 		unsure bool
 	}
-	for _, t := range tasks {
-		// A recorded VM that no list shows may have been replaced by another controller's daemon, in any zone.
-		t.Unsure = t.Unsure || t.Set != nil && slices.ContainsFunc(t.VMs, reconcile.VM.Unread)
+	// A recorded VM that the list lacks may have been replaced by another controller's daemon, in any zone.
+	unsure := func(t task) bool {
+		return t.Unsure || slices.ContainsFunc(t.VMs, func(vm reconcile.VM) bool { return vm.Unread() && vm.Unlisted })
 	}
-	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Group, t.Unsure} }) {
+	for _, batch := range groupBy(tasks, func(t task) kind { return kind{t.Set, t.Group, unsure(t)} }) {
 		nodes, set, group := nodesOf(batch), batch[0].Set, batch[0].Group
 		search := gce.Search{Names: names(nodes), Cluster: instance.Cluster(d.cfg)}
 		if set != nil {
@@ -33,7 +33,7 @@ func (d *Daemon) verify(tasks []task) {
 			search.Project, search.Region, search.Zones = group.Project, group.Region, d.catalog.zonesOfGroup(group)
 		}
 		if search.Project != "" {
-			search.AwaitInserts, search.Unrelated = batch[0].Unsure, map[string]bool{}
+			search.AwaitInserts, search.Unrelated = unsure(batch[0]), map[string]bool{}
 			if len(search.Zones) == 0 {
 				d.readCatalog()
 				continue

@@ -33,11 +33,15 @@ type call struct {
 	// decode, if set, is given a successful reply's body in place of the SDK.
 	decode func(body []byte) error
 	// persist retries an unavailable service until the context ends.
-	persist bool
-	// patience, if set, is how long the call may wait to be sent, or sent again.
-	patience time.Duration
+	persist  bool
 	retrying func(*Error)
+	// grounds, if set, is asked each time that the call's turn has come.
+	grounds Grounds
 }
+
+// Grounds returns an error if a call is no longer to be sent. A rate limit or an
+// outage can hold one up for longer than its reasons last.
+type Grounds func(context.Context) error
 
 // noRetry switches off the SDK's own retries, which would hide from the pacer.
 func noRetry() gax.CallOption { return gax.WithRetry(func() gax.Retryer { return nil }) }
@@ -55,13 +59,14 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 	if ctx.Err() != nil {
 		return none, &Error{Class: Unavailable, Message: k.method + " was not sent: " + ctx.Err().Error()}
 	}
-	waiting := ctx
-	if k.patience > 0 {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, k.patience)
-		defer cancel()
-	}
-	for c.pacer.enter(waiting, k.lane) == nil {
+	for c.pacer.enter(ctx, k.lane) == nil {
+		if k.grounds != nil {
+			if err := k.grounds(ctx); err != nil {
+				c.pacer.leave(k.lane, false)
+				last = &Error{Class: Outdated, Message: err.Error()}
+				break
+			}
+		}
 		reply, e := exchange(ctx, c, k, send)
 		c.pacer.leave(k.lane, e != nil && e.Class == RateLimit)
 		if e == nil {
@@ -77,14 +82,14 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 			rejected++
 			retry = rejected < credentialTries
 		}
-		if !retry || waiting.Err() != nil || mayHaveApplied && k.lane.writes() && time.Since(began) > resendFor {
+		if !retry || ctx.Err() != nil || mayHaveApplied && k.lane.writes() && time.Since(began) > resendFor {
 			break
 		}
 		if k.retrying != nil {
 			k.retrying(e)
 		}
 		if e.Class != RateLimit {
-			if gax.Sleep(waiting, jittered(delay, c.jitter)) != nil {
+			if gax.Sleep(ctx, jittered(delay, c.jitter)) != nil {
 				break
 			}
 			delay = min(2*delay, longestRetry)

@@ -31,9 +31,8 @@ type Doomed struct {
 	Listed bool
 	// MIG is its group, if any. A whole one needs all its VMs in one Delete, and is otherwise InUse.
 	MIG MIGName
-	// Patience, if set, is how long the grounds for the delete hold. One that a rate
-	// limit or an outage keeps waiting for longer fails, and is not sent.
-	Patience time.Duration
+	// Grounds, if set, can call the delete off, which then fails as Outdated.
+	Grounds Grounds
 }
 
 // Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
@@ -73,7 +72,7 @@ type dying struct {
 func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
 	vm := doomed.Ref
 	request := &computepb.DeleteInstanceRequest{Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), RequestId: new(uuid.NewString())}
-	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane, patience: doomed.Patience}, func(ctx context.Context) (sdkOperation, error) {
+	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane, grounds: doomed.Grounds}, func(ctx context.Context) (sdkOperation, error) {
 		return d.client.instances.Delete(ctx, request)
 	})
 	if err != nil {

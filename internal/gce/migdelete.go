@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
@@ -18,7 +17,7 @@ const maxMembersPerCall = 1000
 // that m.Cluster made them. One that is gone already is a success. One that has a
 // VM, or is about to, is InUse.
 func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
-	err := c.deleteManager(ctx, m, nil, 0)
+	err := c.deleteManager(ctx, m, nil, nil)
 	if err == nil {
 		err = c.deletePart(ctx, m, call{method: "resourcePolicies.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
 			return c.getPolicy(ctx, Policy{Project: m.Project, Region: m.region(), Name: m.name()})
@@ -69,8 +68,8 @@ func (m MIG) owns(part migPart) error {
 }
 
 // deleteManager deletes the group itself, and with it the doomed VMs, if it has no others.
-func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, patience time.Duration) error {
-	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", patience: patience}, m.zonal(), func(ctx context.Context) (migPart, error) {
+func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, grounds Grounds) error {
+	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", grounds: grounds}, m.zonal(), func(ctx context.Context) (migPart, error) {
 		manager, err := c.getMIG(ctx, m)
 		if err == nil {
 			err = m.owns(manager)
@@ -158,20 +157,18 @@ func (d *deletion) confirm(ctx context.Context, vm Doomed) {
 func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 	doomed := make(map[string]bool, len(vms))
 	var links []string
-	var patience time.Duration
 	for _, vm := range vms {
-		patience = max(patience, vm.Patience)
 		doomed[vm.Name], links = true, append(links, "zones/"+vm.Zone+"/instances/"+vm.Name)
 	}
 	if m.Name.Whole() {
-		return c.deleteManager(ctx, m, doomed, patience)
+		return c.deleteManager(ctx, m, doomed, groundsOfAll(vms))
 	}
 	for batch := range slices.Chunk(links, maxMembersPerCall) {
 		request := &computepb.DeleteInstancesInstanceGroupManagerRequest{
 			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: new(uuid.NewString()),
 			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: batch, SkipInstancesOnValidationError: new(true)},
 		}
-		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, patience: patience}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, grounds: groundsOfAll(vms)}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
 			return c.migs.DeleteInstances(ctx, request)
 		})
 		if err != nil && ClassOf(err) != NotFound {
@@ -180,4 +177,17 @@ func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 	}
 	// The operation ends when the deletes are scheduled.
 	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[m.GetName()] })
+}
+
+func groundsOfAll(vms []Doomed) Grounds {
+	return func(ctx context.Context) error {
+		for _, vm := range vms {
+			if vm.Grounds != nil {
+				if err := vm.Grounds(ctx); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
 }

@@ -43,8 +43,8 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		action.Verb, action.Jobs = Tell, untold
 	case !failing:
 		action.Verb = Settle
-	case v.Booting() && n.mayHaveComeUp():
-		return askSlurm() // if every answer is late, ResumeTimeout fails the node
+	case needsPromptAnswer(w, n):
+		return askSlurm()
 	case f.Reason == Rollback && v.Up():
 		// Not forced: another job may be given the node at any moment.
 		action.Steps = []slurm.Transition{slurm.SetPowerDown}

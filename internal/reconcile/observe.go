@@ -2,19 +2,12 @@ package reconcile
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
-)
-
-const (
-	resumeTimeoutReason = "ResumeTimeout reached"
-	rebootTimeoutReason = "reboot timed out"
-	asapReason          = "POWER_DOWN_ASAP"
 )
 
 // Observe takes in Slurm's answer, and reports whether the stored part of the
@@ -44,7 +37,8 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 // adminState returns the DOWN, DRAIN or FAIL that is somebody else's.
 func (n *Node) adminState(v *View) *store.Admin {
 	before := n.Admin
-	if before != nil && before.Doomed && !v.Has(slurm.PowerDownRequested) {
+	if before != nil && before.Doomed && !v.Has(slurm.PowerDownRequested) && strings.HasPrefix(v.Reason, before.Reason) {
+		// A power-down leaves the reason, and an administrator's "resume" mostly does not.
 		before = &store.Admin{State: before.State, Reason: before.Reason, OverDown: before.OverDown, Restore: true}
 	}
 	restoring := before != nil && before.Restore
@@ -58,14 +52,14 @@ func (n *Node) adminState(v *View) *store.Admin {
 			return before
 		}
 		return nil
-	case v.Has(slurm.RebootRequested | slurm.RebootIssued):
-		return before // "scontrol reboot" drains and downs the node itself
+	case v.Has(slurm.RebootRequested|slurm.RebootIssued) && n.setByReboot(v):
+		return before
 	case strings.HasPrefix(v.Reason, reasonPrefix):
 		if restoring {
 			return before
 		}
 		return nil
-	case before != nil && (strings.HasSuffix(v.Reason, resumeTimeoutReason) || strings.HasSuffix(v.Reason, rebootTimeoutReason)),
+	case before != nil && v.Reason != before.Reason && (strings.HasSuffix(v.Reason, resumeTimeoutReason) || strings.HasSuffix(v.Reason, rebootTimeoutReason)),
 		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
@@ -101,49 +95,6 @@ func stateOf(v *View) slurm.Transition {
 		return slurm.SetDown
 	}
 	return ""
-}
-
-// setBySlurm recognises a DOWN or DRAIN that only says that the VM has failed.
-// Slurm joins its reasons with " : ".
-func (n *Node) setBySlurm(v *View) bool {
-	reason, down := v.Reason, stateOf(v) == slurm.SetDown
-	if n.StaleReason != "" {
-		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
-	}
-	if down && strings.HasSuffix(reason, rebootTimeoutReason) {
-		return true // whatever reason the reboot was given
-	}
-	failed, drained := false, false
-	for part := range strings.SplitSeq(reason, " : ") {
-		switch part {
-		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":
-			failed = true
-		case "Reboot ASAP":
-			drained = true
-		case "reboot requested", "reboot issued":
-		default:
-			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
-				return false
-			}
-			failed, drained = true, true
-		}
-	}
-	return failed && (drained || down)
-}
-
-// isInvalidRegistration knows Slurm's texts, since their drain outlasts the
-// INVALID_REG flag. An administrator's reason may well begin like one.
-func isInvalidRegistration(reason string, flagged bool) bool {
-	if strings.HasPrefix(reason, "gres/") {
-		return flagged || strings.Contains(reason, " count reported lower than configured (")
-	}
-	for finding := range strings.SplitSeq(reason, ", ") {
-		text, _, _ := strings.Cut(finding, " (reported")
-		if !slices.Contains([]string{"Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk"}, text) {
-			return false
-		}
-	}
-	return true
 }
 
 // adminHolds reports whether somebody else keeps the node out of use.

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"slices"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -11,19 +10,30 @@ import (
 // slow to hear it, and the node may have recovered and got a job meanwhile. If one
 // that is dropped still has a cause, the next sync reaches it again.
 func overtaken(w *World, n *Node) (Action, bool) {
-	f := n.Failure
 	switch {
-	case f.Reason == Rollback:
+	case n.Failure.Reason == Rollback:
 		return pass()
 	case n.Resuming():
 		return upAfterAll(w, n)
-	case n.downByUs(), f.OfSlice:
+	case n.downByUs(), n.Failure.OfSlice:
 		return pass() // its jobs are gone, or the cause is another host
-	case !n.causeStands():
-		return do(Action{Verb: Spare, Reason: f.Reason})
 	}
-	// A repair ends in a boot, which a late answer would not show.
-	return Action{Verb: AskSlurm}, f.Reason == HostError && n.Slurm.Age > lateAnswer && n.has(func(vm VM) bool { return vm.Status == gce.Repairing })
+	return Action{Verb: Spare, Reason: n.Failure.Reason}, !n.causeStands()
+}
+
+// needsPromptAnswer reports whether a job may have started on a sound VM since
+// Slurm's answer left.
+func needsPromptAnswer(w *World, n *Node) bool {
+	switch f, v := n.Failure, n.Slurm; {
+	case v.Booting() && n.mayHaveComeUp():
+		return true // if every answer is late, ResumeTimeout fails the node
+	case v.Age <= lateAnswer || n.Resuming() || n.downByUs():
+		return false
+	case f.Reason == HostError && !f.OfSlice:
+		return w.Now.Sub(n.Confirmed) < HaltFor // a repair ends in a boot
+	default:
+		return f.Reason == Expiring
+	}
 }
 
 // upAfterAll drops the failure of a resume whose node has registered all the
@@ -54,7 +64,7 @@ func (n *Node) causeStands() bool {
 	case Expiring:
 		waits := func(job slurm.Job) bool { return job.ID == n.Failure.Keeps }
 		started := func(job slurm.Job) bool { return job.State != slurm.Configuring }
-		return v.Age <= lateAnswer && slices.ContainsFunc(v.Jobs, waits) && !slices.ContainsFunc(v.Jobs, started)
+		return slices.ContainsFunc(v.Jobs, waits) && !slices.ContainsFunc(v.Jobs, started)
 	}
 	return true
 }

@@ -51,7 +51,7 @@ func (s Slice) Couple(w *World) {
 			s.Actions[i] = Action{Verb: Fail, Reason: SliceBroken, Detail: "Slurm has refused the boot of a host, which cannot be made anew singly"}
 		}
 	}
-	if !s.spreadFailure() && !s.gather(needsBirth) && !w.Watching {
+	if !s.spareSpread() && !s.spreadFailure() && !s.gather(needsBirth) && !w.Watching {
 		s.retire(w)
 	}
 }
@@ -135,6 +135,16 @@ func (s Slice) spreadFailure() bool {
 		}
 	}
 	return false
+}
+
+// spareSpread drops the verdicts that have spread from a host which has recovered.
+func (s Slice) spareSpread() bool {
+	if s.find(func(n *Node) bool {
+		return n.lost() || n.Resuming() || n.SlurmBusy || n.Failure != nil && !n.Failure.OfSlice
+	}) != nil {
+		return false
+	}
+	return s.each(func(n *Node) bool { return n.Failure != nil && !n.Failure.TellOnly }, Action{Verb: Spare})
 }
 
 // gather has Slurm power up the other hosts of one that it has resumed. Slurm

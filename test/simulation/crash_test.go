@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 // atEveryStep runs a story once for each durable step in it, crashing the daemon
@@ -266,5 +268,40 @@ func TestCreateIsRememberedWhileItsNodesetIsOutOfTheConfig(t *testing.T) {
 		w.stockOut(0, w.vm("c-n-9").Zone)
 		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-9"}), slurm.Running)
 		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
+
+func TestRestartDoesNotTieANodeToAnUnreadableZone(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.stockOut(0, zoneB, zoneC)
+		job := w.run("c-n-0")
+		w.cloud.SetUnreachable(zoneC, true)
+		w.hosts[0].kill()
+		w.slurm.Cancel(job)
+		w.admin("c-n-0", "power_down")
+		time.Sleep(4 * time.Second)
+		w.hosts[0].start()
+		w.awaitPool(10*time.Minute, "c-n-0")
+		time.Sleep(3 * time.Minute)
+		w.run("c-n-0")
+	})
+}
+
+func TestRecordOfARemovedNodeGoesInTheEnd(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job, h := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"}), w.hosts[0]
+		time.Sleep(14 * time.Second)
+		h.kill()
+		must(t, w.reconfigure("[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 2"))
+		h.start()
+		w.slurm.Cancel(job)
+		time.Sleep(15 * time.Minute)
+		h.kill()
+		h.running.Wait()
+		db, err := store.Open(h.dir)
+		must(t, err)
+		state, err := db.Load()
+		must(t, errors.Join(err, db.Close()))
+		equal(w, "records", len(state.Nodes), 0)
 	})
 }

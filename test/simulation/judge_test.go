@@ -29,6 +29,7 @@ type judge struct {
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold
+	everHeld  map[string]bool
 	names     map[string]bool      // that a VM has had
 	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
 	givenUp   map[string]time.Time // by Slurm's last suspend or resume-fail
@@ -73,7 +74,8 @@ type adminHold struct {
 
 func newJudge(w *world) *judge {
 	return &judge{
-		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, planted: map[uint64]bool{}, names: map[string]bool{},
+		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{},
+		planted: map[uint64]bool{}, names: map[string]bool{},
 		givenUp: map[string]time.Time{}, resumed: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }
@@ -193,7 +195,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 	case slurmsim.JobAllocated:
 		j.allocated[job.ID] = time.Now()
 		for _, name := range job.Nodes {
-			if hold := j.holds[name]; hold != nil && !anyBetween(j.awayAt(), hold.since.Add(-time.Minute), time.Now()) {
+			if hold := j.holds[name]; hold != nil && !anyBetween(j.awayAt(), hold.droppedAt.Add(-time.Minute), time.Now()) {
 				j.violated(5, fmt.Sprintf("job %d got %s, which was set to %s", job.ID, name, hold.state))
 			}
 		}
@@ -273,12 +275,15 @@ func (j *judge) hold(node string, state slurm.Transition) {
 	if j.w.slurm.Admin("update", "nodename="+node, "state="+string(state), "reason="+reason) != nil {
 		return
 	}
-	j.note(func() { delete(j.holds, node) })
+	j.note(func() {
+		delete(j.holds, node)
+		j.everHeld[node] = true
+	})
 	n := j.w.node(node)
 	doomed := n.Has(slurm.PowerDownRequested)
 	onIdle := j.w.setup.downOnIdle && len(j.w.sliceOf(node)) == 1 && n.Base == slurm.Allocated
 	// Slurm itself drops a drain at a power-down that somebody asked for earlier,
-	// and a reboot has a DOWN and a drain of its own.
+	// and may at the end of a reboot.
 	// With ReturnToService=2, any registration ends a DOWN.
 	if (!doomed || onIdle) && !n.Has(slurm.RebootRequested|slurm.RebootIssued) && (state == slurm.SetDrain || j.w.setup.slurm.ReturnToService != 2) {
 		j.note(func() { j.holds[node] = &adminHold{state: state, reason: n.Reason, since: time.Now(), doomed: doomed} })
@@ -405,7 +410,9 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 	})
 	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
 	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
-	byAdmin := sidelined(n) && (n.Reason == "" || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
+	var touched bool
+	j.note(func() { touched = j.everHeld[n.Name] })
+	byAdmin := sidelined(n) && (n.Reason == "" && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
 	off := n.Has(slurm.PoweredDown)
 	switch {
 	case n.Has(slurm.PoweringUp):

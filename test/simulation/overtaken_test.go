@@ -35,6 +35,8 @@ func (w *world) keepsRunning(job slurm.JobID) {
 	w.awaitJob(20*time.Minute, job, slurm.Running)
 	time.Sleep(3 * time.Minute)
 	equal(w, "the job's failures", len(w.job(job).Failures), 0)
+	_, shown := w.problem("nodes_failed")
+	equal(w, "status shows a failure", shown, false)
 }
 
 func TestVerdictLapsesWhenSlurmdReturns(t *testing.T) {
@@ -74,23 +76,37 @@ func TestVerdictLapsesWhenARepairEnds(t *testing.T) {
 	}
 }
 
-func TestHostErrorIsDeliveredThoughSlurmIsSlow(t *testing.T) {
-	s := oneNodeset(inZoneA)
-	s.slurm.SlurmdTimeout = 5 * time.Minute
-	simulate(t, s, func(w *world) {
-		job := w.run("c-n-0")
-		w.set(func(s *switches) {
-			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
-				time.Sleep(ifElse(c.Changes(), 0, 3*time.Second))
-				return slurmsim.NoFault
-			}
-		})
-		must(t, w.cloud.HostError(w.vm("c-n-0").ID, time.Hour))
-		w.contains("comment", w.awaitRequeue(time.Minute, job), "host_error")
-		w.set(func(s *switches) { s.slurmFault = nil })
-		time.Sleep(30 * time.Second)
-		equal(w, "losses", w.counter("node_losses_total"), 1)
+func TestVerdictLapsesForAWholeSlice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job, hung := w.submit(hourOn(firstSlice)), w.hangOnce("state=down")
+		time.Sleep(14 * time.Second)
+		must(t, w.cloud.HostError(w.vm("c-n-1").ID, 20*time.Second))
+		w.await(time.Minute, "the verdict", hung)
+		w.keepsRunning(job)
+		w.contains("comment", w.job(job).AdminComment, "not failed after all")
 	})
+}
+
+func TestHostErrorIsDeliveredThoughSlurmIsSlow(t *testing.T) {
+	for answer, limit := range map[time.Duration]time.Duration{3 * time.Second: time.Minute, 6 * time.Second: 15 * time.Minute} {
+		s := oneNodeset(inZoneA + "min_nodes = 1")
+		s.slurm.SlurmdTimeout = 5 * time.Minute
+		simulate(t, s, func(w *world) {
+			job, vm := w.run("c-n-0"), w.vm("c-n-0")
+			w.set(func(s *switches) {
+				s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+					time.Sleep(ifElse(c.Changes(), 0, answer))
+					return slurmsim.NoFault
+				}
+			})
+			must(t, w.cloud.HostError(vm.ID, time.Hour))
+			w.await(limit, "the VM goes", func() bool { return !w.exists(vm) })
+			w.contains("comment", w.awaitRequeue(0, job), "host_error")
+			w.set(func(s *switches) { s.slurmFault = nil })
+			time.Sleep(30 * time.Second)
+			equal(w, "losses", w.counter("node_losses_total"), 1)
+		})
+	}
 }
 
 func TestHostWorkIsSentAgainOnlyToAnIdleSlice(t *testing.T) {
@@ -120,6 +136,24 @@ func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.cloud.SetFaults(nil)
 		w.keepsRunning(job)
+	})
+}
+
+func TestFreshBootKeepsItsPlaceBehindOtherDeletes(t *testing.T) {
+	s := setup{nodesets: "max_writes_per_minute = 60\n[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 200\n" + inZoneA}
+	s.slurm.SuspendTime = time.Hour
+	simulate(t, s, func(w *world) {
+		w.admin("c-n-[1-199]", "power_up")
+		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+		time.Sleep(45 * time.Second)
+		w.admin("c-n-[1-15]", "power_down")
+		time.Sleep(2 * time.Second)
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		for i := 16; i < 200 && w.job(job).State != slurm.Running; i++ {
+			w.admin(fmt.Sprint("c-n-", i), "power_down")
+			time.Sleep(time.Second)
+		}
+		equal(w, "the job", w.job(job).State, slurm.Running)
 	})
 }
 

@@ -27,6 +27,13 @@ func TestNodeReturnsFromARebootThatCannotEnd(t *testing.T) {
 	for name, c := range map[string]struct{ before, after func(*world) }{
 		"its slurmd does not come back": {func(w *world) { w.slurm.Cancel(w.run("c-n-0")) }, mute},
 		"its VM is lost under a job":    {func(w *world) { w.run("c-n-0") }, func(w *world) { must(w.t, w.cloud.Remove(w.vm("c-n-0").ID)) }},
+		"its slurmd was dead already": {func(w *world) {
+			w.run("c-n-0")
+			w.hosts[0].kill()
+			w.killSlurmd("c-n-0")
+			w.await(10*time.Minute, "DOWN", func() bool { return w.node("c-n-0").Base == slurm.Down })
+			w.slurm.Cancel(1)
+		}, func(w *world) { w.hosts[0].start() }},
 		"it never boots": {func(w *world) {
 			w.admin("c-n-0", "power_up")
 			time.Sleep(2 * time.Second)
@@ -64,5 +71,32 @@ func TestDrainOutlastsARebootThatTimesOut(t *testing.T) {
 		w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		time.Sleep(10 * time.Minute)
 		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+	})
+}
+
+func TestDrainThatIsSetWhileARebootWaitsIsKept(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.run("c-n-0")
+		must(t, w.slurm.Admin("reboot", "c-n-0"))
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=bad DIMM"))
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		time.Sleep(5 * time.Minute)
+		n := w.node("c-n-0")
+		equal(w, "drained", n.Has(slurm.Drain) && n.Reason == "bad DIMM", true)
+	})
+}
+
+func TestRebootWithAReasonThatTimesOutWaitsForTheAdministrator(t *testing.T) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	s.slurm.Version = slurm.Version{Major: 26, Minor: 5}
+	simulate(t, s, func(w *world) {
+		time.Sleep(time.Minute)
+		w.set(func(s *switches) { s.mute = true })
+		must(t, w.slurm.Admin("reboot", "asap", "reason=kernel", "c-n-0"))
+		time.Sleep(10 * time.Minute)
+		w.set(func(s *switches) { s.mute = false })
+		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+		w.admin("c-n-0", "undrain")
+		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
 	})
 }

@@ -130,7 +130,7 @@ func TestPoweringDownOneHostSparesTheJobsOfOthers(t *testing.T) {
 
 func TestDrainedHostClosesItsSlice(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
-		w.judge.hold("c-n-1", slurm.SetDrain)
+		must(t, w.slurm.Admin("update", "nodename=c-n-1", "state=drain", "reason=do not use"))
 		time.Sleep(time.Minute)
 		job := w.submit(slurmsim.JobSpec{Nodes: 2})
 		w.awaitJob(2*time.Minute, job, slurm.Running)

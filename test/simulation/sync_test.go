@@ -289,10 +289,14 @@ func TestDrainDuringAJobOutlastsPowerDownOnIdle(t *testing.T) {
 		"the VM is lost":     {func(w *world) { must(w.t, w.cloud.Remove(w.vm("c-n-0").ID)) }, true},
 		"the daemon is away": {func(w *world) { w.hosts[0].kill() }, true},
 		"it is lifted":       {func(w *world) { w.admin("c-n-0", "undrain") }, false},
+		"it is lifted unseen": {func(w *world) {
+			w.hosts[0].kill()
+			w.admin("c-n-0", "resume")
+		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := oneNodeset(inZoneA)
-			s.downOnIdle, s.slurm.Version = true, slurm.Version{Major: 24, Minor: 11}
+			s.downOnIdle, s.slurm.Version = true, slurm.Version{Major: 26, Minor: 5}
 			simulate(t, s, func(w *world) {
 				job := w.submit(slurmsim.JobSpec{Partition: "n", NodeList: "c-n-0"})
 				w.awaitJob(time.Minute, job, slurm.Running)

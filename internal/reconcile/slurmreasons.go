@@ -1,0 +1,75 @@
+package reconcile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// Slurm's own reasons. It joins them with " : ".
+const (
+	resumeTimeoutReason = "ResumeTimeout reached"
+	rebootIssuedReason  = "reboot issued"
+	rebootTimeoutReason = "reboot timed out"
+	asapReason          = "POWER_DOWN_ASAP"
+)
+
+// wording is what a node's reason says, if all of it is Slurm's.
+type wording struct {
+	slurms bool
+	failed bool // the VM has
+	drains bool // it explains a DRAIN too
+}
+
+func (n *Node) wordingOf(v *View) wording {
+	reason, w := v.Reason, wording{slurms: true}
+	if n.StaleReason != "" {
+		reason = strings.TrimPrefix(reason, n.StaleReason+" : ")
+	}
+	for part := range strings.SplitSeq(reason, " : ") {
+		switch part {
+		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":
+			w.failed = true
+		case "Reboot ASAP", "reboot requested", rebootIssuedReason:
+			w.drains = true
+		default:
+			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
+				return wording{}
+			}
+			w.failed, w.drains = true, true
+		}
+	}
+	return w
+}
+
+// setBySlurm recognises a DOWN or DRAIN that only says that the VM has failed.
+func (n *Node) setBySlurm(v *View) bool {
+	w := n.wordingOf(v)
+	if stateOf(v) == slurm.SetDown {
+		return w.failed || strings.HasSuffix(v.Reason, rebootTimeoutReason) // whatever reason the reboot was given
+	}
+	return w.failed && w.drains
+}
+
+// setByReboot recognises the DOWN and the drain of "scontrol reboot". A drain with a
+// reason of the administrator's is taken as theirs, though it may have come with the reboot.
+func (n *Node) setByReboot(v *View) bool {
+	down := stateOf(v) == slurm.SetDown && (!v.Has(slurm.RebootIssued) || strings.HasSuffix(v.Reason, rebootIssuedReason))
+	return down || v.Reason == "" || n.wordingOf(v).slurms
+}
+
+// isInvalidRegistration knows Slurm's texts, since their drain outlasts the
+// INVALID_REG flag. An administrator's reason may well begin like one.
+func isInvalidRegistration(reason string, flagged bool) bool {
+	if strings.HasPrefix(reason, "gres/") {
+		return flagged || strings.Contains(reason, " count reported lower than configured (")
+	}
+	for finding := range strings.SplitSeq(reason, ", ") {
+		text, _, _ := strings.Cut(finding, " (reported")
+		if !slices.Contains([]string{"Low RealMemory", "Low socket*core*thread count", "Low CPUs", "Low TmpDisk"}, text) {
+			return false
+		}
+	}
+	return true
+}
