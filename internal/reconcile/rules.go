@@ -68,6 +68,7 @@ func serveSuspend(w *World, n *Node) (Action, bool) {
 	return first(w, n,
 		cloudBusy,
 		suspendWithdrawn,
+		registeredUnseen,
 		deleteVMs,
 		searchBeforeRelease,
 		release,

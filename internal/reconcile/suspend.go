@@ -1,6 +1,9 @@
 package reconcile
 
-import "github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+import (
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
 
 func suspendWithdrawn(w *World, n *Node) (Action, bool) {
 	switch v := n.Slurm; {
@@ -12,6 +15,19 @@ func suspendWithdrawn(w *World, n *Node) (Action, bool) {
 		return pass()
 	}
 	return do(Action{Verb: Finish, Reason: Withdrawn, Detail: "Slurm does not have the node powered down"})
+}
+
+// registeredUnseen credits a VM that has come and gone between two syncs, as for a
+// short job with PowerDownOnIdle. Breakers and rollouts wait for one that works.
+func registeredUnseen(_ *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	if v == nil || n.Boot == nil || n.Boot.Registered || n.Request.Kind != inbox.Suspend || v.Base == slurm.Down || v.Has(slurm.InvalidReg) {
+		return pass()
+	}
+	vms := n.vms(func(vm VM) bool {
+		return n.serves(vm) && !vm.Unread() && v.BootTime.After(vm.Created.Add(-bootTimeError))
+	})
+	return Action{Verb: Register, Reason: Registered, VMs: vms}, len(vms) > 0
 }
 
 // searchBeforeRelease looks for a VM that we do not know of, or know too little

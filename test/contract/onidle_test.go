@@ -18,6 +18,11 @@ func powerDownOnIdle(w *world) {
 	w.is(w.a, "ALLOCATED"+w.onIdleFlag()+"+DRAIN")
 	w.becomes(w.a, w.byRelease("IDLE+DRAIN", "IDLE+POWERING_DOWN", "IDLE+POWERING_DOWN"))
 	w.reasonIs(w.a, "admin")
+	w.set(w.a, slurm.SetPowerDown, "")
+	w.becomes(w.a, "IDLE+POWERING_DOWN")
+	if w.node(w.a).BootTime.IsZero() {
+		w.Error("a node that is powering down no longer shows its boot")
+	}
 }
 
 func powerDownOnIdleWaitsForTheBoot(w *world) {

@@ -125,3 +125,18 @@ func TestOversizedJobLongAfterARest(t *testing.T) {
 		equal(w, "reservations", len(w.slurm.Reservations()), 0)
 	})
 }
+
+func TestVMThatComesAndGoesBetweenSyncsCountsAsRegistered(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.daemon, s.downOnIdle, s.slurm.Version = `sync_interval = "10m"`, true, slurm.Version{Major: 24, Minor: 11}
+	simulate(t, s, func(w *world) {
+		for range 3 {
+			w.set(func(s *switches) { s.mute = true })
+			w.awaitRequeue(2*resumeTimeout, w.submit(slurmsim.JobSpec{Partition: "n", Interactive: true}))
+			w.set(func(s *switches) { s.mute = false })
+			w.awaitJob(2*time.Minute, w.submit(slurmsim.JobSpec{Partition: "n", Duration: time.Second}), slurmsim.Completed)
+			w.awaitNoVMs(time.Minute)
+		}
+		equal(w, "breakers, with never two failures in a row", w.counter("breaker_trips_total"), 0)
+	})
+}
