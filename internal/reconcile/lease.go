@@ -96,6 +96,15 @@ func overdue(w *World, n *Node) (Action, bool) {
 	return failUnasked(w, n, Unregistered, fmt.Sprintf("the VM was created, but its slurmd did not register within %s", n.Set.BootLimit))
 }
 
+// overdueReboot is overdue for "scontrol reboot", which ResumeTimeout bounds too.
+func overdueReboot(w *World, n *Node) (Action, bool) {
+	if n.Set == nil || n.Set.BootLimit == 0 || !n.Slurm.Has(slurm.RebootIssued) || !n.Slurm.Up() {
+		return pass()
+	}
+	action, _ := failUnasked(w, n, Unregistered, fmt.Sprintf("its slurmd did not register within %s of a reboot", n.Set.BootLimit))
+	return patiently(w, n, n.Set.BootLimit, action)
+}
+
 // expiring powers an idle node down before its VM is taken away.
 func expiring(w *World, n *Node) (Action, bool) {
 	if n.Set == nil || !n.Set.Queues() {

@@ -60,7 +60,7 @@ func (n *Node) causeStands() bool {
 	case SlurmdDead, InvalidReg:
 		return n.sidelined() && !v.Busy()
 	case Unregistered, SliceBroken:
-		return v.Booting()
+		return v.Booting() || v.Has(slurm.RebootIssued)
 	case Expiring:
 		waits := func(job slurm.Job) bool { return job.ID == n.Failure.Keeps }
 		started := func(job slurm.Job) bool { return job.State != slurm.Configuring }

@@ -102,6 +102,7 @@ func keepInSync(w *World, n *Node) (Action, bool) {
 		lostVM,
 		turnedAway,
 		overdue,
+		overdueReboot,
 		invalidRegistration,
 		slurmdDead,
 		registered,

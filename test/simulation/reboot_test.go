@@ -100,3 +100,17 @@ func TestRebootWithAReasonThatTimesOutWaitsForTheAdministrator(t *testing.T) {
 		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
 	})
 }
+
+func TestQueueDoesNotExcuseASlowReboot(t *testing.T) {
+	simulate(t, oneNodeset(flexStart), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", TimeLimit: 10 * time.Hour})
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		w.set(func(s *switches) { s.mute = true })
+		w.slurm.Cancel(job)
+		must(t, w.slurm.Admin("reboot", "c-n-0"))
+		time.Sleep(14 * time.Minute)
+		equal(w, "VMs within the boot's limit", len(w.nodeVMs()), 1)
+		w.awaitNothing(5 * time.Minute)
+		w.awaitPool(time.Minute, "c-n-0")
+	})
+}
