@@ -155,3 +155,10 @@ func (w *world) contains(what, text, part string) {
 		w.t.Errorf("%s: %q lacks %q", what, text, part)
 	}
 }
+
+func ifElse[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}

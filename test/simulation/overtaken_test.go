@@ -23,7 +23,9 @@ func (w *world) hangOnce(word string) func() bool {
 	return hung.Load
 }
 
-func (w *world) startSlurmd(node string, booted time.Time) {
+// startSlurmd starts the one on the first node's VM.
+func (w *world) startSlurmd(booted time.Time) {
+	const node = "c-n-0"
 	vm := w.vm(node)
 	locked(w, func() { w.slurmd[node] = vm.ID })
 	must(w.t, w.slurm.StartSlurmd(node, slurmsim.Slurmd{Addr: vm.IP, BootTime: booted}))
@@ -47,7 +49,7 @@ func TestVerdictLapsesWhenSlurmdReturns(t *testing.T) {
 		hung := w.hangOnce("slurmd_dead")
 		w.killSlurmd("c-n-0")
 		w.await(5*time.Minute, "the verdict", hung)
-		w.startSlurmd("c-n-0", w.node("c-n-0").BootTime)
+		w.startSlurmd(w.node("c-n-0").BootTime)
 		w.keepsRunning(w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}))
 	})
 }
@@ -56,7 +58,7 @@ func TestVerdictLapsesWhenAnOverdueVMRegisters(t *testing.T) {
 	simulate(t, oneNodeset(flexStart+"labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
 		job, hung := w.submit(hourOn("c-n-0")), w.hangOnce("unregistered")
 		w.await(20*time.Minute, "the verdict", hung)
-		w.startSlurmd("c-n-0", time.Now())
+		w.startSlurmd(time.Now())
 		w.keepsRunning(job)
 	})
 }
@@ -131,7 +133,7 @@ func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
 		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
 		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
 		w.await(5*time.Minute, "the orphan's delete", func() bool { return len(calls()) > 0 })
-		w.startSlurmd("c-n-0", time.Now())
+		w.startSlurmd(time.Now())
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		time.Sleep(5 * time.Second)
 		w.cloud.SetFaults(nil)

@@ -332,7 +332,7 @@ func TestNodeThatRegistersValidlyAfterAllDoesNotStayDrained(t *testing.T) {
 		w.set(func(s *switches) { s.invalid = true })
 		w.await(time.Minute, "invalid", func() bool { return w.node("c-n-0").Has(slurm.InvalidReg) })
 		w.set(func(s *switches) { s.invalid = false })
-		w.startSlurmd("c-n-0", w.node("c-n-0").BootTime)
+		w.startSlurmd(w.node("c-n-0").BootTime)
 		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
 	})
 }

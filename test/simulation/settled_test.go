@@ -1,0 +1,160 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// unsettled returns what a cluster without faults or work would not have.
+func (j *judge) unsettled() (invariant int, what string) {
+	w := j.w
+	for _, job := range w.slurm.Jobs() {
+		if !job.Ended() {
+			return 1, fmt.Sprintf("job %d is %s", job.ID, job.State)
+		}
+	}
+	vms := map[string][]gcesim.VM{}
+	for _, vm := range w.nodeVMs() {
+		vms[vm.Name] = append(vms[vm.Name], vm)
+	}
+	for _, set := range w.config().Nodesets {
+		for i, name := range set.Nodes {
+			if invariant, what := j.unsettledNode(w.node(name), i < set.MinNodes, vms[name]); invariant != 0 {
+				return invariant, what
+			}
+			delete(vms, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(vms)) {
+		if !j.reported(name) {
+			return 3, name + " has a VM and is in no nodeset"
+		}
+	}
+	for _, group := range w.config().Groups {
+		if logins := w.logins(); len(logins) != len(group.Names) {
+			return ifElse(len(logins) < len(group.Names), 1, 2), fmt.Sprintf("%s has %d VMs", group.Name, len(logins))
+		}
+	}
+	for _, p := range w.cloud.Policies() {
+		if p.VMs == 0 && p.Name != strangersPolicy && !slices.ContainsFunc(w.cloud.MIGs(), func(g gcesim.MIG) bool { return g.Name == p.Name }) {
+			return 3, "policy " + p.Name + " remains"
+		}
+	}
+	if left := w.leftoverMIGs(); len(left) > 0 {
+		return 3, left[0] + " remains"
+	}
+	left := slices.DeleteFunc(w.slurm.Reservations(), func(r slurm.Reservation) bool {
+		vm, _ := w.cloud.FindVM(r.Nodes[0])
+		return strings.Contains(r.Name, "expiry") && !vm.Ends.IsZero()
+	})
+	if len(left) > 0 && !j.everyNodeHeld(left) {
+		return 3, "reservation " + left[0].Name + " remains"
+	}
+	return 0, ""
+}
+
+func (j *judge) everyNodeHeld(reservations []slurm.Reservation) bool {
+	return !slices.ContainsFunc(reservations, func(r slurm.Reservation) bool {
+		return slices.ContainsFunc(r.Nodes, func(name string) bool { return !j.sliceSidelined(name) })
+	})
+}
+
+func (j *judge) sliceSidelined(name string) bool {
+	return slices.ContainsFunc(j.w.sliceOf(name), func(host string) bool { return sidelined(j.w.node(host)) })
+}
+
+func sidelined(n slurm.Node) bool { return n.Base == slurm.Down || n.Has(slurm.Drain) }
+
+func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, string) {
+	kept := len(vms) > 0 && slices.ContainsFunc(j.w.nodeVMs(), func(vm gcesim.VM) bool {
+		return slices.Contains(j.w.sliceOf(n.Name), vm.Name) && (vm.DeletionProtection || vm.Labels[instance.HoldLabel] != "")
+	})
+	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
+	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
+	var touched bool
+	j.note(func() { touched = j.everHeld[n.Name] })
+	byAdmin := sidelined(n) && (n.Reason == "" && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
+	off := n.Has(slurm.PoweredDown)
+	switch {
+	case n.Has(slurm.PoweringUp):
+		return 1, n.Name + " is still " + n.State()
+	case kept && off && !j.reported(n.Name):
+		return 3, n.Name + " has a held or protected VM that is not reported"
+	case kept:
+		return 0, ""
+	case len(vms) > 1:
+		return 2, n.Name + " has two VMs"
+	case len(vms) == 1 && (!always || off):
+		return 3, n.Name + " is " + n.State() + " and has a VM"
+	case byAdmin || blocked, !sidelined(n) && off && j.sliceSidelined(n.Name):
+		return 0, ""
+	case sidelined(n), n.Has(slurm.PoweringDown | slurm.PowerDownRequested), always == off, always && len(vms) == 0:
+		return 1, fmt.Sprintf("%s is %s (%s) with %d VMs", n.Name, n.State(), n.Reason, len(vms))
+	}
+	return 0, ""
+}
+
+func (j *judge) reported(name string) bool {
+	for _, p := range j.w.status().Problems {
+		if nodes, _ := hostlist.Expand(p.Nodes); slices.Contains(nodes, name) { // the daemon wrote it
+			return true
+		}
+	}
+	return false
+}
+
+// verdict waits for the cluster to settle, and then checks what can only be
+// judged in the end.
+func (j *judge) verdict() {
+	const limit = 90 * time.Minute
+	settled := false
+	for deadline := time.Now().Add(limit); !settled && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Second)
+		invariant, _ := j.unsettled()
+		settled = invariant == 0 && j.w.cloud.RunningOperations() == 0
+	}
+	if invariant, what := j.unsettled(); invariant != 0 {
+		for _, set := range j.w.config().Nodesets {
+			for _, name := range set.Nodes {
+				j.w.log(fmt.Sprintf("%s is %s (%s)", name, j.w.node(name).State(), j.w.node(name).Reason))
+			}
+		}
+		j.violated(invariant, what)
+	}
+
+	if !slices.ContainsFunc(j.w.cloud.Policies(), func(p gcesim.Policy) bool { return p.Name == strangersPolicy }) {
+		j.violated(4, "deleted a policy that is not ours")
+	}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, f := range j.untold {
+		excuses := j.blindAt
+		if !f.named {
+			excuses = j.awayAt() // only a sync could have seen it
+		}
+		due := f.At.Add(time.Minute)
+		if anyBetween(j.downAt, f.At.Add(-time.Minute), due) {
+			due = time.Now()
+		}
+		if !anyBetween(j.toldAt[f.job], f.allocated, due) && !anyBetween(excuses, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
+			j.violated(1, fmt.Sprintf("job %d lost %s (%s) and was never told why", f.job, f.Node, f.Cause))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.holds)) {
+		hold, n := j.holds[name], j.w.node(name)
+		stands := hold.state == slurm.SetDrain && n.Has(slurm.Drain) || hold.state == slurm.SetDown && n.Base == slurm.Down
+		lostWithRecords := !hold.droppedAt.IsZero() && anyBetween(j.forgotAt, hold.since, hold.droppedAt.Add(resumeTimeout))
+		if (!stands || !strings.HasPrefix(n.Reason, hold.reason)) && !lostWithRecords {
+			j.violated(5, fmt.Sprintf("%s was set to %s and is %s (%s)", name, hold.state, n.State(), n.Reason))
+		}
+	}
+}
