@@ -52,14 +52,14 @@ func (n *Node) adminState(v *View) *store.Admin {
 			return before
 		}
 		return nil
-	case v.Has(slurm.RebootRequested|slurm.RebootIssued) && n.setByReboot(v):
+	case v.rebooting() && n.setByReboot(v):
 		return before
 	case strings.HasPrefix(v.Reason, reasonPrefix):
 		if restoring {
 			return before
 		}
 		return nil
-	case before != nil && v.Reason != before.Reason && (strings.HasSuffix(v.Reason, resumeTimeoutReason) || strings.HasSuffix(v.Reason, rebootTimeoutReason)),
+	case before != nil && v.Reason != before.Reason && endsInTimeout(v.Reason),
 		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}

@@ -52,6 +52,11 @@ func (n *Node) setBySlurm(v *View) bool {
 	return w.failed && w.drains
 }
 
+// endsInTimeout allows for a reboot that waited for the boot, and is issued then.
+func endsInTimeout(reason string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(reason, " : "+rebootIssuedReason), resumeTimeoutReason) || strings.HasSuffix(reason, rebootTimeoutReason)
+}
+
 // setByReboot recognises the DOWN and the drain of "scontrol reboot". A drain with a
 // reason of the administrator's is taken as theirs, though it may have come with the reboot.
 func (n *Node) setByReboot(v *View) bool {

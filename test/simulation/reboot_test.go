@@ -114,3 +114,18 @@ func TestQueueDoesNotExcuseASlowReboot(t *testing.T) {
 		w.awaitPool(time.Minute, "c-n-0")
 	})
 }
+
+func TestDrainOutlastsABootThatTimesOutWhileARebootWaits(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		w.admin("c-n-0", "power_up")
+		time.Sleep(2 * time.Second)
+		must(t, w.slurm.Admin("reboot", "c-n-0"))
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=bad DIMM"))
+		time.Sleep(2 * resumeTimeout)
+		n := w.node("c-n-0")
+		equal(w, "drained", n.Has(slurm.Drain) && n.Reason == "bad DIMM", true)
+		w.admin("c-n-0", "undrain")
+		w.awaitPool(time.Minute, "c-n-0")
+	})
+}
