@@ -52,7 +52,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 			return before
 		}
 		return nil
-	case v.rebooting() && n.setByReboot(v):
+	case v.Has(slurm.RebootRequested|slurm.RebootIssued) && n.setByReboot(v) && (before == nil || !endsInTimeout(v.Reason)):
 		return before
 	case strings.HasPrefix(v.Reason, reasonPrefix):
 		if restoring {
