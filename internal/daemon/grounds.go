@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -20,14 +19,14 @@ type grounds struct {
 	client *slurm.Client
 	then   map[string]reconcile.View // as at the decision; fixed once the deletes start
 
-	mu     sync.Mutex
+	lock   chan struct{} // on what follows; it is held during a read, so the wait must end with a context
 	now    map[string]slurm.Node
 	err    error
 	readAt time.Time
 }
 
 func newGrounds(client *slurm.Client) *grounds {
-	return &grounds{client: client, then: map[string]reconcile.View{}, readAt: time.Now()}
+	return &grounds{client: client, then: map[string]reconcile.View{}, lock: make(chan struct{}, 1), readAt: time.Now()}
 }
 
 // of returns the grounds for deleting a node's VM, or nil if they cannot lapse.
@@ -40,8 +39,12 @@ func (g *grounds) of(n *node, vm reconcile.VM) gce.Grounds {
 }
 
 func (g *grounds) check(ctx context.Context, name string) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	select {
+	case g.lock <- struct{}{}:
+		defer func() { <-g.lock }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if time.Since(g.readAt) > groundsLastFor {
 		table, err := g.client.SomeNodes(ctx, func(name []byte) bool {
 			_, wanted := g.then[string(name)]

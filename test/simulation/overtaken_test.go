@@ -131,6 +131,7 @@ func TestHostWorkIsSentAgainOnlyToAnIdleSlice(t *testing.T) {
 func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+		others := []gcesim.VM{w.addVM("c-n-1", zoneA, gcesim.StatusRunning, muteLabel), w.addVM("c-n-2", zoneA, gcesim.StatusRunning, muteLabel)}
 		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
 		w.await(5*time.Minute, "the orphan's delete", func() bool { return len(calls()) > 0 })
 		w.startSlurmd(time.Now())
@@ -138,6 +139,7 @@ func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.cloud.SetFaults(nil)
 		w.keepsRunning(job)
+		equal(w, "other orphans", w.remaining(others), 0)
 	})
 }
 
