@@ -144,7 +144,7 @@ func (c *chaos) slurmFaults() []fault {
 	admin := func(state string) func() {
 		return func() {
 			node := c.anyNode()
-			c.judge.note(func() { delete(c.judge.holds, node) })
+			c.judge.touch(node)
 			c.log(fmt.Sprintf("   on %s: %v", node, c.slurm.Admin("update", "nodename="+node, "state="+state)))
 		}
 	}

@@ -28,7 +28,7 @@ type judge struct {
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold
-	everHeld  map[string]bool
+	touched   map[string]bool      // by an administrator
 	names     map[string]bool      // that a VM has had
 	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
 	givenUp   map[string]time.Time // by Slurm's last suspend or resume-fail
@@ -73,7 +73,7 @@ type adminHold struct {
 
 func newJudge(w *world) *judge {
 	return &judge{
-		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{},
+		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, touched: map[string]bool{},
 		planted: map[uint64]bool{}, names: map[string]bool{},
 		givenUp: map[string]time.Time{}, resumed: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
@@ -267,6 +267,14 @@ func (j *judge) unseen(hold *adminHold) bool {
 		slices.ContainsFunc(j.answers, func(a answer) bool { return time.Since(a.came) < raceWindow && a.began.Before(hold.since) })
 }
 
+// touch notes that an administrator has set a node's state.
+func (j *judge) touch(node string) {
+	j.note(func() {
+		delete(j.holds, node)
+		j.touched[node] = true
+	})
+}
+
 // hold has an administrator set a node DOWN or DRAIN.
 func (j *judge) hold(node string, state slurm.Transition) {
 	reason := `it's "bad": do not use ` + node
@@ -274,10 +282,7 @@ func (j *judge) hold(node string, state slurm.Transition) {
 	if j.w.slurm.Admin("update", "nodename="+node, "state="+string(state), "reason="+reason) != nil {
 		return
 	}
-	j.note(func() {
-		delete(j.holds, node)
-		j.everHeld[node] = true
-	})
+	j.touch(node)
 	n := j.w.node(node)
 	doomed := n.Has(slurm.PowerDownRequested)
 	onIdle := j.w.setup.downOnIdle && len(j.w.sliceOf(node)) == 1 && n.Base == slurm.Allocated

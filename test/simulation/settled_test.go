@@ -79,8 +79,9 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 	})
 	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
 	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
+	// So does their power_up on 22.05, which wipes the reason.
 	var touched bool
-	j.note(func() { touched = j.everHeld[n.Name] })
+	j.note(func() { touched = j.touched[n.Name] })
 	byAdmin := sidelined(n) && (n.Reason == "" && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
 	off := n.Has(slurm.PoweredDown)
 	switch {
