@@ -34,7 +34,7 @@ func serveWork(w *World, n *Node) (Action, bool) {
 	case n.CloudBusy || w.Now.Before(n.NotBefore):
 		return pass()
 	case work.Taken(), work.Begun() && down:
-		// Else a resend may be the first to arrive, so it too needs an idle node.
+		// Any other resend may be the first to arrive, and needs an idle node as the first did.
 		return do(Action{Verb: SendWork, Reason: reason})
 	case down || n.Resuming():
 		return do(Action{Verb: EndWork, Reason: reason, Detail: "its VM no longer runs"})

@@ -17,8 +17,8 @@ const (
 
 // wording is what a node's reason says, if all of it is Slurm's.
 type wording struct {
-	slurms bool
-	failed bool // the VM has
+	slurms bool // all of it is
+	failed bool // it says that the VM has failed
 	drains bool // it explains a DRAIN too
 }
 

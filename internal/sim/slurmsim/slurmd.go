@@ -138,6 +138,7 @@ func (s *Sim) watch(n *node) {
 		n.set(slurm.NotResponding)
 	}
 }
+
 func (s *Sim) issueReboot(n *node) {
 	n.clear(slurm.RebootRequested)
 	n.set(slurm.RebootIssued)
