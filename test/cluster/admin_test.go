@@ -40,6 +40,18 @@ func TestDrainOutlastsAPreemption(t *testing.T) {
 	})
 }
 
+// From 23.02 the partition has PowerDownOnIdle, and Slurm drops the drain with the job.
+func TestDrainOutlastsAnExclusiveJob(t *testing.T) {
+	runSite(t, setup{config: exclusiveNodes}, func(_ *testing.T, s *site) {
+		job := s.submitLongJob("--nodelist=" + node0)
+		job.waitRun(1)
+		s.update(node0, "state=drain", "reason="+adminReason)
+		s.daemon.waitSyncs(2)
+		job.finish(1)
+		s.wantLasting(node0, "drained", func(n slurm.Node) bool { return n.Has(slurm.Drain) && n.Reason == adminReason })
+	})
+}
+
 func TestDownOutlastsASuspend(t *testing.T) {
 	// The daemon may not end POWERING_DOWN here, since "resume" would clear the DOWN.
 	runSite(t, setup{config: "slurm.suspend_timeout = '5s'" + cpuNodes}, func(_ *testing.T, s *site) {
