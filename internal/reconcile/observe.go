@@ -67,7 +67,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
-	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown && v.Off():
+	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown && (v.Off() || v.Has(slurm.PowerDownRequested)):
 		// A power-down that cancels a reboot wipes the reason, ours too.
 		if restoring {
 			return before

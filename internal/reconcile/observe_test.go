@@ -21,6 +21,7 @@ func TestWhoseStateItIsAroundAReboot(t *testing.T) {
 		{slurm.Down, issued | off, "reboot issued", false},
 		{slurm.Down, issued | off, "kernel : ResumeTimeout reached : reboot issued", false},
 		{slurm.Down, off, "", false},
+		{slurm.Down, slurm.PowerDownRequested, "", false},
 		{slurm.Down, 0, "kernel : reboot issued : reboot timed out", false},
 		{slurm.Down, slurm.Drain, "reboot requested : reboot issued : reboot timed out", false},
 		{slurm.Down, slurm.Drain, "kernel : reboot issued : reboot timed out", true},

@@ -40,11 +40,11 @@ func (s Slice) Couple(w *World) {
 	// A host cannot be made, or taken down for work, without the others.
 	ready := !slices.ContainsFunc(s.Actions, func(a Action) bool { return a.Verb != Create })
 	idle := s.find((*Node).mayRunAJob) == nil
-	working := s.find(func(n *Node) bool { return n.Work != nil && n.Work.Taken() }) != nil
 	needsBirth := make([]bool, len(s.Hosts))
 	for i, a := range s.Actions {
 		needsBirth[i] = s.Hosts[i].Resuming() && (a.Verb == Create || a.Verb == Delete)
-		if a.Verb == Create && !ready || (a.Verb == SendWork || a.Verb == BeginWork) && !idle && !working || a.Reason == MinNodes && closed {
+		takesDown := a.Verb == BeginWork || a.Verb == SendWork && !s.Hosts[i].Work.Taken()
+		if a.Verb == Create && !ready || takesDown && !idle || a.Reason == MinNodes && closed {
 			s.Actions[i] = Action{}
 		}
 		if a.Verb == Delete && a.Reason == FreshBoot && !s.Hosts[i].Resuming() {

@@ -16,6 +16,7 @@ func TestHostWorkWaitsOnlyForJobsOnTheSliceItTakesDown(t *testing.T) {
 		want  Verb
 	}{
 		"a job runs":                     {store.Node{Boot: &store.Boot{}}, 0, Nothing},
+		"beside work that goes on":       {store.Node{Boot: &store.Boot{}, Work: &store.Work{Stage: store.WorkDone}}, 0, Nothing},
 		"a job waits for this slice":     {store.Node{Boot: &store.Boot{}}, slurm.PoweringUp, Nothing},
 		"a job waits for the next slice": {store.Node{Request: &store.Request{Kind: inbox.Resume}}, slurm.PoweringUp, SendWork},
 	} {
