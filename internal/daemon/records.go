@@ -71,7 +71,7 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
 	d.recent.failed[n.Name] = verdict{at: time.Now(), reason: reason, detail: detail}
 	if !n.Resuming() {
-		d.metrics.lost(n.nodeset(), reason)
+		d.countLoss(n, reason)
 	}
 	if n.Replacing && (n.Failure.Unborn || reason == reconcile.InvalidReg) {
 		d.haltRollout(n)
@@ -83,6 +83,17 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	case reason == reconcile.InvalidReg, booting && (reason == reconcile.Unregistered || reason == reconcile.Stopped):
 		d.strike(n)
 	}
+}
+
+// countLoss counts a VM once, though its verdict may be dropped and reached again.
+func (d *Daemon) countLoss(n *node, reason reconcile.Reason) {
+	if n.Boot != nil {
+		if n.lostVM == n.Boot.VM.ID {
+			return
+		}
+		n.lostVM = n.Boot.VM.ID
+	}
+	d.metrics.lost(n.nodeset(), reason)
 }
 
 // retract takes back what was said of a verdict that Slurm is not to hear.

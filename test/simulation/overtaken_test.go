@@ -111,6 +111,20 @@ func TestHostErrorIsDeliveredThoughSlurmIsSlow(t *testing.T) {
 	}
 }
 
+// At first its boot could be a new one, so the verdict is dropped and reached again.
+func TestVMThatIsLostAsItRegistersCountsOnce(t *testing.T) {
+	s := oneNodeset(inZoneA + "provisioning = \"spot\"\nlabels = { " + muteLabel + " = \"true\" }")
+	s.daemon = `sync_interval = "1s"`
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Interactive: true})
+		time.Sleep(20 * time.Second)
+		w.startSlurmd(time.Now())
+		must(t, w.cloud.Preempt(w.vm("c-n-0").ID))
+		w.contains("comment", w.awaitRequeue(oneSync, job), "preempted")
+		equal(w, "losses", w.counter("node_losses_total"), 1)
+	})
+}
+
 func TestHostWorkIsSentAgainOnlyToAnIdleSlice(t *testing.T) {
 	simulate(t, twoSlices("min_nodes = 4\nmaintenance = \"start-early\""), func(w *world) {
 		time.Sleep(3 * time.Minute)
