@@ -67,8 +67,9 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 				break
 			}
 		}
+		leave := c.pacer.occupy(k.lane)
 		reply, e := exchange(ctx, c, k, send)
-		c.pacer.leave(k.lane, e != nil && e.Class == RateLimit)
+		leave(e != nil && e.Class == RateLimit)
 		if e == nil {
 			return reply, nil
 		}

@@ -46,6 +46,7 @@ type Client struct {
 	http        *http.Client // over transport
 	endpoint    string
 	pacer       *pacer
+	waits       waits
 	runningBulk *semaphore.Weighted // nil without a ceiling
 	observe     func(Exchange)
 	jitter      func() float64

@@ -25,6 +25,13 @@ type Operation struct {
 	Name    string `json:"name"`
 }
 
+func (o Operation) collection() string {
+	if o.Zone == "" {
+		return "regionOperations"
+	}
+	return "zoneOperations"
+}
+
 type sdkOperation interface {
 	Proto() *computepb.Operation
 }
@@ -66,20 +73,21 @@ func (c *Client) mutate(ctx context.Context, k call, scope Operation, send func(
 func (c *Client) await(ctx context.Context, ref Operation, op *computepb.Operation) (*computepb.Operation, error) {
 	ctx, cancel := context.WithTimeout(ctx, operationPatience)
 	defer cancel()
-	k := call{method: "zoneOperations.wait", lane: waitLane, persist: true}
-	if ref.Zone == "" {
-		k.method = "regionOperations.wait"
-	}
+	places, placed := c.waits.placesFor(op.GetOperationType()), false
+	defer func() {
+		if placed {
+			<-places
+		}
+	}()
 	for pause := time.Duration(0); op.GetStatus() != computepb.Operation_DONE; pause = min(pause+waitPause, longestPause) {
 		if err := gax.Sleep(ctx, jittered(pause, c.jitter)); err != nil {
 			return nil, &Error{Class: Unavailable, Message: fmt.Sprintf("operation %s has not ended: %v", ref.Name, err)}
 		}
-		next, err := invoke(ctx, c, k, func(ctx context.Context) (*computepb.Operation, error) {
-			if ref.Zone == "" {
-				return c.regionOperations.Wait(ctx, &computepb.WaitRegionOperationRequest{Project: ref.Project, Region: ref.Region, Operation: ref.Name})
-			}
-			return c.zoneOperations.Wait(ctx, &computepb.WaitZoneOperationRequest{Project: ref.Project, Zone: ref.Zone, Operation: ref.Name})
-		})
+		read := c.getOperation
+		if placed = placed || c.takePlace(ctx, ref, places); placed {
+			read = c.waitOperation
+		}
+		next, err := read(ctx, ref)
 		switch {
 		case err == nil:
 			op = next
@@ -88,6 +96,24 @@ func (c *Client) await(ctx context.Context, ref Operation, op *computepb.Operati
 		}
 	}
 	return op, nil
+}
+
+func (c *Client) waitOperation(ctx context.Context, ref Operation) (*computepb.Operation, error) {
+	return invoke(ctx, c, call{method: ref.collection() + ".wait", lane: waitLane, persist: true}, func(ctx context.Context) (*computepb.Operation, error) {
+		if ref.Zone == "" {
+			return c.regionOperations.Wait(ctx, &computepb.WaitRegionOperationRequest{Project: ref.Project, Region: ref.Region, Operation: ref.Name})
+		}
+		return c.zoneOperations.Wait(ctx, &computepb.WaitZoneOperationRequest{Project: ref.Project, Zone: ref.Zone, Operation: ref.Name})
+	})
+}
+
+func (c *Client) getOperation(ctx context.Context, ref Operation) (*computepb.Operation, error) {
+	return invoke(ctx, c, call{method: ref.collection() + ".get", lane: readLane, persist: true}, func(ctx context.Context) (*computepb.Operation, error) {
+		if ref.Zone == "" {
+			return c.regionOperations.Get(ctx, &computepb.GetRegionOperationRequest{Project: ref.Project, Region: ref.Region, Operation: ref.Name}, noRetry())
+		}
+		return c.zoneOperations.Get(ctx, &computepb.GetZoneOperationRequest{Project: ref.Project, Zone: ref.Zone, Operation: ref.Name}, noRetry())
+	})
 }
 
 const unfinished = "(status = PENDING) OR (status = RUNNING)"
@@ -104,10 +130,7 @@ func (c *Client) eachOperation(ctx context.Context, scope Operation, q operation
 	if q.filter == "" {
 		filter, order = nil, new("creationTimestamp desc")
 	}
-	k := call{method: "zoneOperations.list", fields: q.fields}
-	if scope.Zone == "" {
-		k.method = "regionOperations.list"
-	}
+	k := call{method: scope.collection() + ".list", fields: q.fields}
 	_, err := eachItem(ctx, c, k, func(ctx context.Context) pageFetcher[*computepb.Operation] {
 		if scope.Zone == "" {
 			return c.regionOperations.List(ctx, &computepb.ListRegionOperationsRequest{Project: scope.Project, Region: scope.Region, Filter: filter, OrderBy: order}).InternalFetch

@@ -20,6 +20,7 @@ const (
 	// Quotas refill at minute boundaries that the API does not announce, so a
 	// paused lane probes often. A refused request costs no quota.
 	longestPause = 2 * time.Second
+	refusalTime  = time.Second
 )
 
 // laneID separates the kinds of call that Google limits separately, or that
@@ -121,6 +122,20 @@ func (l *lane) waitForCeiling(ctx context.Context) error {
 	}
 	defer l.turn.Release(1)
 	return l.ceiling.Wait(ctx)
+}
+
+// occupy returns the way out of a lane for a call that is about to be sent. A wait
+// that is not refused at once has been taken, and leaves by itself: it can last minutes.
+func (p *pacer) occupy(id laneID) (leave func(refused bool)) {
+	if id != waitLane {
+		return func(refused bool) { p.leave(id, refused) }
+	}
+	taken := time.AfterFunc(refusalTime, func() { p.leave(id, false) })
+	return func(refused bool) {
+		if taken.Stop() {
+			p.leave(id, refused)
+		}
+	}
 }
 
 func (p *pacer) leave(id laneID, refused bool) {
