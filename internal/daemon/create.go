@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -45,10 +44,9 @@ func (d *Daemon) createReady(w *reconcile.World) {
 		}
 	}
 	shared := wave{zones: d.jobZonesWithout(nil), policyUse: sync.OnceValue(d.policyUse), owners: sync.OnceValue(d.readOwners)}
-	for _, group := range groups {
-		if group.Job != 0 || !gathering[group.Nodeset] {
-			d.create(group, shared)
-		}
+	groups = slices.DeleteFunc(groups, func(g placement.Group) bool { return g.Job == 0 && gathering[g.Nodeset] })
+	for i := 0; i < len(groups); i++ {
+		groups = slices.Insert(groups, i+1, d.create(groups[i], shared)...)
 	}
 }
 
@@ -87,18 +85,23 @@ func (d *Daemon) readyNodes(w *reconcile.World) []placement.Node {
 	return nodes
 }
 
-// create records an order, and sends it.
-func (d *Daemon) create(group placement.Group, shared wave) {
-	set := d.cfg.Nodeset(group.Nodeset)
+// create orders a group's VMs, or returns the smaller groups to order instead.
+func (d *Daemon) create(group placement.Group, shared wave) []placement.Group {
 	nodes := make([]*node, len(group.Nodes))
 	for i, name := range group.Nodes {
 		nodes[i] = d.nodes[name]
 	}
-	unsent := d.takeUnsent(group.Unsent, set)
-	choice, found := d.routeOrder(group, nodes, d.choose(nodes, group, unsent, shared.zones), shared)
-	if !found {
-		return
+	choice, smaller := d.routeOrder(group, nodes, shared.zones)
+	if choice != nil {
+		d.order(group, nodes, choice, shared)
 	}
+	return smaller
+}
+
+// order records an order, and sends it.
+func (d *Daemon) order(group placement.Group, nodes []*node, choice *route, shared wave) {
+	set := nodes[0].Set
+	unsent := d.takeUnsent(group.Unsent, set)
 	r := d.catalog.ladders[set.Name][choice.Rung]
 	record := &store.Attempt{
 		Order: gce.Order{
@@ -166,29 +169,6 @@ func (d *Daemon) takeUnsent(id string, set *config.Nodeset) *store.Attempt {
 		return nil
 	}
 	return before
-}
-
-func (d *Daemon) choose(nodes []*node, group placement.Group, unsent *store.Attempt, zones jobZones) placement.Choice {
-	set := nodes[0].Set
-	ladder, wish := d.catalog.ladders[set.Name], d.wishFor(nodes, group.Job, zones)
-	wish.Preferred = cmp.Or(wish.Preferred, d.neighboursZone(nodes[0]))
-	// Several calls can share a zone only if we choose it, and a policy has one zone.
-	wish.OneZone = group.Spans || len(nodes) > gce.MaxBulk && group.Job != 0 || len(set.StaticIPs) > 0 ||
-		set.Placement != nil && (group.Job != 0 || !set.Placement.PerJob()) ||
-		slices.ContainsFunc(ladder, func(r *rung) bool { return r.spec != nil && r.spec.Blueprint.PerVM() })
-	if unsent != nil && (len(unsent.Zones) == 1 || !wish.OneZone) {
-		return placement.Choice{Rung: unsent.Rung, Zones: unsent.Zones}
-	}
-	if choice, found := placement.Choose(wish); found {
-		return choice
-	}
-	// The nodes have been regrouped or pinned since, or a reservation's window
-	// has closed. The cloud's answer will say what is wrong.
-	wish.Tried = nil
-	if choice, found := placement.Choose(wish); found {
-		return choice
-	}
-	return placement.Choice{Zones: ladder[0].zones[:1]}
 }
 
 // partsOf splits an order into calls, and notes in its record what that needs.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -30,41 +29,27 @@ type limits struct {
 	imposed map[slurm.JobID]bool
 }
 
-// runFor returns the run duration for an order on a rung that queues. There is
-// none while the jobs' limits are unread, or if one is too long for the rung.
-func (d *Daemon) runFor(nodes []*node, group placement.Group, rung int, shared wave) (_ time.Duration, found bool) {
-	l, set := &d.limits, nodes[0].Set
-	if time.Since(l.began) > limitsKeptFor || slices.ContainsFunc(nodes, func(n *node) bool { return l.began.Before(n.Request.At) }) {
-		l.outdated = true
-		return 0, false
-	}
-	var longest time.Duration
+// limitsKnown reports whether a read has shown the jobs that the nodes were resumed for, and otherwise asks for one.
+func (d *Daemon) limitsKnown(nodes []*node) bool {
+	l := &d.limits
+	known := time.Since(l.began) <= limitsKeptFor && !slices.ContainsFunc(nodes, func(n *node) bool { return l.began.Before(n.Request.At) })
+	l.outdated = l.outdated || !known
+	return known
+}
+
+// longestJob returns the job with the longest limit that waits for the nodes. One
+// without a limit comes first only if the others fit, since it can be given one.
+func (d *Daemon) longestJob(nodes []*node) (longest slurm.TimedJob) {
 	for _, n := range nodes {
-		for _, job := range l.byNode[n.Name] {
-			if longest = max(longest, job.Limit); !reconcile.Fits(job.Limit, reconcile.LongestRun(set)) {
-				d.passOver(nodes, group, rung, job, shared)
-				return 0, false
+		for _, job := range d.limits.byNode[n.Name] {
+			if !reconcile.Fits(job.Limit, reconcile.LongestRun(n.Set)) {
+				return job
+			} else if job.Limit > longest.Limit {
+				longest = job
 			}
 		}
 	}
-	return reconcile.RunFor(set, longest), true
-}
-
-// passOver rules out a rung whose VMs would expire under a job.
-func (d *Daemon) passOver(nodes []*node, group placement.Group, rung int, job slurm.TimedJob, shared wave) {
-	set := nodes[0].Set
-	for _, n := range nodes {
-		for _, zone := range d.catalog.ladders[set.Name][rung].zones {
-			n.Request.Tried = append(slices.Clip(n.Request.Tried), placement.Mark(rung, zone))
-		}
-	}
-	if _, left := placement.Choose(d.wishFor(nodes, group.Job, shared.zones)); left {
-		d.create(group, shared)
-		return
-	}
-	for _, n := range nodes {
-		d.refuseJob(n, job, reconcile.LongestRun(set), true)
-	}
+	return longest
 }
 
 // refuseJob fails a node whose VM would expire under a job. If no rung could

@@ -68,6 +68,9 @@ func Mark(rung int, zone string) string { return strconv.Itoa(rung) + "/" + zone
 type Wish struct {
 	Rungs []Rung
 	Tried []string // marks of what has failed in this resume
+	// Begun is where the cloud may have the order already, as in a queue. No pin
+	// or shortage takes it from there.
+	Begun []Choice
 	// Pinned is the zone of the job's other VMs. It binds if any rung has it.
 	Pinned string
 	// Preferred is tried first.
@@ -83,14 +86,22 @@ type Choice struct {
 	Zones []string
 }
 
-// Choose returns the first rung that has zones left to try. What is remembered
-// as short comes last, and is still asked before a node fails.
-func Choose(w Wish) (Choice, bool) {
+// Candidates returns where a call may go, the best first: where it has begun, and
+// then each rung that has zones left to try. What is remembered as short comes
+// last, and is still asked before a node fails. More marks only shorten the list.
+func Candidates(w Wish) []Choice {
+	open := func(rung int, zone string) bool {
+		return rung < len(w.Rungs) && slices.Contains(w.Rungs[rung].Zones, zone) && !slices.Contains(w.Tried, Mark(rung, zone))
+	}
+	list := slices.DeleteFunc(slices.Clone(w.Begun), func(c Choice) bool {
+		return slices.ContainsFunc(c.Zones, func(zone string) bool { return !open(c.Rung, zone) })
+	})
 	pinned := slices.ContainsFunc(w.Rungs, func(r Rung) bool { return slices.Contains(r.Zones, w.Pinned) })
+	listed := make([]bool, len(w.Rungs))
 	for _, skipShort := range []bool{true, false} {
 		for i, rung := range w.Rungs {
 			zones := slices.DeleteFunc(slices.Clone(rung.Zones), func(zone string) bool {
-				return pinned && zone != w.Pinned || slices.Contains(w.Tried, Mark(i, zone)) || skipShort && w.Short(rung.Offer, zone)
+				return listed[i] || pinned && zone != w.Pinned || !open(i, zone) || skipShort && w.Short(rung.Offer, zone)
 			})
 			switch {
 			case len(zones) == 0:
@@ -100,8 +111,16 @@ func Choose(w Wish) (Choice, bool) {
 			case w.OneZone, slices.Contains(w.Tried, Mark(i, AnyZone)):
 				zones = zones[:1]
 			}
-			return Choice{i, zones}, true
+			list, listed[i] = append(list, Choice{i, zones}), true
 		}
+	}
+	return list
+}
+
+// Choose returns the best of the Candidates.
+func Choose(w Wish) (Choice, bool) {
+	if list := Candidates(w); len(list) > 0 {
+		return list[0], true
 	}
 	return Choice{}, false
 }
