@@ -35,6 +35,11 @@ func newCheckCommand(a *app) *cobra.Command {
 		if cmd.Flags().Changed("node") && (!*smoke || *node == "") {
 			return wrongCall{errors.New("--node needs a node's name, and --smoke")}
 		}
+		if cfg, err := a.loadConfig(); err == nil && *smoke { // else the report says why
+			if err := checkCaller(cmd.Context(), cfg); err != nil {
+				return err
+			}
+		}
 		cfg, report, err := a.runChecks(cmd.Context(), *offline)
 		if err != nil {
 			return err

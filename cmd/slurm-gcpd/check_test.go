@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/check"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
@@ -39,6 +42,15 @@ func newExampleSite(t *testing.T, extra string) exampleSite {
 	return s
 }
 
+// introduce writes a slurm.conf that has the test's user as SlurmUser, and returns the cluster's identity.
+func (s exampleSite) introduce() gce.Identity {
+	text := fmt.Sprintf("ClusterName=hpc\nSlurmctldHost=localhost(127.0.0.1)\nSlurmUser=%d\n", os.Geteuid())
+	if err := os.WriteFile(filepath.Join(s.dir, "slurm.conf"), []byte(text), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	return ownership.IdentityOf("hpc", "localhost")
+}
+
 func (s exampleSite) run(wantStatus int, args ...string) (stdout, stderr string) {
 	s.t.Helper()
 	var out, errs bytes.Buffer
@@ -56,7 +68,9 @@ func TestCheckCommand(t *testing.T) {
 	}
 	site.run(exitWrongCall, "check", "--offline", "--smoke")
 	site.run(exitWrongCall, "check", "--node", "hpc-cpu-0")
-	if out, _ := site.run(exitFailure, "check", "--smoke"); !strings.Contains(out, "smoke test: was not run") {
+	own := newExampleSite(t, "")
+	own.introduce()
+	if out, _ := own.run(exitFailure, "check", "--smoke"); !strings.Contains(out, "smoke test: was not run") {
 		t.Errorf("a smoke test after an error: %s", out)
 	}
 	out, _ := site.run(exitFailure, "check", "--json")

@@ -38,7 +38,7 @@ func TestDestroyCommand(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			labels := map[string]string{instance.ClusterLabel: "hpc", instance.GroupLabel: "login", instance.SpecLabel: "v1"}
+			labels := map[string]string{instance.ClusterLabel: "hpc", instance.GroupLabel: "login", instance.ManagedLabel: site.introduce().Stamp("")}
 			if _, err := site.cloud.AddVM(gcesim.VM{Project: "my-project", Zone: "us-central1-a", Name: "hpc-login-001", Labels: labels}); err != nil {
 				t.Fatal(err)
 			}

@@ -70,6 +70,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newReleaseCommand(a),
 		newResetCommand(a),
 		newDestroyCommand(a),
+		newClaimCommand(a),
 		newImportCommand(),
 		newDemoCommand(),
 		newSimulateCommand(a),

@@ -10,7 +10,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const (
@@ -28,9 +30,21 @@ func (d *Daemon) steerAddresses() {
 	if d.addresses.running || time.Now().Before(d.addresses.next) {
 		return
 	}
-	cfg, wanted, ready := d.cfg, false, true
+	regions := d.ledger.Regions(store.Addresses)
+	d.addresses.running, d.addresses.next = true, time.Now().Add(addressInterval)
+	d.spawn(func(ctx context.Context) func() {
+		ctx, cancel := context.WithTimeout(ctx, addressTimeout)
+		defer cancel()
+		answers := listRegions(regions, func(project, region string) ([]gce.Address, error) {
+			return d.opts.Cloud.Addresses(ctx, project, region)
+		})
+		return func() { d.addressesFound(answers) }
+	})
+}
+
+func (d *Daemon) addressesFound(answers []found[gce.Address]) {
+	wanted, ready := false, true
 	subnets := map[string]gce.SubnetRef{}
-	regions := regionsOf(cfg)
 	add := func(name string, m config.Machine, spec *instance.Spec) {
 		if wanted = wanted || m.ReserveIPs; spec != nil {
 			subnets[name] = spec.Blueprint.Interfaces()[0].SubnetIn(m.Region)
@@ -38,53 +52,58 @@ func (d *Daemon) steerAddresses() {
 			ready = false
 		}
 	}
-	for _, set := range cfg.Nodesets {
+	for _, set := range d.cfg.Nodesets {
 		add(set.Name, set.Machine, d.catalog.specs[set.Name])
 	}
-	for _, group := range cfg.Groups {
+	for _, group := range d.cfg.Groups {
 		add(group.Name, group.Machine, d.catalog.groupSpecs[group.Name])
 	}
-	d.addresses.running = true
+	finish := func(plan reconcile.AddressPlan, err error) {
+		d.addresses.running = false
+		if !wanted && gce.ClassOf(err) == gce.Denied {
+			err = nil // a site that reserves nothing need not grant addresses.list
+		}
+		if err == nil && !ready || err != nil && !reconcile.Lasting(gce.AsError(err)) {
+			d.addresses.next = time.Time{}
+		}
+		d.reportAddresses(plan, err)
+	}
+	ours, doubted, err := sortOut(d, store.Addresses, answers, d.ledger.Address)
+	if err != nil {
+		finish(reconcile.AddressPlan{}, err)
+		return
+	}
+	d.leftovers.doubted.Addresses = doubted
+	var existing []gce.Address
+	for _, answer := range answers {
+		existing = append(existing, answer.items...)
+	}
+	plan := reconcile.PlanAddresses(d.cfg, d.ledger, subnets, existing, ours)
+	for _, a := range plan.Reserve {
+		d.ledger.Reserving(a)
+	}
 	d.spawn(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, addressTimeout)
 		defer cancel()
-		plan, err := applyAddresses(ctx, d.opts.Cloud, cfg, regions, subnets)
-		return func() {
-			d.addresses.running = false
-			if !wanted && gce.ClassOf(err) == gce.Denied {
-				err = nil // a site that reserves nothing need not grant addresses.list
-			}
-			if refused := err != nil && reconcile.Lasting(gce.AsError(err)); (err == nil && ready || refused) && cfg == d.cfg {
-				d.addresses.next = time.Now().Add(addressInterval)
-			}
-			d.reportAddresses(plan, err)
-		}
+		err := applyAddresses(ctx, d.opts.Cloud, plan)
+		return func() { finish(plan, err) }
 	})
 }
 
-func applyAddresses(ctx context.Context, cloud *gce.Client, cfg *config.Config, regions []region, subnets map[string]gce.SubnetRef) (reconcile.AddressPlan, error) {
-	var existing []gce.Address
-	for _, r := range regions {
-		found, err := cloud.Addresses(ctx, r.project, r.name)
-		if err != nil {
-			return reconcile.AddressPlan{}, err
-		}
-		existing = append(existing, found...)
-	}
-	plan := reconcile.PlanAddresses(cfg, subnets, existing)
+func applyAddresses(ctx context.Context, cloud *gce.Client, plan reconcile.AddressPlan) error {
 	faults := make([]error, len(plan.Reserve)+len(plan.Release))
 	each(slices.Concat(plan.Reserve, plan.Release), func(i int, a gce.Address) {
 		if i < len(plan.Reserve) {
 			faults[i] = cloud.Reserve(ctx, a)
-		} else if err := cloud.Release(ctx, cfg.Cluster, a); gce.ClassOf(err) != gce.InUse {
+		} else if err := cloud.Release(ctx, a.Cluster, a); gce.ClassOf(err) != gce.InUse {
 			faults[i] = err
 		}
 	})
 	faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 	if len(faults) > 1 {
-		return plan, fmt.Errorf("%w, and %d more", faults[0], len(faults)-1)
+		return fmt.Errorf("%w, and %d more", faults[0], len(faults)-1)
 	}
-	return plan, errors.Join(faults...)
+	return errors.Join(faults...)
 }
 
 func (d *Daemon) reportAddresses(plan reconcile.AddressPlan, err error) {
@@ -97,7 +116,8 @@ func (d *Daemon) reportAddresses(plan reconcile.AddressPlan, err error) {
 		d.note(note{reason: reconcile.ReserveIPs, message: "address reservations updated", detail: fmt.Sprintf("%d reserved, %d released", len(plan.Reserve), len(plan.Release))})
 	}
 	if left := plan.Leftover; len(left) > 0 {
-		d.raise(problemLeftoverAddresses, fmt.Sprintf("%d addresses, such as %s, are reserved for %s, which the config lacks", len(left), left[0].IP, left[0].Owner))
+		d.raise(problemLeftoverAddresses, fmt.Sprintf("%d addresses, such as %s, are reserved for what the config lacks: %s of %s",
+			len(left), left[0].IP, left[0].Owner, ownership.Describe(ownership.PlaceOfAddress(left[0]))))
 	} else {
 		d.resolve(problemLeftoverAddresses)
 	}

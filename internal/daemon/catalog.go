@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -20,8 +20,6 @@ const (
 	catalogTimeout = 2 * time.Minute
 	zonesKeptFor   = time.Hour
 )
-
-type region struct{ project, name string }
 
 // reading is the last good answer about something, and the latest error.
 type reading[T any] struct {
@@ -35,19 +33,20 @@ type reading[T any] struct {
 // catalog holds templates and zones, so that a resume needs no read of the cloud.
 type catalog struct {
 	templates     map[config.TemplateRef]*reading[*gce.Template]
-	regions       map[region]*reading[[]string]
+	regions       map[ownership.Region]*reading[[]string]
 	specs         map[string]*instance.Spec // by nodeset
 	groupSpecs    map[string]*instance.Spec
 	ladders       map[string][]*rung // by nodeset
 	takesNoPolicy map[string]bool    // by reservation, of those that cannot be read
 	reservations  map[reservationKey]*reading[*gce.ReservationInfo]
 	machineTypes  map[machineTypeKey]*reading[gce.MachineType]
+	readyAt       time.Time // until then the specs may be about to get the identity
 }
 
 func newCatalog() catalog {
 	return catalog{
 		templates:     map[config.TemplateRef]*reading[*gce.Template]{},
-		regions:       map[region]*reading[[]string]{},
+		regions:       map[ownership.Region]*reading[[]string]{},
 		takesNoPolicy: map[string]bool{},
 		reservations:  map[reservationKey]*reading[*gce.ReservationInfo]{},
 		machineTypes:  map[machineTypeKey]*reading[gce.MachineType]{},
@@ -62,7 +61,7 @@ func entry[K comparable, T any](readings map[K]*reading[T], key K) *reading[T] {
 }
 
 func (c *catalog) regionOf(m config.Machine) *reading[[]string] {
-	return entry(c.regions, region{m.Project, m.Region})
+	return entry(c.regions, ownership.Region{Project: m.Project, Name: m.Region})
 }
 
 // zonesOfGroup is the whole region, since a VM stays where it is when its zone is edited.
@@ -82,19 +81,9 @@ func machines(cfg *config.Config) []config.Machine {
 	return all
 }
 
-func regionsOf(cfg *config.Config) []region {
-	var regions []region
-	for _, m := range machines(cfg) {
-		if r := (region{m.Project, m.Region}); !slices.Contains(regions, r) {
-			regions = append(regions, r)
-		}
-	}
-	return regions
-}
-
 func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []string) reconcile.Nodeset {
 	template, zones := entry(c.templates, m.Template), c.regionOf(m)
-	known := reconcile.Nodeset{Spec: spec, Ready: spec != nil && len(ownZones)+len(zones.value) > 0}
+	known := reconcile.Nodeset{Spec: spec, Ready: spec != nil && len(ownZones)+len(zones.value) > 0 && !time.Now().Before(c.readyAt)}
 	err, began, running := template.err, template.began, template.running
 	if err == nil && len(ownZones) == 0 {
 		err, began, running = zones.err, zones.began, zones.running
@@ -140,12 +129,14 @@ func (d *Daemon) readCatalog() {
 		refresh(d, entry(d.catalog.templates, m.Template), tick, func(ctx context.Context) (*gce.Template, error) {
 			return d.opts.Cloud.Template(ctx, m.Template)
 		})
-		zones, maxAge := d.catalog.regionOf(m), tick
+	}
+	for _, r := range d.ledger.Regions(store.VMs) {
+		zones, maxAge := entry(d.catalog.regions, r), tick
 		if len(zones.value) > 0 {
 			maxAge = zonesKeptFor
 		}
 		refresh(d, zones, maxAge, func(ctx context.Context) ([]string, error) {
-			return d.opts.Cloud.Zones(ctx, m.Project, m.Region)
+			return d.opts.Cloud.Zones(ctx, r.Project, r.Name)
 		})
 	}
 }
@@ -172,7 +163,7 @@ func refresh[T any](d *Daemon, r *reading[T], maxAge time.Duration, read func(co
 }
 
 // buildSpecs brings each spec up to date with its template, and after a reload
-// with the config.
+// with the config and the identity.
 func (d *Daemon) buildSpecs(reloaded bool) {
 	c := &d.catalog
 	var faults []error
@@ -184,7 +175,7 @@ func (d *Daemon) buildSpecs(reloaded bool) {
 		case template == nil:
 			return nil
 		case spec == nil || spec.Blueprint.Template.ID != template.ID || reloaded:
-			return build(template)
+			return build(template).Stamped(d.ledger.Identity())
 		}
 		return spec
 	}

@@ -18,11 +18,12 @@ type firstOrder struct {
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
 	j := &d.journal
+	d.noteOrders()
 	sent := d.sendFirstOrders()
 	if j.lines < linesPerTick || d.root.Err() != nil {
 		d.publishNotes()
 	}
-	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0
+	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0 || d.ledger.Changed()
 	// The rest would compete with the orders for the processor, and can share the next turn's fsync.
 	canWait := sent && len(j.afterCommit) == 0
 	if (changed || j.probe) && !canWait && !time.Now().Before(j.retryAt) {
@@ -46,7 +47,8 @@ func (d *Daemon) sendFirstOrders() (recorded bool) {
 	for _, order := range j.firstOrders {
 		orders.Attempts[order.record.RequestID] = order.record
 	}
-	if !j.unbacked && !time.Now().Before(j.retryAt) {
+	// They cannot go ahead of a change in where, or as whose, their VMs are to be looked for.
+	if !j.unbacked && !d.ledger.Changed() && !time.Now().Before(j.retryAt) {
 		err := d.opts.Store.Commit(orders, nil)
 		recorded = !d.storeLost(err) && err == nil
 	}
@@ -70,6 +72,7 @@ func (d *Daemon) storeLost(err error) bool {
 		markAll(d.journal.nodes, d.nodes)
 		markAll(d.journal.attempts, d.attempts)
 		markAll(d.journal.health, d.health)
+		d.ledger.Saved(false)
 	}
 	return lost
 }
@@ -89,6 +92,7 @@ func (d *Daemon) write() {
 	j.nodes = map[string]bool{} // not cleared: it would stay as large as the largest burst, and as slow
 	clear(j.attempts)
 	clear(j.health)
+	d.ledger.Saved(true)
 	j.events, j.probe, j.unbacked = nil, false, false
 	d.opts.Inbox.Done()
 }
@@ -101,6 +105,9 @@ func markAll[T any](changed map[string]bool, records map[string]T) {
 
 func (d *Daemon) changes() store.State {
 	changes := store.NewState()
+	if d.ledger.Changed() {
+		changes.Estate = d.ledger.Estate()
+	}
 	changes.Nodes = make(map[string]*store.Node, len(d.journal.nodes))
 	for name := range d.journal.nodes {
 		changes.Nodes[name] = nil

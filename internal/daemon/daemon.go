@@ -154,6 +154,9 @@ func (d *Daemon) onTick() {
 		return
 	}
 	d.takeInbox() // in case a wake-up was lost
+	if d.ledger.Identity() == "" {
+		d.askIdentity()
+	}
 	for _, n := range d.pending {
 		// Time changes nothing for a node that only waits for its delete.
 		if n.deleting == 0 || !n.Suspending() || n.Failure != nil || n.Admin != nil {

@@ -52,6 +52,7 @@ func (d *Daemon) createMember(n *node) {
 	if n.Member.RequestID == "" || n.Member.Zone != zone {
 		n.Member.RequestID = uuid.NewString()
 	}
+	d.ledger.Ordering(n.Member.RequestID)
 	n.Member.Zone, n.CloudBusy, n.touched = zone, true, d.epoch
 	d.save(n)
 
@@ -78,7 +79,7 @@ func (d *Daemon) memberCreated(n *node, outcome gce.Outcome, isStatic bool) {
 	e := outcome.Err
 	switch {
 	case outcome.VM != nil:
-		n.remember(instance.Read(d.cfg, *outcome.VM))
+		n.remember(d.read(*outcome.VM))
 		n.Member.Made, n.LastError, n.Setbacks = time.Now(), nil, 0
 		d.note(note{reason: reconcile.Missing, message: "VMs created", detail: outcome.VM.Zone}, n)
 	case e == nil:

@@ -71,7 +71,9 @@ func (d *Daemon) accept(r inbox.Request) error {
 			n.Checked = r.At
 		}
 		n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
-		n.Unsure = n.Unsure || r.Kind == inbox.Resume && (late || !d.syncs.hasListed)
+		if r.Kind == inbox.Resume && (late || !d.syncs.hasListed) {
+			d.searchFirst(n, late)
+		}
 	}
 	d.relinkUnsent()       // before a repeat of the resume can move its time
 	d.journal.probe = true // the file goes after the next commit

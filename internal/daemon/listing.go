@@ -10,120 +10,162 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const (
-	listTimeout  = 5 * time.Minute
-	listingChunk = 64
-	// A zone that cannot be listed makes every resume search first, which that
-	// zone fails too. After this long the other zones are served without.
+	// A zone that cannot be listed makes every resume search the others first.
+	// After this long they are served without.
 	zonePatience = 2 * time.Minute
 	// By then a list shows whatever a create has made.
 	listCatchesUp = 10 * time.Minute
 )
 
-type zoneListing struct {
-	zone gce.Zone
-	vms  [][]instance.VM // in chunks: growing one slice would copy them all several times
-	err  error
-}
-
-// zonesToList is every zone of the config's regions, not only those allowed
-// today, and any other that a VM of ours is known to be in.
-func (d *Daemon) zonesToList() []gce.Zone {
-	zones := map[gce.Zone]bool{}
+// listKeys covers every zone of each region that this config or an earlier one
+// has, not only the zones allowed today, and any other that a VM is known to be in.
+func (d *Daemon) listKeys() []listKey {
+	keys := map[listKey]bool{}
 	for _, set := range d.cfg.Nodesets {
 		for _, name := range d.catalog.zonesOf(set) {
-			zones[gce.Zone{Project: set.Project, Name: name}] = true
+			keys[listKey{gce.Zone{Project: set.Project, Name: name}, d.cfg.Cluster}] = true
 		}
 	}
-	for _, m := range machines(d.cfg) {
-		for _, name := range d.catalog.regionOf(m).value {
-			zones[gce.Zone{Project: m.Project, Name: name}] = true
-		}
-	}
-	for _, n := range d.roster {
-		for _, vm := range n.VMs {
-			zones[vm.Location()] = true
-		}
-	}
-	return slices.SortedFunc(maps.Keys(zones), func(a, b gce.Zone) int {
-		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Name, b.Name))
-	})
-}
-
-func listZones(ctx context.Context, cloud *gce.Client, cfg *config.Config, zones []gce.Zone) []zoneListing {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	listings := make([]zoneListing, len(zones))
-	each(zones, func(i int, zone gce.Zone) {
-		l := &listings[i]
-		l.zone = zone
-		l.err = cloud.List(ctx, zone, instance.Cluster(cfg), func(read gce.Instance) {
-			vm := instance.Read(cfg, read)
-			vm.Listed = true
-			if last := len(l.vms) - 1; last < 0 || len(l.vms[last]) == cap(l.vms[last]) {
-				l.vms = append(l.vms, make([]instance.VM, 0, listingChunk))
+	for _, place := range d.ledger.Places(store.VMs) {
+		for _, name := range entry(d.catalog.regions, ownership.RegionOf(place)).value {
+			zone := gce.Zone{Project: place.Project, Name: name}
+			// The records may lack an earlier name: they can be lost, or be a backup's.
+			if keys[listKey{zone, place.Cluster}] = true; !d.syncs.discovered[zone] {
+				keys[listKey{zone: zone}] = true
 			}
-			l.vms[len(l.vms)-1] = append(l.vms[len(l.vms)-1], vm)
-		})
-	})
-	return listings
-}
-
-func (d *Daemon) applyListings(listings []zoneListing, epoch uint64) {
-	whole, unreadable := map[gce.Zone]bool{}, map[gce.Zone]bool{}
-	var failure error
-	for _, l := range listings {
-		if whole[l.zone] = l.err == nil; l.err != nil {
-			failure, unreadable[l.zone] = l.err, true
 		}
 	}
-	if d.syncs.unreadable = unreadable; len(unreadable) == len(listings) {
-		d.syncs.unreadable = nil // then it is no zone's fault
-	}
-	current := func(n *node) bool { return n.current(epoch) && !n.CloudBusy }
 	for _, n := range d.roster {
 		for i := range n.VMs {
-			n.VMs[i].Unlisted = current(n) && whole[n.VMs[i].Location()]
+			keys[d.keyOf(&n.VMs[i].VM)] = true
 		}
 	}
-	answered := 0
-	for _, l := range listings {
-		if l.err != nil {
+	return slices.SortedFunc(maps.Keys(keys), func(a, b listKey) int {
+		return cmp.Or(cmp.Compare(a.zone.Project, b.zone.Project), cmp.Compare(a.zone.Name, b.zone.Name), cmp.Compare(a.cluster, b.cluster))
+	})
+}
+
+// keyOf returns the list that would show a VM. A stranger's shows in none, so its absence has it read again.
+func (d *Daemon) keyOf(vm *instance.VM) listKey {
+	if vm.Standing == instance.Stranger {
+		return listKey{vm.Location(), d.cfg.Cluster}
+	}
+	return listKey{vm.Location(), cmp.Or(vm.Cluster, d.cfg.Cluster)}
+}
+
+func regionOfZone(zone gce.Zone) ownership.Region {
+	return ownership.Region{Project: zone.Project, Name: gce.Ref{Zone: zone.Name}.Region()}
+}
+
+// applyListings reports whether every zone of the config's regions has answered.
+func (d *Daemon) applyListings(lists []*zoneList) (cloudWhole bool) {
+	whole, failures := map[listKey]*zoneList{}, map[ownership.Region]error{}
+	unreadable := map[gce.Zone]bool{}
+	var failure error
+	asked, answered, certain, oldest := 0, 0, false, d.epoch
+	for _, l := range lists {
+		err, region := l.failure(), regionOfZone(l.zone)
+		if oldest = min(oldest, l.epoch); err == nil {
+			whole[l.listKey] = l
+		}
+		if l.cluster == "" {
+			d.syncs.discovered[l.zone] = err == nil || gce.ClassOf(err) == gce.Invalid
 			continue
 		}
-		answered++
+		if err != nil {
+			failures[region], unreadable[l.zone] = err, true
+		}
+		if !d.ledger.Configured(store.VMs, region) {
+			continue
+		}
+		if asked++; err == nil {
+			answered++
+		} else if late := !l.ended() && l.silentFor() < zoneSilence; !late || !certain {
+			failure, certain = err, !late
+		}
+	}
+	if asked > 0 && answered == 0 {
+		unreadable = nil // then it is no zone's fault
+	}
+	d.setUnreadable(unreadable)
+	d.rememberListed(lists, whole)
+	for _, r := range d.ledger.Regions(store.VMs) {
+		if zones := entry(d.catalog.regions, r); len(zones.value) > 0 {
+			d.searched(store.VMs, r, failures[r])
+		} else if zones.err != nil {
+			d.searched(store.VMs, r, zones.err)
+		}
+	}
+	for _, n := range d.roster {
+		if n.InGroup() {
+			d.review(n) // these need no word from Slurm
+		} else if n.Unsure && n.Set == nil && failure == nil && n.current(oldest) && !n.CloudBusy && min(time.Since(n.heard), time.Since(d.listening)) > listCatchesUp {
+			n.Unsure = false // without a nodeset, no search will settle it
+		}
+	}
+	d.syncs.listings++
+	d.reportLeftoverVMs()
+	d.steerAddresses()
+	d.sweepPolicies()
+	d.sweepMIGs()
+
+	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
+	cloudWhole = failure == nil
+	d.syncs.hasListed = d.syncs.hasListed || cloudWhole && !unknownZones || answered > 0 && time.Since(d.listening) > zonePatience
+	if cloudWhole && unknownZones {
+		for _, set := range d.cfg.Nodesets {
+			failure = cmp.Or(failure, d.catalog.regionOf(set.Machine).err)
+		}
+	}
+	if cloudWhole || certain {
+		d.cloudAnswered(failure, answered > 0)
+	}
+	if len(failures) == 0 {
+		d.ledger.Tidy(time.Now())
+	}
+	return cloudWhole
+}
+
+// rememberListed gives each node what the whole lists say of it.
+func (d *Daemon) rememberListed(lists []*zoneList, whole map[listKey]*zoneList) {
+	speaksFor := func(l *zoneList, n *node) bool { return l != nil && n.current(l.epoch) && !n.CloudBusy }
+	for _, n := range d.roster {
+		for i := range n.VMs {
+			n.VMs[i].Unlisted = speaksFor(whole[d.keyOf(&n.VMs[i].VM)], n)
+		}
+	}
+	for _, l := range lists {
+		if whole[l.listKey] == nil {
+			continue
+		}
 		for _, chunk := range l.vms {
 			for _, vm := range chunk {
-				if vm.Ours || vm.Group != "" || d.nodes[vm.Name] != nil {
-					if n := d.node(vm.Name); current(n) {
+				if vm = d.judge(vm); vm.Standing != instance.Stranger || vm.Cluster == d.cfg.Cluster && d.nodes[vm.Name] != nil {
+					if n := d.node(vm.Name); speaksFor(l, n) {
 						d.remember(n, vm)
 					}
 				}
 			}
 		}
 	}
-	for _, n := range d.roster {
-		if n.InGroup() {
-			d.review(n) // these need no word from Slurm
-		} else if n.Unsure && n.Set == nil && failure == nil && current(n) && min(time.Since(n.heard), time.Since(d.listening)) > listCatchesUp {
-			n.Unsure = false // without a nodeset, no search will settle it
-		}
-	}
-	d.steerAddresses()
-	d.sweepPolicies()
-	d.sweepMIGs()
+}
 
-	unknownZones := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return len(d.catalog.zonesOf(set)) == 0 })
-	complete := failure == nil && !unknownZones
-	d.syncs.hasListed = d.syncs.hasListed || complete || answered > 0 && time.Since(d.listening) > zonePatience
-	if failure == nil && unknownZones {
-		for _, set := range d.cfg.Nodesets {
-			failure = cmp.Or(failure, d.catalog.regionOf(set.Machine).err)
+// setUnreadable calls off the searches that would wait for a zone that has just failed, and can do without it.
+func (d *Daemon) setUnreadable(zones map[gce.Zone]bool) {
+	s := &d.syncs
+	for zone := range zones {
+		if !s.unreadable[zone] {
+			s.endSearches()
+			s.searches, s.endSearches = context.WithCancel(d.ctx)
+			break
 		}
 	}
-	d.cloudAnswered(failure, answered > 0)
+	s.unreadable = zones
 }
 
 func (d *Daemon) cloudAnswered(err error, inPart bool) {

@@ -157,6 +157,7 @@ func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.T
 		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(view.Partitions)
 		n.Dismissed = n.Dismissed || view.Has(slurm.Drain|slurm.Fail) && d.syncs.settings.PowersDownOnIdle(view.Partitions)
 	}
+	d.prove(n, view)
 	if n.Observe(view, now) {
 		d.save(n)
 	}

@@ -1,8 +1,8 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +10,9 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const migTimeout = 5 * time.Minute
@@ -68,9 +70,9 @@ func (d *Daemon) bindMIGs() {
 	}
 }
 
-// awaitsSweep reports whether a create now could duplicate a queued one.
+// awaitsSweep reports whether a create now could duplicate a queued one, or miss its policy.
 func (d *Daemon) awaitsSweep(set *config.Nodeset) bool {
-	return set.UsesMIGs() && !d.migs.swept && time.Since(d.listening) < zonePatience
+	return set.UsesMIGs() && !d.migs.swept && time.Since(d.listening) < zonePatience || d.awaitsPolicies(set)
 }
 
 // recoverMIGs takes over those of the orders that a crash interrupted.
@@ -111,7 +113,7 @@ func (d *Daemon) holdings() map[gce.MIGName][]holding {
 // steerMIGs deletes each MIG that has no VM and that no resume can use. The
 // client refuses one that has a VM we do not know of.
 func (d *Daemon) steerMIGs() {
-	if !d.migs.outdated || len(d.migs.known) == 0 {
+	if !d.migs.outdated || len(d.migs.known) == 0 || !d.ledger.Trusted() {
 		return
 	}
 	d.migs.outdated = false
@@ -147,7 +149,7 @@ func (d *Daemon) migDeleted(g *mig, err error) {
 	}
 	for _, name := range g.Names {
 		if n := d.nodes[name]; n != nil && err != nil {
-			n.Unsure = true // its VM has come after all
+			n.Unsure, n.precaution = true, false // its VM has come after all
 		}
 	}
 	d.migs.stray(g, nil)
@@ -162,52 +164,44 @@ func (d *Daemon) migDeleted(g *mig, err error) {
 // sweepMIGs finds the MIGs that a crash or another controller has left. A
 // cluster that has never had any makes no call.
 func (d *Daemon) sweepMIGs() {
-	s := &d.migs
-	if s.outdated = true; !s.configured && len(s.known) == 0 || s.sweeping || time.Now().Before(s.nextSweep) {
+	s, regions := &d.migs, d.ledger.Regions(store.MIGs)
+	if s.outdated = true; len(regions) == 0 || s.sweeping || time.Now().Before(s.nextSweep) {
 		return
 	}
-	cluster, regions, known := d.cfg.Cluster, d.migRegions(), map[gce.MIGName]bool{}
-	for name := range s.known {
-		known[name] = true
-	}
-	s.sweeping = true
+	s.sweeping, s.nextSweep = true, time.Now().Add(sweepInterval)
 	d.spawn(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, migTimeout)
 		defer cancel()
-		found, err := findMIGs(ctx, d.opts.Cloud, cluster, regions, known)
-		return func() { d.migsFound(found, err) }
+		answers := listRegions(regions, func(project, region string) ([]gce.MIG, error) { return d.opts.Cloud.MIGs(ctx, project, region) })
+		return func() { d.migsListed(answers) }
 	})
 }
 
-func (d *Daemon) migRegions() (regions []region) {
-	for _, set := range d.cfg.Nodesets {
-		if r := (region{set.Project, set.Region}); (set.UsesMIGs() || !d.migs.configured) && !slices.Contains(regions, r) {
-			regions = append(regions, r)
+// migsListed goes on to read what those of ours that are new to us wait for.
+func (d *Daemon) migsListed(answers []found[gce.MIG]) {
+	ours, doubted, failure := sortOut(d, store.MIGs, answers, d.ledger.MIG)
+	d.leftovers.doubted.MIGs = doubted
+	var unknown []gce.MIG
+	for _, m := range ours {
+		if g := d.migs.known[m.Name]; g != nil {
+			g.Cluster = m.Cluster // one that a VM has told of may have an earlier name
+		} else if !d.recorded || d.roles.shared || !d.syncs.unreadable[gce.Zone{Project: m.Project, Name: m.Zone}] {
+			unknown = append(unknown, m) // else the records would have it if it were queued
 		}
 	}
-	return regions
-}
-
-// findMIGs returns what it could read, even with an error.
-func findMIGs(ctx context.Context, cloud *gce.Client, cluster string, regions []region, known map[gce.MIGName]bool) ([]gce.MIG, error) {
-	var found []gce.MIG
-	var failure error
-	for _, r := range regions {
-		listed, err := cloud.MIGs(ctx, cluster, r.project, r.name)
-		found, failure = append(found, listed...), errors.Join(failure, err)
-	}
-	found = slices.DeleteFunc(found, func(m gce.MIG) bool { return known[m.Name] })
-	faults := make([]error, len(found))
-	each(found, func(i int, m gce.MIG) { found[i].Names, faults[i] = cloud.Awaited(ctx, m) })
-	var read []gce.MIG
-	for i, m := range found {
-		if faults[i] == nil {
-			read = append(read, m)
-		} else if failure == nil {
-			failure = faults[i]
+	d.spawn(func(ctx context.Context) func() {
+		ctx, cancel := context.WithTimeout(ctx, migTimeout)
+		defer cancel()
+		faults := make([]error, len(unknown))
+		each(unknown, func(i int, m gce.MIG) { unknown[i].Names, faults[i] = d.opts.Cloud.Awaited(ctx, m) })
+		var read []gce.MIG
+		for i, m := range unknown {
+			if failure = cmp.Or(failure, faults[i]); faults[i] == nil {
+				read = append(read, m)
+			}
 		}
-	}
-	return read, failure
+		return func() { d.migsFound(read, failure) }
+	})
 }
 
 func (d *Daemon) migsFound(found []gce.MIG, err error) {
@@ -217,8 +211,8 @@ func (d *Daemon) migsFound(found []gce.MIG, err error) {
 	for _, m := range found {
 		switch {
 		case s.known[m.Name] != nil:
-		case d.cfg.Nodeset(m.Nodeset) == nil:
-			leftover = append(leftover, m) // it may be a namesake cluster's place in a queue
+		case d.cfg.Nodeset(m.Nodeset) == nil, d.ledger.Left(ownership.PlaceOfMIG(m)):
+			leftover = append(leftover, m) // the edit may be a slip, and a place in a queue is hard to get back
 		case len(m.Names) > 0:
 			s.stray(s.add(m), m.Names)
 		default:
@@ -226,19 +220,17 @@ func (d *Daemon) migsFound(found []gce.MIG, err error) {
 		}
 	}
 	if len(leftover) > 0 {
-		d.raise(problemLeftoverMIGs, fmt.Sprintf("%d instance groups, such as %s, are marked for %s, which the config lacks", len(leftover), leftover[0].Name, leftover[0].Nodeset))
+		d.raise(problemLeftoverMIGs, fmt.Sprintf("%d instance groups, such as %s, are for what the config lacks: %s of %s",
+			len(leftover), leftover[0].Name, leftover[0].Nodeset, ownership.Describe(ownership.PlaceOfMIG(leftover[0]))))
 	} else if err == nil {
 		d.resolve(problemLeftoverMIGs)
 	}
-	if err == nil {
-		s.nextSweep = time.Now().Add(sweepInterval)
-	} else {
+	if err != nil {
+		s.nextSweep = time.Time{}
 		d.raise(problemMIGs, err.Error())
 	}
 	if !s.swept && (err == nil || gce.ClassOf(err) == gce.Denied) {
 		s.swept = true
-		for _, n := range d.pending {
-			d.review(n)
-		}
+		d.reviewPending()
 	}
 }

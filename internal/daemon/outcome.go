@@ -84,7 +84,7 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 	var vm instance.VM
 	isNew := outcome.VM != nil && c.MadeAny(*outcome.VM)
 	if outcome.VM != nil {
-		vm = instance.Read(d.cfg, *outcome.VM)
+		vm = d.read(*outcome.VM)
 		d.remember(n, vm)
 		// A spent VM goes when its node is tried elsewhere or powered down.
 		n.change(vm.Ref, func(vm *reconcile.VM) { vm.Spent = vm.Spent || c.lost != nil })

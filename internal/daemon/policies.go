@@ -12,6 +12,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const (
@@ -25,6 +26,7 @@ type policies struct {
 	outdated    bool               // one may have lost its last user
 	nextSweep   time.Time
 	sweeping    bool
+	swept       bool
 	lastDeleted time.Time
 }
 
@@ -74,7 +76,14 @@ func (d *Daemon) policyNames(nodes []*node, job slurm.JobID, choice placement.Ch
 	part, name := -1, ""
 	nameOf := func(p int) string {
 		if p != part {
-			part, name = p, placement.PolicyName(d.cfg.Cluster, set.Name, job, p, placement.Place(choice.Zones[0], choice.Rung, r.offer), *r.placement)
+			nameUnder := func(cluster string, id gce.Identity) string {
+				// With the identity in it, a namesake cluster's policy cannot take the name.
+				place := placement.Place(choice.Zones[0], choice.Rung, r.offer) + id.Stamp("")
+				return placement.PolicyName(cluster, set.Name, job, p, place, *r.placement)
+			}
+			if part, name = p, nameUnder(d.cfg.Cluster, d.ledger.Identity()); job == 0 {
+				name = cmp.Or(d.neighboursPolicy(set, p, size, nameUnder), name)
+			}
 			if job == 0 && choice.Rung == 0 {
 				name = cmp.Or(d.adoptedPolicy(set, p, size, choice.Zones[0]), name)
 			}
@@ -93,6 +102,26 @@ func (d *Daemon) policyNames(nodes []*node, job slurm.JobID, choice placement.Ch
 		use()[name]++
 	}
 	return names
+}
+
+// neighboursPolicy returns the policy that a part of a nodeset is already in, if
+// only an earlier name or identity of the cluster sets it apart from the wanted one.
+func (d *Daemon) neighboursPolicy(set *config.Nodeset, part, size int, nameUnder func(cluster string, id gce.Identity) string) string {
+	compared := map[*policy]bool{nil: true}
+	for _, name := range set.Nodes[part*size : min((part+1)*size, len(set.Nodes))] {
+		vm, _ := d.nodes[name].Primary()
+		p := d.policies.known[vm.Policy]
+		if !compared[p] && p.Name == nameUnder(p.Cluster, p.Identity) {
+			return p.Name
+		}
+		compared[p] = true
+	}
+	return ""
+}
+
+// awaitsPolicies reports whether a create now could miss its neighbours' policy.
+func (d *Daemon) awaitsPolicies(set *config.Nodeset) bool {
+	return !d.policies.swept && set.Placement != nil && !set.Placement.PerJob() && time.Since(d.listening) < 2*zoneSilence && d.anyRunning()
 }
 
 // neighboursZone returns the zone of the VMs that would share a node's nodeset policy.
@@ -120,8 +149,9 @@ func (d *Daemon) preparePolicies(set *config.Nodeset, a *attempt) func(context.C
 	for name := range a.Policies {
 		p := d.policies.known[name]
 		if p == nil {
-			p = &policy{Policy: gce.Policy{Project: set.Project, Region: set.Region, Name: name, Cluster: d.cfg.Cluster, Nodeset: set.Name}}
+			p = &policy{Policy: gce.Policy{Project: set.Project, Region: set.Region, Name: name, Cluster: d.cfg.Cluster, Nodeset: set.Name, Identity: d.ledger.Identity()}}
 			d.policies.known[name] = p
+			d.ledger.MakingPolicy(p.Policy)
 		}
 		needed[name], a.trustedPolicy = *p, a.trustedPolicy || p.ready
 	}
@@ -183,7 +213,7 @@ func (d *Daemon) steerPolicies() {
 		return
 	}
 	d.policies.outdated = false
-	use, cluster := d.policyUse(), d.cfg.Cluster
+	use := d.policyUse()
 	for _, name := range slices.Sorted(maps.Keys(d.policies.known)) {
 		p := d.policies.known[name]
 		if use[name] > 0 || p.deleting != nil || time.Now().Before(p.notBefore) {
@@ -201,7 +231,7 @@ func (d *Daemon) steerPolicies() {
 			defer close(ended)
 			ctx, cancel := context.WithTimeout(ctx, policyTimeout)
 			defer cancel()
-			err := d.opts.Cloud.DeletePolicy(ctx, cluster, target)
+			err := d.opts.Cloud.DeletePolicy(ctx, target.Cluster, target)
 			return func() { d.policyDeleted(p, err) }
 		})
 	}
@@ -228,33 +258,40 @@ func (d *Daemon) sweepPolicies() {
 	if s.outdated = true; s.sweeping || time.Now().Before(s.nextSweep) {
 		return
 	}
-	regions := regionsOf(d.cfg)
-	wanted := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return set.Placement != nil && set.Placement.Policy == "" })
-	s.sweeping = true
+	regions := d.ledger.Regions(store.Policies)
+	s.sweeping, s.nextSweep = true, time.Now().Add(sweepInterval)
 	d.spawn(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, policyTimeout)
 		defer cancel()
-		var found []gce.Policy
-		var err error
-		for i := 0; i < len(regions) && err == nil; i++ {
-			var more []gce.Policy
-			more, err = d.opts.Cloud.Policies(ctx, regions[i].project, regions[i].name)
-			found = append(found, more...)
-		}
-		return func() {
-			s.sweeping, s.outdated = false, true
-			// A site without placement need not grant the permission.
-			if err != nil && (wanted || gce.ClassOf(err) != gce.Denied) {
-				d.raise(problemPolicies, err.Error())
-				return
-			}
-			s.nextSweep = time.Now().Add(sweepInterval)
-			for _, p := range found {
-				if p.IsOf(d.cfg) && s.known[p.Name] == nil {
-					// A call that a crash cut off may be about to use it.
-					s.known[p.Name] = &policy{Policy: p, made: true, notBefore: p.Created.Add(d.cfg.Daemon.OrphanGrace)}
-				}
-			}
-		}
+		answers := listRegions(regions, func(project, region string) ([]gce.Policy, error) { return d.opts.Cloud.Policies(ctx, project, region) })
+		return func() { d.policiesFound(answers) }
 	})
+}
+
+func (d *Daemon) policiesFound(answers []found[gce.Policy]) {
+	s := &d.policies
+	ours, doubted, err := sortOut(d, store.Policies, answers, d.ledger.Policy)
+	d.leftovers.doubted.Policies = doubted
+	for _, p := range ours {
+		if s.known[p.Name] == nil {
+			// A call that a crash cut off may be about to use it.
+			s.known[p.Name] = &policy{Policy: p, made: true, notBefore: p.Created.Add(d.cfg.Daemon.OrphanGrace)}
+		}
+	}
+	// A site without placement need not grant the permission.
+	wanted := slices.ContainsFunc(d.cfg.Nodesets, func(set *config.Nodeset) bool { return set.Placement != nil && set.Placement.Policy == "" })
+	if err != nil && (wanted || gce.ClassOf(err) != gce.Denied) {
+		s.nextSweep = time.Time{}
+		d.raise(problemPolicies, err.Error())
+	}
+	if !s.swept {
+		d.reviewPending()
+	}
+	s.sweeping, s.outdated, s.swept = false, true, true
+}
+
+func (d *Daemon) reviewPending() {
+	for _, n := range d.pending {
+		d.review(n)
+	}
 }

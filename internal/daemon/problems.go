@@ -20,34 +20,37 @@ import (
 type problemName string
 
 const (
-	problemCredentials       problemName = "credentials_rejected"
-	problemCloud             problemName = "cloud_unreadable"
-	problemCloudInPart       problemName = "zone_unreadable"
-	problemTemplate          problemName = "template_unreadable"
-	problemThrottled         problemName = "throttled"
-	problemSlurm             problemName = "slurm_unreadable"
-	problemUnreadableNodes   problemName = "nodes_unreadable"
-	problemReservation       problemName = "reservation_failed"
-	problemNotAController    problemName = "not_a_controller"
-	problemSyncHalted        problemName = "sync_halted"
-	problemReload            problemName = "reload_failed"
-	problemInbox             problemName = "inbox_file_rejected"
-	problemStateLost         problemName = "state_lost"
-	problemStateUnwritable   problemName = "state_unwritable"
-	problemRelabel           problemName = "relabel_failed"
-	problemAddresses         problemName = "reserve_ips_failed"
-	problemLeftoverAddresses problemName = "leftover_addresses"
-	problemPolicies          problemName = "policy_cleanup_failed"
-	problemMIGs              problemName = "instance_group_cleanup_failed"
-	problemLeftoverMIGs      problemName = "leftover_instance_groups"
-	problemDormant           problemName = "dormant"
-	problemBenched           problemName = "benched"
-	problemRollout           problemName = "rollout_halted"
-	problemResting           problemName = "resting"
-	problemBreaker           problemName = "breaker_open"
-	problemShadow            problemName = "shadow"
-	problemTwoMasters        problemName = "two_masters"
-	problemNodesFailed       problemName = "nodes_failed"
+	problemCredentials         problemName = "credentials_rejected"
+	problemCloud               problemName = "cloud_unreadable"
+	problemCloudInPart         problemName = "zone_unreadable"
+	problemTemplate            problemName = "template_unreadable"
+	problemThrottled           problemName = "throttled"
+	problemSlurm               problemName = "slurm_unreadable"
+	problemUnreadableNodes     problemName = "nodes_unreadable"
+	problemReservation         problemName = "reservation_failed"
+	problemNotAController      problemName = "not_a_controller"
+	problemSyncHalted          problemName = "sync_halted"
+	problemReload              problemName = "reload_failed"
+	problemInbox               problemName = "inbox_file_rejected"
+	problemStateLost           problemName = "state_lost"
+	problemStateUnwritable     problemName = "state_unwritable"
+	problemRelabel             problemName = "relabel_failed"
+	problemAddresses           problemName = "reserve_ips_failed"
+	problemLeftoverAddresses   problemName = "leftover_addresses"
+	problemPolicies            problemName = "policy_cleanup_failed"
+	problemMIGs                problemName = "instance_group_cleanup_failed"
+	problemLeftoverMIGs        problemName = "leftover_instance_groups"
+	problemLeftoverVMs         problemName = "leftover_vms"
+	problemLeftoversUnreadable problemName = "leftovers_unreadable"
+	problemUnclaimedResources  problemName = "unclaimed_resources"
+	problemDormant             problemName = "dormant"
+	problemBenched             problemName = "benched"
+	problemRollout             problemName = "rollout_halted"
+	problemResting             problemName = "resting"
+	problemBreaker             problemName = "breaker_open"
+	problemShadow              problemName = "shadow"
+	problemTwoMasters          problemName = "two_masters"
+	problemNodesFailed         problemName = "nodes_failed"
 )
 
 // problemNames returns every name that status can show.
@@ -57,9 +60,10 @@ func problemNames() []problemName {
 		problemReservation, problemNotAController, problemSyncHalted, problemReload, problemInbox, problemStateLost, problemStateUnwritable,
 		problemRelabel, problemAddresses, problemLeftoverAddresses, problemPolicies, problemDormant, problemBenched, problemRollout,
 		problemResting, problemBreaker, problemNodesFailed, problemShadow, problemTwoMasters, problemMIGs, problemLeftoverMIGs,
+		problemLeftoverVMs, problemLeftoversUnreadable, problemUnclaimedResources,
 	}
 	for _, reason := range []reconcile.Reason{
-		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed,
+		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed, reconcile.OtherCluster,
 		reconcile.Dropped, reconcile.NotInConfig, reconcile.NotInSlurm, reconcile.Missing,
 	} {
 		all = append(all, problemName(reason))
@@ -116,9 +120,15 @@ func describeProblem(name problemName) problem {
 	case problemAddresses:
 		p.Advice, p.hiddenBy = `run "slurm-gcpd check"`, []problemName{problemCredentials, problemCloud}
 	case problemLeftoverAddresses:
-		p.Advice = `"slurm-gcpd destroy NAME" releases them`
+		p.Advice = `"slurm-gcpd destroy NAME" releases them; after an edit of cluster, project or region, "slurm-gcpd destroy --leftovers"`
 	case problemLeftoverMIGs:
-		p.Advice = `"slurm-gcpd destroy NAME" deletes them`
+		p.Advice = `"slurm-gcpd destroy NAME" deletes them; after an edit of cluster, project or region, "slurm-gcpd destroy --leftovers"`
+	case problemLeftoverVMs:
+		p.Advice = `a node's VM goes when Slurm powers the node down; "slurm-gcpd destroy --leftovers" deletes them all, or restore the config`
+	case problemLeftoversUnreadable:
+		p.Advice, p.hiddenBy = "an earlier config has left something there; let the daemon read that project until it is gone", []problemName{problemCredentials, problemCloud}
+	case problemUnclaimedResources:
+		p.Advice = `if they are this cluster's, run "slurm-gcpd claim", with their identity if they have one; if not, give this cluster a name of its own`
 	case problemShadow:
 		p.ofTerm, p.Advice = false, "restart the daemon without --shadow when it is to take over"
 	case problemTwoMasters:

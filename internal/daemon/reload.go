@@ -40,6 +40,8 @@ func (d *Daemon) Reload(ctx context.Context) error {
 			return nil
 		}
 		clear(d.catalog.takesNoPolicy)
+		d.ledger.Configure(cfg)
+		d.leftovers.edited = time.Now()
 		d.bindConfig()
 		d.buildSpecs(true)
 		for _, set := range cfg.Nodesets {
@@ -61,10 +63,8 @@ func (d *Daemon) Reload(ctx context.Context) error {
 
 func (d *Daemon) knownVMs() []instance.VM {
 	var vms []instance.VM
-	for _, n := range inOrder(d.nodes) {
-		for _, vm := range n.VMs {
-			vms = append(vms, vm.VM)
-		}
+	for _, n := range d.roster {
+		vms = append(vms, n.instances()...)
 	}
 	return vms
 }

@@ -22,9 +22,14 @@ type syncs struct {
 	running         bool
 	again           bool // as soon as this one ends
 	waitingForZones bool
-	fresh           bool              // this turn has a sync's answers
-	hasListed       bool              // our picture of the cloud is good enough to create without searching
-	unreadable      map[gce.Zone]bool // in the latest listing
+	fresh           bool                  // this turn has a sync's answers
+	hasListed       bool                  // our picture of the cloud is good enough to create without searching
+	listings        int                   // so far
+	unreadable      map[gce.Zone]bool     // in the latest listing
+	overdue         map[listKey]*zoneList // lists that it has not waited for
+	discovered      map[gce.Zone]bool     // where we have looked under other names of the cluster
+	searches        context.Context       // ends when a zone becomes unreadable
+	endSearches     context.CancelFunc
 	lastGood        time.Time
 	alarmedSince    time.Time
 
@@ -54,15 +59,8 @@ func (d *Daemon) startSync() {
 	s.running, s.again = true, false
 	d.journal.probe = true
 
-	cfg, zones, epoch := d.cfg, d.zonesToList(), d.beginRead()
 	readSettings := time.Since(s.settingsAt) > settingsKeptFor
-	d.spawn(func(ctx context.Context) func() {
-		listings := listZones(ctx, d.opts.Cloud, cfg, zones)
-		return func() {
-			d.applyListings(listings, epoch)
-			d.finishSync(readSettings, !slices.ContainsFunc(listings, func(l zoneListing) bool { return l.err != nil }))
-		}
-	})
+	d.listZones(func(lists []*zoneList) { d.finishSync(readSettings, d.applyListings(lists)) })
 }
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
@@ -99,6 +97,11 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			if !d.slurmAnswered(err) {
 				return
 			}
+			if id := identityIn(settings); id != "" && id != d.ledger.Identity() {
+				s.next = time.Now() // until it is settled whose the VMs are, this answer may be about another cluster's nodes
+				d.askIdentity()
+				return
+			}
 			if readSettings {
 				s.settings, s.settingsAt, s.liveTopology = &settings, time.Now(), live
 			}
@@ -121,6 +124,7 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 	d.observeAll(answer, epoch)
 	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
 	d.syncLimits()
+	d.reportDoubted()
 	d.dropUnsent()
 	d.forgetJobs()
 	d.tidyRecent()

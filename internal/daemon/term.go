@@ -10,7 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -48,6 +50,12 @@ type term struct {
 	jobs     map[slurm.JobID]jobFacts
 	heldJobs map[slurm.JobID]heldJob
 	shadowed map[string]map[deed]bool // by node, since it was last powered up or down
+
+	ledger *ownership.Ledger
+	// recorded is set if an earlier term has left its records, so that they have each order of ours.
+	recorded     bool
+	introduction introduction
+	leftovers    leftovers
 
 	catalog   catalog
 	looks     looks
@@ -133,9 +141,12 @@ func (d *Daemon) standBy(host string) {
 		d.log.Info("standing by", zap.String("in_charge", host))
 	}
 	d.role = control.Standby
-	if d.term == nil {
-		return
+	if d.term != nil {
+		d.endTerm()
 	}
+}
+
+func (d *Daemon) endTerm() {
 	d.commit()
 	d.cancel()
 	d.term, d.journal = nil, newJournal()
@@ -143,10 +154,17 @@ func (d *Daemon) standBy(host string) {
 }
 
 func (d *Daemon) takeCharge() {
-	if d.term != nil {
-		return
+	if d.term == nil {
+		d.beginTerm(nil)
 	}
+}
+
+// beginTerm is given a ledger if that has found the records to be another cluster's.
+func (d *Daemon) beginTerm(disowning *ownership.Ledger) {
 	t := &term{
+		ledger:    disowning,
+		leftovers: leftovers{unreadable: map[string]error{}, edited: time.Now()},
+		syncs:     syncs{discovered: map[gce.Zone]bool{}},
 		listening: d.started,
 		nodes:     map[string]*node{},
 		pending:   map[string]*node{},
@@ -168,6 +186,7 @@ func (d *Daemon) takeCharge() {
 		t.listening = time.Now()
 	}
 	t.ctx, t.cancel = context.WithCancel(d.root)
+	t.syncs.searches, t.syncs.endSearches = context.WithCancel(t.ctx)
 	d.term, d.role = t, control.Active
 	d.log.Info("in charge", zap.String("cluster", d.cfg.Cluster))
 
@@ -176,9 +195,18 @@ func (d *Daemon) takeCharge() {
 	if err != nil {
 		d.raise(problemStateLost, err.Error())
 	}
+	if disowning != nil {
+		d.disown(state)
+	} else {
+		t.ledger, t.introduction = ownership.NewLedger(d.cfg, state), introductionFor(state)
+		t.recorded, t.catalog.readyAt = err == nil && state.Estate != nil, time.Now().Add(identityPatience)
+	}
 	d.recover(state)
 	d.relinkUnsent()
 	d.takeInbox()
+	if disowning == nil {
+		d.askIdentity()
+	}
 	d.startSync()
 }
 

@@ -77,7 +77,7 @@ func claimedTables(s scope, problems []control.Problem) map[string]bool {
 	vms := maps.Clone(s.vms)
 	for _, problem := range problems {
 		switch reconcile.Reason(problem.Name) {
-		case reconcile.Dropped, reconcile.Unclaimed, reconcile.NotInConfig:
+		case reconcile.Dropped, reconcile.Unclaimed, reconcile.NotInConfig, "leftover_vms":
 			names, _ := hostlist.Expand(problem.Nodes) // the daemon wrote the list
 			for _, name := range names {
 				delete(vms, name)
@@ -86,7 +86,7 @@ func claimedTables(s scope, problems []control.Problem) map[string]bool {
 	}
 	tables := map[string]bool{}
 	for _, vm := range vms {
-		tables[tableOf(vm)] = true
+		tables[tableOf(vm)] = tables[tableOf(vm)] || isOurs(vm)
 	}
 	return tables
 }

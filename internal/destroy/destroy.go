@@ -39,8 +39,9 @@ type Destroyer struct {
 	Slurm  *slurm.Client
 	Daemon Daemon
 
-	Name  string // a nodeset, a group, or a hostlist of VMs that the config lacks; empty for all
-	Force bool   // go on although nodes have jobs, or Slurm cannot say
+	Name      string // a nodeset, a group, or a hostlist of VMs that the config lacks; empty for all
+	Leftovers bool   // in place of a Name: what an edit of cluster, project or region has left behind
+	Force     bool   // go on although nodes have jobs, or Slurm cannot say
 }
 
 // Run deletes what List has shown and somebody has agreed to. With an error
@@ -60,7 +61,7 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 
 	doomed := make([]gce.Doomed, len(now.VMs))
 	for i, vm := range now.VMs {
-		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: true, MIG: vm.MIG}
+		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG}
 	}
 	var mu sync.Mutex
 	surviving := map[string]bool{}
@@ -95,11 +96,11 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 		})
 	}
 	for _, address := range now.Addresses {
-		release(address.IP.String(), usersOf(address), &result.Released, func() error { return d.Cloud.Release(ctx, d.Config.Cluster, address) })
+		release(address.IP.String(), usersOf(address), &result.Released, func() error { return d.Cloud.Release(ctx, address.Cluster, address) })
 	}
 	members := membersOf(now.VMs)
 	for _, policy := range now.Policies {
-		release(policy.Name, members[keyOf(policy)], &result.Policies, func() error { return d.Cloud.DeletePolicy(ctx, d.Config.Cluster, policy) })
+		release(policy.Name, members[keyOf(policy)], &result.Policies, func() error { return d.Cloud.DeletePolicy(ctx, policy.Cluster, policy) })
 	}
 	migMembers := membersOfMIGs(now.VMs)
 	for _, m := range now.MIGs {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -67,9 +69,11 @@ func (s *site) vm(name string) gcesim.VM {
 	return vm
 }
 
-func (s *site) hold(name string) {
+func (s *site) hold(name string) { s.label(name, instance.HoldLabel, "true") }
+
+func (s *site) label(name, key, value string) {
 	vm := s.vm(name)
-	vm.Labels[instance.HoldLabel] = "true"
+	vm.Labels[key] = value
 	s.must(s.cloud.SetLabels(vm.ID, vm.Labels))
 }
 
@@ -132,8 +136,10 @@ func scenario(t *testing.T, name string, test func(*site)) {
 			defer s.cloud.Close()
 			cfg, err := config.Parse("config.toml", []byte(siteConfig))
 			s.must(err)
+			cfg.Daemon.StateDir, cfg.Slurm.Conf = t.TempDir(), filepath.Join(t.TempDir(), "slurm.conf")
+			s.must(os.WriteFile(cfg.Slurm.Conf, []byte("ClusterName=C\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldHost=backup\n"), 0o600))
 			s.slurm, err = slurmsim.New(slurmsim.Config{
-				Nodes: []slurmsim.NodeSpec{{Names: "c-a-[0-3],c-b-0"}}, SuspendTime: slurm.Infinite,
+				ClusterName: "c", Nodes: []slurmsim.NodeSpec{{Names: "c-a-[0-3],c-b-0"}}, SuspendTime: slurm.Infinite,
 				OnCommand: func(c slurmsim.Command) { s.onCommand(c) },
 			})
 			s.must(err)
@@ -150,10 +156,10 @@ func scenario(t *testing.T, name string, test func(*site)) {
 func (s *site) populate() {
 	s.cloud.AddRegion("p", "us-central1")
 	s.must(s.cloud.AddSubnet(gcesim.Subnet{Project: "p", Region: "us-central1", Name: "hpc", CIDR: "10.0.0.0/24"}))
-	s.reserve("ours", "10.0.0.10", "slurm-gcpd:c:a")
+	s.reserve("ours", "10.0.0.10", "slurm-gcpd:c:a:"+stamp())
 	s.reserve("theirs", "10.0.0.11", "")
 	s.reserve("another-clusters", "10.0.0.12", "slurm-gcpd:d:a")
-	s.reserve("login", "10.0.0.50", "slurm-gcpd:c:login")
+	s.reserve("login", "10.0.0.50", "slurm-gcpd:c:login:"+stamp())
 	s.must(s.slurm.Admin("update", "nodename=c-a-[0-2],c-b-0", "state=power_up"))
 	time.Sleep(5 * time.Second)
 	for name, ip := range map[string]string{"c-a-0": "10.0.0.10", "c-a-1": "10.0.0.11", "c-a-2": "", "c-b-0": ""} {
@@ -161,7 +167,7 @@ func (s *site) populate() {
 		s.must(s.slurm.StartSlurmd(name, slurmsim.Slurmd{Addr: s.vm(name).IP}))
 	}
 	for name, ip := range map[string]string{"login-001": "10.0.0.50", "login-002": ""} {
-		s.addVM(name, ip, instance.ClusterLabel, "c", instance.RoleLabel, "login", instance.GroupLabel, "login", instance.SpecLabel, "v1")
+		s.addVM(name, ip, instance.ClusterLabel, "c", instance.RoleLabel, "login", instance.GroupLabel, "login", instance.SpecLabel, "v1", instance.ManagedLabel, stamp())
 	}
 	s.addVM("c-a-3", "", instance.NodesetLabel, "a")
 	s.addVM("dynamic", "", instance.ClusterLabel, "c", instance.NodesetLabel, "a")
@@ -216,7 +222,7 @@ func TestDeletesOnlyWhatIsOurs(t *testing.T) {
 		s.must(err)
 		s.hold("c-a-1")
 		s.must(s.cloud.Remove(s.vm("c-a-2").ID))
-		s.addVM("c-a-2", "", instance.ClusterLabel, "c")
+		s.addVM("c-a-2", "", instance.ClusterLabel, "c", instance.ManagedLabel, stamp())
 		result, err := s.Run(s.t.Context(), listing)
 		s.must(err)
 		if len(result.Deleted) != 1 || !slices.Equal(result.PoweredDown, []string{"c-a-0"}) {
@@ -227,8 +233,11 @@ func TestDeletesOnlyWhatIsOurs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, spoil := range map[string]func(*site){
-		"jobs are running on c-a-1":  func(s *site) { s.startJob("c-a-1") },
-		"whether jobs are running":   func(s *site) { s.must(s.slurm.StopController("localhost")) },
+		"jobs are running on c-a-1": func(s *site) { s.startJob("c-a-1") },
+		"whether jobs are running": func(s *site) {
+			s.label("c-a-0", instance.ManagedLabel, stamp())
+			s.must(s.slurm.StopController("localhost"))
+		},
 		"cannot read the cloud":      func(s *site) { s.Force = true; s.cloud.SetUnreachable("us-central1-a", true) },
 		"what the daemon would make": func(s *site) { s.daemonErr = errors.New("timeout") },
 		"min_nodes of nodeset.a": func(s *site) {
@@ -312,6 +321,7 @@ func TestSlurmAfterwards(t *testing.T) {
 		}
 	})
 	scenario(t, "forced without Slurm", func(s *site) {
+		s.label("c-b-0", instance.ManagedLabel, stamp())
 		s.must(s.slurm.StopController("localhost"))
 		s.Force = true
 		if result, err := s.destroy("b"); err != nil || len(result.Deleted) != 1 {

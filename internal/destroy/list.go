@@ -11,6 +11,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 )
 
@@ -25,8 +27,8 @@ type Listing struct {
 	Kept      []Kept
 	Notes     []string
 
-	spared  map[string]bool // names of the cluster's VMs that stay
-	cluster *plan.Cluster   // nil if Slurm has no part in it, or cannot be read
+	spared  map[string]bool    // names of the cluster's VMs that stay
+	cluster *inventory.Cluster // nil if Slurm has no part in it, or cannot be read
 }
 
 // Empty reports whether there is nothing to delete.
@@ -54,38 +56,33 @@ func (d *Destroyer) List(ctx context.Context) (*Listing, error) { return d.list(
 
 // list keeps to what was agreed, unless that is nil.
 func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error) {
-	// Policies and instance groups come first, so that the VMs of each are known.
-	policies, notes, err := plan.ListPolicies(ctx, d.Cloud, d.Config)
-	var migs []gce.MIG
-	if err == nil {
-		migs, err = plan.ListMIGs(ctx, d.Cloud, d.Config)
-	}
-	var inventory *plan.Inventory
-	if err == nil {
-		inventory, err = plan.TakeInventory(ctx, d.Cloud, d.Config)
-	}
+	found, err := inventory.Take(ctx, d.Config, d.Cloud, d.Slurm)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the cloud whole, so nothing was deleted: %w", err)
 	}
-	s := d.scope(inventory, policies, migs)
+	if err := found.Decided(); err != nil {
+		return nil, fmt.Errorf("nothing was deleted: %w", err)
+	}
+	s := d.scope(found)
 	if s.empty() && agreed == nil {
 		return nil, d.whyNothing()
 	}
 	if err := d.refuseRecreated(ctx, s); err != nil {
 		return nil, err
 	}
-	l := &Listing{Kept: []Kept{}, Notes: append(inventory.Notes, notes...), spared: map[string]bool{}}
-	l.chooseVMs(inventory.VMs, s, agreed)
-	l.keepWholeSlices(inventory.VMs)
-	l.chooseMIGs(migs, inventory.VMs, s, agreed)
-	l.chooseAddresses(inventory.Addresses, d.Config.Cluster, s, agreed)
-	l.choosePolicies(policies, inventory.VMs, s, agreed)
+	l := &Listing{Kept: []Kept{}, Notes: found.Notes, spared: map[string]bool{}}
+	l.chooseVMs(found.VMs, s, agreed)
+	l.keepWholeSlices(found.VMs)
+	l.chooseMIGs(found.Ours.MIGs, found.VMs, s, agreed)
+	l.chooseAddresses(found.Ours.Addresses, s, agreed)
+	l.choosePolicies(found.Ours.Policies, found.VMs, s, agreed)
+	l.keepDoubted(found.Doubted, s)
 
 	nodes := l.nodeVMs()
 	if len(nodes) == 0 {
 		return l, nil
 	}
-	switch l.cluster, err = plan.ReadCluster(ctx, d.Slurm); {
+	switch l.cluster, err = found.Cluster, found.SlurmErr; {
 	case err != nil && !d.Force:
 		return nil, fmt.Errorf("cannot tell whether jobs are running on %s: %w; mend that, or go on regardless with --force", plan.Hosts(nodes), err)
 	case err != nil:
@@ -116,61 +113,6 @@ func (d *Destroyer) whyNothing() error {
 	return fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is marked as that; "slurm-gcpd plan" shows what is left over`, d.Name)
 }
 
-// scope is what a name stands for.
-type scope struct {
-	all   bool
-	table string                 // a nodeset or group
-	vms   map[string]instance.VM // else VMs that the config does not name
-}
-
-func (s scope) empty() bool { return !s.all && s.table == "" && len(s.vms) == 0 }
-
-func (s scope) covers(table string) bool { return s.all || s.table != "" && s.table == table }
-
-func (s scope) has(vm instance.VM) bool {
-	_, named := s.vms[vm.Name]
-	return isOurs(vm) && (named || s.covers(tableOf(vm)))
-}
-
-func isOurs(vm instance.VM) bool { return vm.Ours || vm.Group != "" }
-
-func tableOf(vm instance.VM) string {
-	if vm.Group != "" {
-		return vm.Group
-	}
-	return vm.Nodeset
-}
-
-// scope also gives each configured node's VM its nodeset, whatever its label says.
-func (d *Destroyer) scope(inventory *plan.Inventory, policies []gce.Policy, migs []gce.MIG) scope {
-	cfg, leftovers := d.Config, map[string]instance.VM{}
-	known := cfg.Nodeset(d.Name) != nil || cfg.Group(d.Name) != nil ||
-		slices.ContainsFunc(inventory.Addresses, func(a gce.Address) bool { return a.Cluster == cfg.Cluster && a.Owner == d.Name }) ||
-		slices.ContainsFunc(policies, func(p gce.Policy) bool { return p.Nodeset == d.Name }) ||
-		slices.ContainsFunc(migs, func(m gce.MIG) bool { return m.Nodeset == d.Name })
-	for i := range inventory.VMs {
-		vm := &inventory.VMs[i]
-		set, _ := cfg.NodesetOf(vm.Name)
-		if group, _ := cfg.GroupOf(vm.Name); set != nil {
-			vm.Nodeset = set.Name
-		} else if group == nil && isOurs(*vm) {
-			leftovers[vm.Name] = *vm
-		}
-		known = known || isOurs(*vm) && tableOf(*vm) == d.Name
-	}
-	if d.Name == "" || known {
-		return scope{all: d.Name == "", table: d.Name}
-	}
-	s := scope{vms: map[string]instance.VM{}}
-	names, _ := hostlist.Expand(d.Name) // what is no hostlist names nothing
-	for _, name := range names {
-		if vm, left := leftovers[name]; left {
-			s.vms[name] = vm
-		}
-	}
-	return s
-}
-
 func (l *Listing) chooseVMs(vms []instance.VM, s scope, agreed *Listing) {
 	listed := map[gce.Ref]bool{}
 	if agreed != nil {
@@ -182,8 +124,12 @@ func (l *Listing) chooseVMs(vms []instance.VM, s scope, agreed *Listing) {
 	for _, vm := range vms {
 		why := ""
 		switch {
+		case vm.Standing.Doubted() && s.wouldHave(vm):
+			why = ownership.Doubt(vm.Standing, vm.Identity)
+			kept[why] = append(kept[why], vm.Name)
+			continue
 		case !s.has(vm):
-			l.spared[vm.Name] = true
+			l.spared[vm.Name] = l.spared[vm.Name] || !vm.Standing.Doubted()
 			continue
 		case vm.Held:
 			why = "held; remove the hold with \"slurm-gcpd release\", or the label " + instance.HoldLabel
@@ -202,7 +148,7 @@ func (l *Listing) chooseVMs(vms []instance.VM, s scope, agreed *Listing) {
 	}
 }
 
-func (l *Listing) chooseAddresses(addresses []gce.Address, cluster string, s scope, agreed *Listing) {
+func (l *Listing) chooseAddresses(addresses []gce.Address, s scope, agreed *Listing) {
 	type identity struct{ project, region, name string }
 	listed, doomed := map[identity]bool{}, map[string]bool{}
 	if agreed != nil {
@@ -215,7 +161,7 @@ func (l *Listing) chooseAddresses(addresses []gce.Address, cluster string, s sco
 	}
 	for _, a := range addresses {
 		switch staying := slices.DeleteFunc(usersOf(a), func(user string) bool { return doomed[user] }); {
-		case a.Cluster != cluster || !s.covers(a.Owner):
+		case !s.covers(a.Owner) && (!s.leftBehind(ownership.PlaceOfAddress(a)) || s.found.Reserves(a)):
 		case len(staying) > 0:
 			l.Kept = append(l.Kept, Kept{a.IP.String(), "in use by " + strings.Join(staying, ", ")})
 		case agreed != nil && !listed[identity{a.Project, a.Region, a.Name}]:
@@ -223,6 +169,22 @@ func (l *Listing) chooseAddresses(addresses []gce.Address, cluster string, s sco
 		default:
 			l.Addresses = append(l.Addresses, a)
 		}
+	}
+}
+
+func (l *Listing) keepDoubted(doubted ownership.Things, s scope) {
+	kept := map[gce.Identity][]string{}
+	for _, thing := range doubted.All() {
+		if s.covers(thing.Table) {
+			kept[thing.Identity] = append(kept[thing.Identity], thing.Name)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(kept)) {
+		standing := instance.Foreign
+		if id == "" {
+			standing = instance.Unmarked
+		}
+		l.Kept = append(l.Kept, Kept{strings.Join(kept[id], ","), ownership.Doubt(standing, id)})
 	}
 }
 

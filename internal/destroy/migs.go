@@ -5,6 +5,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 )
 
@@ -43,7 +44,7 @@ func (l *Listing) chooseMIGs(ours []gce.MIG, vms []instance.VM, s scope, agreed 
 	all, doomed := membersOfMIGs(vms), membersOfMIGs(l.VMs)
 	for _, m := range ours {
 		switch {
-		case !s.covers(m.Nodeset) && len(doomed[m.Name]) == 0:
+		case !s.covers(m.Nodeset) && !s.leftBehind(ownership.PlaceOfMIG(m)) && len(doomed[m.Name]) == 0:
 		case len(all[m.Name]) > len(doomed[m.Name]):
 			l.Kept = append(l.Kept, Kept{string(m.Name), "it has a VM that is kept"})
 		case agreed != nil && !slices.ContainsFunc(agreed.MIGs, func(other gce.MIG) bool { return other.Name == m.Name }):

@@ -10,7 +10,6 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
@@ -22,7 +21,7 @@ func (s *site) order(cluster, keys string) {
 	set := cfg.Nodeset("x")
 	template, err := s.Cloud.Template(s.t.Context(), set.Template)
 	s.must(err)
-	spec := instance.ForNodeset(cfg, set, template)
+	spec := instance.ForNodeset(cfg, set, template).Stamped(identityOf(cluster))
 	m := gce.MIG{Name: gce.NewMIGName(set.SliceSize > 1), Project: "p", Zone: "us-central1-a", Cluster: cluster, Nodeset: "x", Names: set.Nodes}
 	creation := gce.Creation{
 		Order:     gce.Order{RequestID: string(m.Name), Project: "p", Region: "us-central1", Zones: []string{m.Zone}, Names: set.Nodes},
@@ -54,12 +53,10 @@ func TestInstanceGroups(t *testing.T) {
 		scenario(t, name, func(s *site) {
 			s.order("c", keys)
 			s.order("other", queue)
-			listed, err := plan.ListMIGs(s.t.Context(), s.Cloud, s.Config)
-			s.must(err)
 			result, err := s.destroy("x")
 			s.must(err)
-			if len(listed) != 1 || len(result.MIGs) != 1 || len(result.Failures) > 0 {
-				s.t.Errorf("of %v: %v", listed, result)
+			if len(result.MIGs) != 1 || len(result.Failures) > 0 {
+				s.t.Error(result)
 			}
 			s.wantLeft(everything)
 			s.wantMIGs("1 1 0")

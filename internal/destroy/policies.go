@@ -2,10 +2,10 @@ package destroy
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 )
 
@@ -17,8 +17,8 @@ func keyOf(p gce.Policy) policyKey { return policyKey{p.Project, p.Region, p.Nam
 func membersOf(vms []instance.VM) map[policyKey][]string {
 	members := map[policyKey][]string{}
 	for _, vm := range vms {
-		if end := strings.LastIndexByte(vm.Zone, '-'); vm.Policy != "" && end > 0 {
-			key := policyKey{vm.Project, vm.Zone[:end], vm.Policy}
+		if vm.Policy != "" {
+			key := policyKey{vm.Project, vm.Region(), vm.Policy}
 			members[key] = append(members[key], vm.Name)
 		}
 	}
@@ -31,9 +31,9 @@ func (l *Listing) choosePolicies(ours []gce.Policy, vms []instance.VM, s scope, 
 	for _, p := range ours {
 		key := keyOf(p)
 		switch {
-		case !s.covers(p.Nodeset) && len(doomed[key]) == 0:
+		case !s.covers(p.Nodeset) && !s.leftBehind(ownership.PlaceOfPolicy(p)) && len(doomed[key]) == 0:
 		case len(all[key]) > len(doomed[key]):
-			staying := slices.DeleteFunc(all[key], func(name string) bool { return !l.spared[name] })
+			staying := slices.DeleteFunc(all[key], func(name string) bool { return slices.Contains(doomed[key], name) })
 			l.Kept = append(l.Kept, Kept{p.Name, "in use by " + plan.Hosts(staying)})
 		case agreed != nil && !slices.Contains(agreed.Policies, p):
 			l.Kept = append(l.Kept, Kept{p.Name, notAgreed})

@@ -19,13 +19,13 @@ func (s *site) addPolicy(name, mark string) {
 // place puts c-a-1 and c-a-2 in a-used, c-a-0 in someone else's policy, and a dropped nodeset's VM in gone-used.
 func (s *site) place() {
 	for name, mark := range map[string]string{
-		"a-empty": "slurm-gcpd:c:a", "a-used": "slurm-gcpd:c:a", "b-empty": "slurm-gcpd:c:b", "gone-used": "slurm-gcpd:c:gone",
-		"left": "slurm-gcpd:c:old", "plain": "", "theirs": "slurm-gcpd:d:a",
+		"a-empty": "slurm-gcpd:c:a:" + stamp(), "a-used": "slurm-gcpd:c:a:" + stamp(), "b-empty": "slurm-gcpd:c:b:" + stamp(), "gone-used": "slurm-gcpd:c:gone:" + stamp(),
+		"left": "slurm-gcpd:c:old:" + stamp(), "plain": "", "theirs": "slurm-gcpd:d:a",
 	} {
 		s.addPolicy(name, mark)
 	}
 	for name, policy := range map[string]string{"c-a-0": "plain", "c-a-1": "a-used", "c-a-2": "a-used", "c-gone-0": "gone-used"} {
-		labels := map[string]string{instance.ClusterLabel: "c"}
+		labels := map[string]string{instance.ClusterLabel: "c", instance.ManagedLabel: stamp()}
 		if old, exists := s.cloud.FindVM(name); exists {
 			s.must(s.cloud.Remove(old.ID))
 		} else {
@@ -80,7 +80,7 @@ func TestPolicies(t *testing.T) {
 		listing, err := s.List(s.t.Context())
 		s.must(err)
 		s.hold("c-a-1")
-		s.addPolicy("a-new", "slurm-gcpd:c:a")
+		s.addPolicy("a-new", "slurm-gcpd:c:a:"+stamp())
 		result, err := s.Run(s.t.Context(), listing)
 		s.must(err)
 		s.wantPolicies("a-new a-used b-empty gone-used left plain theirs")

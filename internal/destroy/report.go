@@ -74,6 +74,9 @@ func (l *Listing) String() string {
 	return page.String()
 }
 
+// Failed reports whether anything could not be done.
+func (r *Result) Failed() bool { return len(r.Failures) > 0 }
+
 // String gives each failure and a closing count.
 func (r *Result) String() string {
 	var page plan.Page

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -20,13 +21,13 @@ const (
 )
 
 // busy returns those of the nodes that a job holds.
-func busy(cluster *plan.Cluster, nodes []string) []string {
+func busy(cluster *inventory.Cluster, nodes []string) []string {
 	return slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
 		return !cluster.Nodes[name].Busy() && len(cluster.Jobs[name]) == 0
 	})
 }
 
-func (d *Destroyer) refuseJobs(cluster *plan.Cluster, nodes []string) error {
+func (d *Destroyer) refuseJobs(cluster *inventory.Cluster, nodes []string) error {
 	taken := busy(cluster, nodes)
 	if len(taken) == 0 || d.Force {
 		return nil
@@ -79,11 +80,11 @@ func (d *Destroyer) powerDown(ctx context.Context, l *Listing, result *Result) e
 }
 
 // fence drains the nodes that could still be given a job, and then makes sure that none was.
-func (d *Destroyer) fence(ctx context.Context, active, open []string, text string) (*plan.Cluster, error) {
+func (d *Destroyer) fence(ctx context.Context, active, open []string, text string) (*inventory.Cluster, error) {
 	if err := d.update(ctx, slurm.NodeUpdate{Nodes: open, State: slurm.SetDrain, Reason: text}); err != nil {
 		return nil, err
 	}
-	cluster, err := plan.ReadCluster(ctx, d.Slurm)
+	cluster, err := inventory.ReadCluster(ctx, d.Slurm)
 	if err != nil {
 		return nil, err
 	}

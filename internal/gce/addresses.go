@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 )
 
-const addressFields = "name,address,subnetwork,description,users"
+const addressFields = "name,address,subnetwork,description,users,labels,labelFingerprint"
 
 // Address is a reserved regional address.
 type Address struct {
@@ -21,6 +21,7 @@ type Address struct {
 	// Cluster is the cluster that reserved it, and Owner the nodeset or group
 	// that it was for. Both are empty if it is someone else's.
 	Cluster, Owner string
+	Identity       Identity
 	Users          []string // partial URLs
 }
 
@@ -51,15 +52,18 @@ func addressOf(project, region string, p *computepb.Address) Address {
 	if p.GetSubnetwork() != "" {
 		a.Subnet = subnetRefOf(p.GetSubnetwork(), project)
 	}
-	a.Cluster, a.Owner = readMark(p.GetDescription())
+	a.Cluster, a.Owner, a.Identity = readMark(p.GetDescription())
+	if claimed, _ := Unstamp(p.GetLabels()[IdentityLabel]); claimed != "" {
+		a.Identity = claimed
+	}
 	for _, user := range p.GetUsers() {
 		a.Users = append(a.Users, partialLink(user))
 	}
 	return a
 }
 
-// Reserve reserves an internal address, given its Project, Subnet, IP, Cluster
-// and Owner. Doing so twice is a success. One that someone else has reserved is
+// Reserve reserves an internal address, given its Project, Subnet, IP, Cluster,
+// Owner and Identity. Doing so twice is a success. One that someone else has reserved is
 // AddressInUse.
 func (c *Client) Reserve(ctx context.Context, a Address) error {
 	// The name follows from the address, which is what makes a repeat harmless.
@@ -69,7 +73,7 @@ func (c *Client) Reserve(ctx context.Context, a Address) error {
 		Project: a.Project, Region: a.Subnet.Region, RequestId: new(uuid.NewString()),
 		AddressResource: &computepb.Address{
 			Name: &name, Address: new(a.IP.String()), AddressType: new("INTERNAL"), Purpose: new("GCE_ENDPOINT"),
-			Subnetwork: new(a.Subnet.String()), Description: new(mark(a.Cluster, a.Owner)),
+			Subnetwork: new(a.Subnet.String()), Description: new(mark(a.Cluster, a.Owner, a.Identity)),
 		},
 	}
 	scope := Operation{Project: a.Project, Region: a.Subnet.Region}
@@ -82,16 +86,43 @@ func (c *Client) Reserve(ctx context.Context, a Address) error {
 	return nil
 }
 
-// Release gives up a listed address, if a fresh read shows that this cluster
-// reserved it; any other is Protected. One that is gone already is a success,
-// and one that a VM has is InUse.
-func (c *Client) Release(ctx context.Context, cluster string, a Address) error {
+// getOurAddress reads a listed address again. One with other marks than it had is Protected.
+func (c *Client) getOurAddress(ctx context.Context, cluster string, a Address) (*computepb.Address, error) {
 	current, err := invoke(ctx, c, call{method: "addresses.get", lane: readLane, fields: addressFields}, func(ctx context.Context) (*computepb.Address, error) {
 		return c.addresses.Get(ctx, &computepb.GetAddressRequest{Project: a.Project, Region: a.Region, Address: a.Name}, noRetry())
 	})
-	if err == nil && (cluster == "" || addressOf(a.Project, a.Region, current).Cluster != cluster) {
+	if found := addressOf(a.Project, a.Region, current); err == nil && (cluster == "" || found.Cluster != cluster || found.Identity != a.Identity) {
 		err = &Error{Class: Protected, Message: "this cluster did not reserve it"}
 	}
+	return current, err
+}
+
+// ClaimAddress gives a listed address another identity. That takes a label, as a
+// description cannot be changed.
+func (c *Client) ClaimAddress(ctx context.Context, a Address, id Identity) error {
+	current, err := c.getOurAddress(ctx, a.Cluster, a)
+	if err == nil {
+		request := &computepb.SetLabelsAddressRequest{
+			Project: a.Project, Region: a.Region, Resource: a.Name, RequestId: new(uuid.NewString()),
+			RegionSetLabelsRequestResource: &computepb.RegionSetLabelsRequest{
+				Labels: relabelled(current.GetLabels(), map[string]string{IdentityLabel: id.Stamp("")}), LabelFingerprint: current.LabelFingerprint,
+			},
+		}
+		err = c.mutate(ctx, call{method: "addresses.setLabels", lane: updateLane}, Operation{Project: a.Project, Region: a.Region}, func(ctx context.Context) (sdkOperation, error) {
+			return c.addresses.SetLabels(ctx, request)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("label %s (%s): %w", a.IP, a.Name, err)
+	}
+	return nil
+}
+
+// Release gives up a listed address, if a fresh read shows this cluster's name and
+// a.Identity; any other is Protected. One that is gone already is a success, and
+// one that a VM has is InUse.
+func (c *Client) Release(ctx context.Context, cluster string, a Address) error {
+	_, err := c.getOurAddress(ctx, cluster, a)
 	if err == nil {
 		request := &computepb.DeleteAddressRequest{Project: a.Project, Region: a.Region, Address: a.Name, RequestId: new(uuid.NewString())}
 		scope := Operation{Project: a.Project, Region: a.Region}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -26,6 +27,11 @@ type Ref struct {
 
 // Location returns the VM's project and zone.
 func (r Ref) Location() Zone { return Zone{r.Project, r.Zone} }
+
+// Region returns the region of the VM's zone.
+func (r Ref) Region() string { return regionOf(r.Zone) }
+
+func regionOf(zone string) string { return zone[:max(0, strings.LastIndexByte(zone, '-'))] }
 
 // id is what goes in a path. By name, a late call would hit the next VM of
 // that name.
@@ -139,18 +145,7 @@ func (c *Client) relabelOnce(ctx context.Context, vm Ref, changes map[string]str
 	if err != nil {
 		return err
 	}
-	labels := map[string]string{}
-	maps.Copy(labels, current.GetLabels())
-	for key, value := range changes {
-		switch value {
-		case "":
-			delete(labels, key)
-		case BlankLabel:
-			labels[key] = ""
-		default:
-			labels[key] = value
-		}
-	}
+	labels := relabelled(current.GetLabels(), changes)
 	if maps.Equal(labels, current.GetLabels()) {
 		return nil
 	}
@@ -162,6 +157,22 @@ func (c *Client) relabelOnce(ctx context.Context, vm Ref, changes map[string]str
 	return c.mutate(ctx, call{method: "instances.setLabels", lane: updateLane}, scope, func(ctx context.Context) (sdkOperation, error) {
 		return c.instances.SetLabels(ctx, request)
 	})
+}
+
+func relabelled(have, changes map[string]string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, have)
+	for key, value := range changes {
+		switch value {
+		case "":
+			delete(labels, key)
+		case BlankLabel:
+			labels[key] = ""
+		default:
+			labels[key] = value
+		}
+	}
+	return labels
 }
 
 // ConsoleTail returns the last bytes that a VM wrote to its serial console.

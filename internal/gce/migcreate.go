@@ -59,6 +59,7 @@ func (o *migOrder) bulk() bool {
 func (c *Client) createInMIG(ctx, sending context.Context, cr Creation) map[string]Outcome {
 	o := &migOrder{Creation: cr, client: c, mig: *cr.MIG}
 	o.RequestID = o.mig.name()
+	o.mig.Identity, _ = Unstamp(cr.Labels[IdentityLabel])
 	err := o.place(ctx, sending)
 	if err == nil {
 		if o.Accepted != nil {
@@ -109,14 +110,14 @@ func (o *migOrder) place(ctx, sending context.Context) error {
 
 	err := step("regionInstanceTemplates.insert", m.regional(), func(ctx context.Context, id *string) (sdkOperation, error) {
 		return c.regionTemplates.Insert(ctx, &computepb.InsertRegionInstanceTemplateRequest{
-			Project: m.Project, Region: m.region(), RequestId: id,
+			Project: m.Project, Region: m.Region(), RequestId: id,
 			InstanceTemplateResource: &computepb.InstanceTemplate{Name: new(m.name()), Description: m.description(), Properties: o.template()},
 		})
 	})
 	if err == nil && workload != nil {
 		err = step("resourcePolicies.insert", m.regional(), func(ctx context.Context, id *string) (sdkOperation, error) {
 			return c.policies.Insert(ctx, &computepb.InsertResourcePolicyRequest{
-				Project: m.Project, Region: m.region(), RequestId: id,
+				Project: m.Project, Region: m.Region(), RequestId: id,
 				ResourcePolicyResource: &computepb.ResourcePolicy{Name: new(m.name()), Description: m.description(), WorkloadPolicy: workload},
 			})
 		})

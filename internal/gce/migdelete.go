@@ -14,24 +14,25 @@ import (
 const maxMembersPerCall = 1000
 
 // DeleteMIG cancels a MIG's wait and deletes all its parts, if a fresh read shows
-// that m.Cluster made them. One that is gone already is a success. One that has a
+// that m.Cluster made them. A MIG's name is never used again, so its identity
+// cannot have changed. One that is gone already is a success. One that has a
 // VM, or is about to, is InUse.
 func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
 	err := c.deleteManager(ctx, m, nil, nil)
 	if err == nil {
 		err = c.deletePart(ctx, m, call{method: "resourcePolicies.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
-			return c.getPolicy(ctx, Policy{Project: m.Project, Region: m.region(), Name: m.name()})
+			return c.getPolicy(ctx, Policy{Project: m.Project, Region: m.Region(), Name: m.name()})
 		}, func(ctx context.Context, id *string) (sdkOperation, error) {
-			return c.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: m.Project, Region: m.region(), ResourcePolicy: m.name(), RequestId: id})
+			return c.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: m.Project, Region: m.Region(), ResourcePolicy: m.name(), RequestId: id})
 		})
 	}
 	if err == nil {
 		err = c.deletePart(ctx, m, call{method: "regionInstanceTemplates.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
 			return invoke(ctx, c, call{method: "regionInstanceTemplates.get", lane: readLane, fields: migFields}, func(ctx context.Context) (*computepb.InstanceTemplate, error) {
-				return c.regionTemplates.Get(ctx, &computepb.GetRegionInstanceTemplateRequest{Project: m.Project, Region: m.region(), InstanceTemplate: m.name()}, noRetry())
+				return c.regionTemplates.Get(ctx, &computepb.GetRegionInstanceTemplateRequest{Project: m.Project, Region: m.Region(), InstanceTemplate: m.name()}, noRetry())
 			})
 		}, func(ctx context.Context, id *string) (sdkOperation, error) {
-			return c.regionTemplates.Delete(ctx, &computepb.DeleteRegionInstanceTemplateRequest{Project: m.Project, Region: m.region(), InstanceTemplate: m.name(), RequestId: id})
+			return c.regionTemplates.Delete(ctx, &computepb.DeleteRegionInstanceTemplateRequest{Project: m.Project, Region: m.Region(), InstanceTemplate: m.name(), RequestId: id})
 		})
 	}
 	if err != nil {
@@ -60,8 +61,11 @@ func (c *Client) deletePart(ctx context.Context, m MIG, k call, scope Operation,
 	return err
 }
 
+// anyCluster stands for the name in a MIG that has a VM of ours. The cluster may have been renamed since.
+const anyCluster = "*"
+
 func (m MIG) owns(part migPart) error {
-	if m.Cluster == "" || readMIG(m.Project, part).Cluster != m.Cluster {
+	if maker := readMIG(m.Project, part).Cluster; maker == "" || maker != m.Cluster && m.Cluster != anyCluster {
 		return &Error{Class: Denied, Message: "this cluster did not make " + m.name()}
 	}
 	return nil
@@ -129,7 +133,7 @@ func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
 	}
 	for name, members := range byMIG {
 		d.followers.Go(func() {
-			err := d.client.dismiss(ctx, MIG{Name: name, Project: members[0].Project, Zone: members[0].Zone, Cluster: d.cluster.Value}, members)
+			err := d.client.dismiss(ctx, MIG{Name: name, Project: members[0].Project, Zone: members[0].Zone, Cluster: anyCluster}, members)
 			for _, vm := range members {
 				if err == nil {
 					d.followers.Go(func() { d.confirm(ctx, vm) })

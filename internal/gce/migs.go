@@ -54,23 +54,27 @@ type MIG struct {
 	Cluster string  `json:"cluster"`
 	Nodeset string  `json:"nodeset"`
 	Rung    int     `json:"rung,omitempty"`
+	// Identity is that of its VMs' labels.
+	Identity Identity `json:"identity,omitempty"`
 	// Names are the VMs that it was asked for. A list leaves them out.
 	Names   []string  `json:"names,omitempty"`
 	Created time.Time `json:"created,omitzero"`
 }
 
-func (m MIG) region() string { return m.Zone[:max(0, strings.LastIndexByte(m.Zone, '-'))] }
-func (m MIG) name() string   { return string(m.Name) }
+// Region returns the region of the MIG's zone.
+func (m MIG) Region() string { return regionOf(m.Zone) }
+
+func (m MIG) name() string { return string(m.Name) }
 
 func (m MIG) zonal() Operation    { return Operation{Project: m.Project, Zone: m.Zone} }
-func (m MIG) regional() Operation { return Operation{Project: m.Project, Region: m.region()} }
+func (m MIG) regional() Operation { return Operation{Project: m.Project, Region: m.Region()} }
 
 func (m MIG) link(collection string) *string {
-	return new("projects/" + m.Project + "/regions/" + m.region() + "/" + collection + "/" + m.name())
+	return new("projects/" + m.Project + "/regions/" + m.Region() + "/" + collection + "/" + m.name())
 }
 
 func (m MIG) description() *string {
-	return new(migMark + strings.Join([]string{m.Cluster, m.Nodeset, m.Zone, strconv.Itoa(m.Rung)}, ":"))
+	return new(stamped(migMark+strings.Join([]string{m.Cluster, m.Nodeset, m.Zone, strconv.Itoa(m.Rung)}, ":"), m.Identity))
 }
 
 // migPart is a MIG, its template or its policy, as read.
@@ -88,18 +92,19 @@ func readMIG(project string, part migPart) MIG {
 		return MIG{}
 	}
 	rung, _ := strconv.Atoi(fields[3]) // we wrote it
+	id, _ := Unstamp(strings.Join(fields[4:], ":"))
 	return MIG{
 		Name: MIGName(part.GetName()), Project: project, Cluster: fields[0], Nodeset: fields[1], Zone: fields[2], Rung: max(rung, 0),
-		Created: timeOf(part.GetCreationTimestamp()),
+		Identity: id, Created: timeOf(part.GetCreationTimestamp()),
 	}
 }
 
-// MIGs lists a cluster's MIGs in a region, those of which only a part is left included.
-func (c *Client) MIGs(ctx context.Context, cluster, project, region string) ([]MIG, error) {
+// MIGs lists the MIGs that any daemon has made in a region, those of which only a part is left included.
+func (c *Client) MIGs(ctx context.Context, project, region string) ([]MIG, error) {
 	var all []MIG
 	seen, filter := map[MIGName]bool{}, new("name eq '"+migPrefix+".*'")
 	add := func(part migPart) bool {
-		if m := readMIG(project, part); m.Cluster == cluster && !seen[m.Name] {
+		if m := readMIG(project, part); m.Cluster != "" && !seen[m.Name] {
 			all, seen[m.Name] = append(all, m), true
 		}
 		return true

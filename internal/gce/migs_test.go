@@ -80,7 +80,7 @@ func TestQueuedOrderKeepsItsPlaceWhenSentAgain(t *testing.T) {
 			w.Errorf("an interrupted wait ended with %v", e)
 		}
 		expect(w, "VMs while only some fit", len(w.cloud.VMs()), 0)
-		listed, err := w.client.MIGs(w.Context(), "hpc", project, region)
+		listed, err := w.client.MIGs(w.Context(), project, region)
 		w.must(err)
 		awaited, err := w.client.Awaited(w.Context(), listed[0])
 		w.must(err)

@@ -142,6 +142,14 @@ func (c *Client) createWhenFree(ctx context.Context, cr Creation) Outcome {
 	}
 }
 
+// OrderOf returns what the RequestLabel of all of an order's VMs have in common.
+func OrderOf(request string) string {
+	if migOf(request) != "" {
+		return request
+	}
+	return request[:min(len(request), sharedDigits)]
+}
+
 // MadeAny is Made for an order that may have gone through CreateParts.
 func (o Order) MadeAny(vm Instance) bool {
 	if len(o.MIGs) > 0 {

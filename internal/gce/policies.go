@@ -29,6 +29,7 @@ type Policy struct {
 	Project, Region, Name string
 	// Cluster and Nodeset say whose it is. Both are empty if it is a stranger's.
 	Cluster, Nodeset string
+	Identity         Identity
 	// Toolkit is set if it was not a daemon but Cluster Toolkit's scripts.
 	Toolkit bool
 	Created time.Time
@@ -37,16 +38,10 @@ type Policy struct {
 func policyOf(project, region string, p *computepb.ResourcePolicy) Policy {
 	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
 	policy := Policy{Project: project, Region: region, Name: p.GetName(), Created: created.UTC()}
-	if policy.Cluster, policy.Nodeset = readMark(p.GetDescription()); p.GetDescription() == "" {
+	if policy.Cluster, policy.Nodeset, policy.Identity = readMark(p.GetDescription()); p.GetDescription() == "" {
 		policy.Cluster, policy.Nodeset, policy.Toolkit = readToolkitName(policy.Name)
 	}
 	return policy
-}
-
-// IsOf reports whether a policy is a cluster's. Those that the Toolkit made for a
-// nodeset that the config lacks may still be in its use.
-func (p Policy) IsOf(cfg *config.Config) bool {
-	return p.Cluster == cfg.Cluster && (!p.Toolkit || cfg.Nodeset(p.Nodeset) != nil)
 }
 
 // Policies lists a region's resource policies, whoever made them.
@@ -84,7 +79,7 @@ func (c *Client) getPolicy(ctx context.Context, p Policy) (*computepb.ResourcePo
 // getOurPolicy is getPolicy, for which another's policy is Protected.
 func (c *Client) getOurPolicy(ctx context.Context, cluster string, p Policy) (*computepb.ResourcePolicy, error) {
 	current, err := c.getPolicy(ctx, p)
-	if err == nil && (cluster == "" || policyOf(p.Project, p.Region, current).Cluster != cluster) {
+	if found := policyOf(p.Project, p.Region, current); err == nil && (cluster == "" || found.Cluster != cluster || found.Identity != p.Identity) {
 		return nil, &Error{Class: Protected, Message: "a policy of that name exists, and this cluster did not make it"}
 	}
 	return current, err
@@ -129,7 +124,7 @@ func (c *Client) insertPolicy(ctx context.Context, p Policy, settings config.Pla
 	}
 	request := &computepb.InsertResourcePolicyRequest{
 		Project: p.Project, Region: p.Region, RequestId: new(uuid.NewString()),
-		ResourcePolicyResource: &computepb.ResourcePolicy{Name: &p.Name, Description: new(mark(p.Cluster, p.Nodeset)), GroupPlacementPolicy: group},
+		ResourcePolicyResource: &computepb.ResourcePolicy{Name: &p.Name, Description: new(mark(p.Cluster, p.Nodeset, p.Identity)), GroupPlacementPolicy: group},
 	}
 	k := call{method: "resourcePolicies.insert", lane: updateLane, persist: true}
 	return c.mutate(ctx, k, Operation{Project: p.Project, Region: p.Region}, func(ctx context.Context) (sdkOperation, error) {
@@ -169,8 +164,8 @@ func (c *Client) insertWithDistance(ctx context.Context, r *computepb.InsertReso
 	return betaOperation{op}, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(reply, op)
 }
 
-// DeletePolicy deletes a policy, if a fresh read shows that this cluster made
-// it; any other is Protected. One that is gone already is a success, and one
+// DeletePolicy deletes a policy, if a fresh read shows this cluster's name and
+// p.Identity; any other is Protected. One that is gone already is a success, and one
 // that a VM has is InUse.
 func (c *Client) DeletePolicy(ctx context.Context, cluster string, p Policy) error {
 	_, err := c.getOurPolicy(ctx, cluster, p)

@@ -123,6 +123,15 @@ func interned[T ~string](text T) T { return unique.Make(text).Value() }
 // outage an error; the aggregated list would succeed without that zone. A new
 // VM may be missing for a while, so an absence here proves nothing.
 func (c *Client) List(ctx context.Context, zone Zone, label Label, visit func(Instance)) error {
+	return c.listMatching(ctx, zone, label.filter(), visit)
+}
+
+// ListOthers is List for the VMs that some daemon has labelled, and that lack this label.
+func (c *Client) ListOthers(ctx context.Context, zone Zone, label Label, visit func(Instance)) error {
+	return c.listMatching(ctx, zone, new(fmt.Sprintf("(labels.%s:*) (labels.%s != %q)", IdentityLabel, label.Key, label.Value)), visit)
+}
+
+func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, visit func(Instance)) error {
 	var (
 		vms  []Instance
 		next string
@@ -140,7 +149,7 @@ func (c *Client) List(ctx context.Context, zone Zone, label Label, visit func(In
 		}
 		return err
 	}}
-	request := &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: label.filter()}
+	request := &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: filter}
 	_, err := eachItem(ctx, c, k, func(ctx context.Context) pageFetcher[Instance] {
 		return func(size int, token string) ([]Instance, string, error) {
 			_, _, err := c.instances.List(ctx, request).InternalFetch(size, token)

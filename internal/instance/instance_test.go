@@ -119,10 +119,10 @@ func TestAFingerprintThatSaysNothingIsNeverStale(t *testing.T) {
 }
 
 func read(cfg *config.Config, name string, labels map[string]string) VM {
-	return Read(cfg, gce.Instance{Ref: gce.Ref{Name: name}, Labels: labels})
+	return Read(cfg, gce.Instance{Ref: gce.Ref{Name: name}, Labels: labels}).Claimed()
 }
 
-func TestMarksSayWhoseAVMIs(t *testing.T) {
+func TestMarksSayWhatAVMIs(t *testing.T) {
 	cfg, template := load(t, site, func(t *gcesim.Template) {
 		t.Labels = map[string]string{NodesetLabel: "x", GroupLabel: "y", HoldLabel: "true"}
 	})
@@ -136,13 +136,11 @@ func TestMarksSayWhoseAVMIs(t *testing.T) {
 	}{
 		{"hpc-a-0", node, "", true, ""},
 		{"hpc-a-0", node, SpecLabel, true, ""},
-		{"hpc-a-0", node, ClusterLabel, false, ""},
 		{"dropped", node, "", true, ""},
 		{"dynamic", node, SpecLabel, false, ""},
 		{"hpc-login-001", login, "", false, "login"},
 		{"hpc-login-001", login, SpecLabel, false, "login"},
 		{"hpc-login-001", login, RoleLabel, false, "login"},
-		{"hpc-login-001", login, ClusterLabel, false, ""},
 		{"dropped-001", login, "", false, "login"},
 		{"theirs-001", login, SpecLabel, false, ""},
 	} {
@@ -209,7 +207,7 @@ func TestRelabel(t *testing.T) {
 
 func TestOnlyOurVMsAreRelabelled(t *testing.T) {
 	cfg, spec := specOf(t, site, nil)
-	for _, vm := range []VM{read(cfg, "hpc-a-0", map[string]string{"theirs": "x"}), {Ours: true}} {
+	for _, vm := range []VM{Read(cfg, gce.Instance{Ref: gce.Ref{Name: "hpc-a-0"}, Labels: map[string]string{"theirs": "x"}}), {Ours: true}} {
 		if changes, _ := spec.Relabel(vm, 0); changes != nil {
 			t.Errorf("%+v gets %v", vm, changes)
 		}

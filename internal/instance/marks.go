@@ -18,7 +18,7 @@ const (
 	SpecLabel    = "slurm_gcpd_spec"
 	HoldLabel    = "slurm_gcpd_hold"
 	GroupLabel   = "slurm_gcpd_group"
-	ManagedLabel = "slurm_gcpd_labels" // says which labels we set
+	ManagedLabel = gce.IdentityLabel // says whose the VM is, and which labels we set
 
 	ownPrefix   = "slurm_gcpd_"
 	computeRole = "compute"
@@ -26,7 +26,32 @@ const (
 )
 
 // Cluster selects the VMs that carry a cluster's name.
-func Cluster(cfg *config.Config) gce.Label { return gce.Label{Key: ClusterLabel, Value: cfg.Cluster} }
+func Cluster(cfg *config.Config) gce.Label { return Named(cfg.Cluster) }
+
+// Named selects the VMs that carry a name, which the cluster may no longer have.
+func Named(cluster string) gce.Label { return gce.Label{Key: ClusterLabel, Value: cluster} }
+
+// Standing says whose a VM, a policy, an address or an instance group is.
+type Standing uint8
+
+// The standings. Only what is Own may be changed; the last three are doubted.
+const (
+	Stranger Standing = iota
+	Own
+	Unmarked  // it has the cluster's name and no identity, and nothing shows that it is ours
+	Foreign   // it has the cluster's name and another identity
+	Undecided // it has the cluster's name, and Slurm has yet to say which identity is ours
+)
+
+// Doubted reports whether it is marked much as ours are, and is not known to be.
+func (s Standing) Doubted() bool { return s > Own }
+
+// Role is what a VM is to the cluster that has it. The zero value is a VM that no
+// daemon looks after, such as a controller or a dynamic node.
+type Role struct {
+	Node  bool
+	Group string
+}
 
 // VM is a VM with its marks read.
 type VM struct {
@@ -38,12 +63,17 @@ type VM struct {
 	Policy      string
 	Block       string
 	SubBlock    string
+	Cluster     string
+	Identity    gce.Identity
+	Order       string // that made it; kept only if it has no Identity
+	Role        Role
 	Nodeset     string
 	Group       string // set for a VM of one of this cluster's [instances.*], past or present
 	Labels      Labels
 	Fingerprint Fingerprint
 	MIG         gce.MIGName
 	Outlook     *gce.Outlook
+	Standing    Standing
 	FlexStart   bool
 	Ours        bool // a node's VM of this cluster; never a group's
 	Spot        bool
@@ -52,23 +82,26 @@ type VM struct {
 	Listed      bool // a list has shown it
 }
 
-// Read interprets a VM's labels. The name alone proves nothing: the VM must
-// carry this cluster's name, and either our fingerprint or a configured node's
-// name. That leaves out dynamic nodes, which others create with the same labels.
+// Read interprets a VM's labels. It is nobody's until it has been Claimed. A
+// node's VM must carry our fingerprint or a configured node's name. That leaves
+// out dynamic nodes, which others create with the same labels.
 func Read(cfg *config.Config, vm gce.Instance) VM {
 	set, _ := cfg.NodesetOf(vm.Name)
 	fingerprint := Fingerprint(vm.Labels[SpecLabel])
-	role := vm.Labels[RoleLabel]
-	inCluster := vm.Labels[ClusterLabel] == cfg.Cluster
+	identity, _ := gce.Unstamp(vm.Labels[ManagedLabel])
+	role, stamped := vm.Labels[RoleLabel], fingerprint != "" || identity != ""
 	// A login VM that has lost its role label must not pass for an orphaned node.
 	if role == "" && vm.Labels[GroupLabel] != "" {
 		role = loginRole
 	}
-	group := ""
-	if configured, _ := cfg.GroupOf(vm.Name); inCluster && role == loginRole && configured != nil {
+	group, order := "", ""
+	if configured, _ := cfg.GroupOf(vm.Name); role == loginRole && configured != nil {
 		group = configured.Name
-	} else if inCluster && role == loginRole && fingerprint != "" {
+	} else if role == loginRole && stamped {
 		group = cmp.Or(vm.Labels[GroupLabel], loginRole)
+	}
+	if identity == "" {
+		order = gce.OrderOf(vm.RequestID)
 	}
 	hold, held := vm.Labels[HoldLabel]
 	return VM{
@@ -81,17 +114,25 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		Block:       vm.Block,
 		SubBlock:    vm.SubBlock,
 		Nodeset:     vm.Labels[NodesetLabel],
-		Group:       group,
+		Cluster:     vm.Labels[ClusterLabel],
+		Identity:    identity,
+		Order:       order,
+		Role:        Role{Node: (role == computeRole || role == "") && (stamped || set != nil), Group: group},
 		Labels:      labelsOf(vm.Labels),
 		Fingerprint: fingerprint,
 		MIG:         vm.MIG,
 		Outlook:     vm.Outlook,
 		FlexStart:   vm.FlexStart,
-		Ours:        inCluster && (role == computeRole || role == "") && (fingerprint != "" || set != nil),
 		Spot:        vm.Spot,
 		Protected:   vm.Protected,
 		Held:        held && hold != "false",
 	}
+}
+
+// Claimed returns the VM as this cluster's own.
+func (vm VM) Claimed() VM {
+	vm.Standing, vm.Ours, vm.Group = Own, vm.Role.Node, vm.Role.Group
+	return vm
 }
 
 // Deletable reports whether the VM is ours and nobody has asked to keep it.

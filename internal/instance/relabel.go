@@ -35,7 +35,8 @@ func (s *Spec) Relabel(vm VM, index int) (changes map[string]string, byHand bool
 	if len(changes) == 0 {
 		return nil, false
 	}
-	onceSet, byHand := receipt(have[ManagedLabel]).read(have)
+	_, last := gce.Unstamp(have[ManagedLabel])
+	onceSet, byHand := receipt(last).read(have)
 	for _, key := range onceSet {
 		if _, wanted := s.Labels[key]; !wanted {
 			changes[key] = ""
@@ -44,14 +45,14 @@ func (s *Spec) Relabel(vm VM, index int) (changes map[string]string, byHand bool
 	return changes, byHand
 }
 
-// receipt is the value of ManagedLabel, which says what we last set: a digest of
+// receipt follows the identity's stamp in ManagedLabel, and says what we last set: a digest of
 // those labels, a digit for the width of a key's hash, and a hash of each key
 // but the marks. The more keys there are, the shorter their hashes must be.
 type receipt string
 
 const (
 	receiptDigest = 7
-	receiptRoom   = 63 - receiptDigest - 1
+	receiptRoom   = 63 - gce.StampLength - receiptDigest - 1
 	widestHash    = 6
 	// A shorter hash could well match a stranger's key, so the digest must confirm it.
 	trustedHash = 4
@@ -98,4 +99,13 @@ func isMark(key string) bool {
 func shortHash(text string, width int) string {
 	sum := sha256.Sum256([]byte(text))
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:width])
+}
+
+// Restamped returns the VM's ManagedLabel with another identity.
+func (vm VM) Restamped(id gce.Identity) string {
+	last := vm.Labels.Map()[ManagedLabel]
+	if _, rest := gce.Unstamp(last); len(rest) > maxLabelValue-gce.StampLength {
+		last = "" // the first release's receipt leaves no room, and the next sync writes another
+	}
+	return id.Stamp(last)
 }

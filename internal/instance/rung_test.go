@@ -25,7 +25,7 @@ func TestAFallbackVMWithJobLabelsIsLeftAlone(t *testing.T) {
 	if want := len(labels) + SpareLabels; rung.MostLabels() != want {
 		t.Errorf("room is kept for %d labels, want %d", rung.MostLabels(), want)
 	}
-	vm := Read(cfg, gce.Instance{Ref: gce.Ref{Name: "hpc-a-0"}, Labels: labels})
+	vm := Read(cfg, gce.Instance{Ref: gce.Ref{Name: "hpc-a-0"}, Labels: labels}).Claimed()
 	if cause, stale := vm.Fingerprint.Stale(primary.FingerprintOf(0), config.WhenChanged); stale || !vm.Ours {
 		t.Errorf("stale by %q, ours %v", cause, vm.Ours)
 	}

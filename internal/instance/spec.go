@@ -55,6 +55,15 @@ func newSpec(m *config.Machine, placement *config.Placement, template *gce.Templ
 	return spec
 }
 
+// Stamped returns the spec for the VMs of a cluster with this identity.
+func (s *Spec) Stamped(id gce.Identity) *Spec {
+	stamped := *s
+	stamped.Labels = maps.Clone(s.Labels)
+	stamped.Labels[ManagedLabel] = id.Stamp(s.Labels[ManagedLabel])
+	stamped.interned = labelsOf(stamped.Labels)
+	return &stamped
+}
+
 // inherited returns a template's labels. One made from a VM of ours must not
 // pass on its marks, its hold or its job.
 func inherited(template *gce.Template) map[string]string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
@@ -14,14 +15,15 @@ func (p *planner) addresses() {
 	for name, m := range machines(p.cfg) {
 		subnets[name] = p.specs[name].Blueprint.Interfaces()[0].SubnetIn(m.Region)
 	}
-	wanted := reconcile.PlanAddresses(p.cfg, subnets, p.inventory.Addresses)
+	wanted := reconcile.PlanAddresses(p.cfg, p.inventory.Ledger, subnets, p.inventory.Addresses, p.inventory.Ours.Addresses)
 	for _, owned := range ByOwner(wanted.Reserve) {
 		p.add(owned.change(Create, "reserve_ips calls for a reservation, and there is none"))
 	}
 	for _, owned := range ByOwner(wanted.Release) {
 		p.add(owned.change(Delete, whyEdit+": reserve_ips no longer calls for the reservation"))
 	}
-	for _, owned := range ByOwner(wanted.Leftover) {
+	dropped := slices.DeleteFunc(wanted.Leftover, func(a gce.Address) bool { return p.inventory.Ledger.Left(ownership.PlaceOfAddress(a)) })
+	for _, owned := range ByOwner(dropped) {
 		p.Notes = append(p.Notes, Note{Ranges(owned.IPs), `reserved for a table that the config has dropped; only "slurm-gcpd destroy ` + owned.Owner + `" releases them`})
 	}
 }

@@ -129,7 +129,7 @@ func relabelling(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) findin
 		switch {
 		case changes[key] == "":
 			whys[whyEdit+" or the template dropped a label"] = true
-		case inTemplate && !inConfig:
+		case inTemplate && !inConfig && key != instance.ClusterLabel:
 			whys[whyTemplate] = true
 		default:
 			whys[whyEdit] = true
@@ -138,6 +138,8 @@ func relabelling(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) findin
 	switch {
 	case vm.Fingerprint == "":
 		f.why = "adoption: it has no fingerprint, so it is stamped with the current one"
+	case vm.Identity == "" && len(whys) == 0:
+		f.why = "it has no identity, and is stamped with this cluster's"
 	case byHand:
 		f.why = whyByHand
 	case len(whys) == 0:

@@ -15,6 +15,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 )
@@ -169,7 +170,7 @@ func (f *slurmFiles) owners() map[string]string {
 }
 
 // resized reports whether the controller runs with other sizes than are rendered.
-func (f *slurmFiles) resized(cfg *config.Config, cluster *Cluster) bool {
+func (f *slurmFiles) resized(cfg *config.Config, cluster *inventory.Cluster) bool {
 	return slices.ContainsFunc(cfg.Nodesets, func(set *config.Nodeset) bool {
 		want := f.after[set.Name]
 		// One that fits is enough: the site may define the others itself.

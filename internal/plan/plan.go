@@ -11,6 +11,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -87,8 +88,8 @@ type planner struct {
 	cfg       *config.Config
 	cloud     *gce.Client
 	specs     map[string]*instance.Spec // by nodeset or group
-	inventory *Inventory
-	cluster   *Cluster
+	inventory *inventory.Inventory
+	cluster   *inventory.Cluster
 	queued    map[string]bool // nodes whose VMs have been ordered
 }
 
@@ -97,19 +98,19 @@ type planner struct {
 func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller *slurm.Client) (*Plan, error) {
 	p := &planner{Plan: Plan{Changes: []Change{}, Notes: []Note{}}, cfg: cfg, cloud: cloud}
 	var err error
-	// Slurm comes last, as in a sync, so that no VM is judged by an older picture of it.
 	if p.specs, err = readSpecs(ctx, cloud, cfg); err == nil {
-		err = p.queues(ctx)
-	}
-	if err == nil {
-		p.inventory, err = TakeInventory(ctx, cloud, cfg)
+		p.inventory, err = inventory.Take(ctx, cfg, cloud, controller)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
 	}
-	if p.cluster, err = ReadCluster(ctx, controller); err != nil {
-		return nil, fmt.Errorf("cannot plan without reading Slurm whole: %w", err)
+	if p.cluster = p.inventory.Cluster; p.cluster == nil {
+		return nil, fmt.Errorf("cannot plan without reading Slurm whole: %w", p.inventory.SlurmErr)
 	}
+	for name, spec := range p.specs {
+		p.specs[name] = spec.Stamped(p.inventory.Ledger.Identity())
+	}
+	p.queues()
 	if err := reconcile.AddressConflicts(nil, cfg, p.inventory.VMs); err != nil {
 		return nil, err
 	}
@@ -128,6 +129,7 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
 	}
 	p.addresses()
+	p.leftovers()
 	for _, text := range p.inventory.Notes {
 		p.Notes = append(p.Notes, Note{Text: text})
 	}

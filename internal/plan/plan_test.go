@@ -166,11 +166,13 @@ func TestAddresses(t *testing.T) {
 		}
 	})
 	scenario(t, "reservations", static, func(s *site) {
-		for i, mark := range map[int]string{10: "", 20: "slurm-gcpd:hpc:cpu", 21: "slurm-gcpd:hpc:gone\n\x1b[2J", 22: "slurm-gcpd:other:cpu"} {
+		stamp := ":" + identity().Stamp("")
+		for i, mark := range map[int]string{10: "", 20: "slurm-gcpd:hpc:cpu" + stamp, 21: "slurm-gcpd:hpc:gone\n\x1b[2J" + stamp, 22: "slurm-gcpd:other:cpu", 23: "slurm-gcpd:hpc:cpu"} {
 			_, err := s.cloud.AddAddress(gcesim.Address{Project: "p", Region: "us-central1", Name: fmt.Sprint("a", i), Subnet: "hpc", IP: fmt.Sprint("10.0.8.", i), Description: mark})
 			s.must(err)
 		}
-		p := s.want(static+"reserve_ips = true", "create 10.0.8.11-10.0.8.13: reserve_ips...", "delete 10.0.8.20: your edit...", "note 10.0.8.21: reserved for...")
+		p := s.want(static+"reserve_ips = true", "create 10.0.8.11-10.0.8.13: reserve_ips...", "delete 10.0.8.20: your edit...", "note 10.0.8.21: reserved for...",
+			"note : marked with this cluster's name and no identity, and left alone: the address 10.0.8.23...")
 		if !strings.Contains(p.String(), `destroy gone\n\x1b[2J`) {
 			s.Errorf("text from the cloud is not spelt out: %q", p)
 		}

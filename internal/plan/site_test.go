@@ -15,6 +15,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -31,6 +32,8 @@ type site struct {
 	client   *gce.Client
 	slurm    *slurmsim.Sim
 }
+
+func identity() gce.Identity { return ownership.IdentityOf("sim", "localhost") }
 
 func scenario(t *testing.T, name, tables string, test func(*site)) {
 	t.Run(name, func(t *testing.T) {
@@ -77,7 +80,7 @@ func (s *site) must(err error) {
 
 // parse gives every table the template.
 func (s *site) parse(tables string) *config.Config {
-	text := "cluster = 'hpc'\nproject = 'p'\nregion = 'us-central1'\nslurm.conf = 'slurm.conf'\ncompute.endpoint = 'http://127.0.0.1:1'\n"
+	text := "cluster = 'hpc'\nproject = 'p'\nregion = 'us-central1'\nslurm.conf = 'slurm.conf'\ndaemon.state_dir = 'state'\ncompute.endpoint = 'http://127.0.0.1:1'\n"
 	for line := range strings.Lines(tables + "\n") {
 		if text += line; line[0] == '[' {
 			text += "instance_template = 't'\n"
@@ -118,7 +121,7 @@ func (s *site) create(list string, edits ...func(*gcesim.VM)) (vms []gcesim.VM) 
 		}
 		vm := gcesim.VM{
 			Project: "p", Zone: "us-central1-a", Name: name, MachineType: spec.Blueprint.MachineType,
-			Labels: spec.LabelsOf(index), Metadata: s.template.Metadata, NICs: []gcesim.NIC{{Subnet: "hpc"}},
+			Labels: spec.Stamped(identity()).LabelsOf(index), Metadata: s.template.Metadata, NICs: []gcesim.NIC{{Subnet: "hpc"}},
 		}
 		if addr, static := s.cfg.AddressOf(name); static {
 			vm.NICs[0].IP = addr.String()

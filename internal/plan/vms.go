@@ -240,7 +240,10 @@ func (p *planner) reported(n *reconcile.Node, action reconcile.Action) []finding
 		return nil // its nodeset's change says so
 	case reconcile.Dropped:
 		return []finding{note("dropped from the config, and kept; only %s deletes it", command)}
-	case reconcile.Unclaimed:
+	case reconcile.Unclaimed, reconcile.OtherCluster:
+		if action.Detail != "" {
+			return []finding{note("left alone: %s", action.Detail)}
+		}
 		return []finding{note("marked as this cluster's, but unknown to the config and to Slurm, so it may be a namesake's; %s deletes it", command)}
 	case reconcile.Held:
 		return []finding{note(`held, so it is kept until "slurm-gcpd release"`)}

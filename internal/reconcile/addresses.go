@@ -8,6 +8,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 )
 
 const maxConflictsShown = 5
@@ -66,14 +67,14 @@ func AddressConflicts(before, after *config.Config, vms []instance.VM) error {
 type AddressPlan struct {
 	Reserve []gce.Address
 	Release []gce.Address
-	// Leftover are ours by their mark, for a nodeset or group that the config
-	// lacks. They may be a namesake cluster's, so only "destroy" releases them.
+	// Leftover are ours, for a table, a region or a name of the cluster that the config
+	// lacks. The edit may be a slip, so only "destroy" releases them.
 	Leftover []gce.Address
 }
 
 // PlanAddresses compares reserve_ips with the reservations that exist. subnets
 // gives each nodeset's and group's subnet by name; one without is left alone.
-func PlanAddresses(cfg *config.Config, subnets map[string]gce.SubnetRef, existing []gce.Address) AddressPlan {
+func PlanAddresses(cfg *config.Config, ledger *ownership.Ledger, subnets map[string]gce.SubnetRef, existing, ours []gce.Address) AddressPlan {
 	type place struct {
 		subnet gce.SubnetRef
 		ip     netip.Addr
@@ -94,16 +95,16 @@ func PlanAddresses(cfg *config.Config, subnets map[string]gce.SubnetRef, existin
 			case !known:
 				unknown[ip] = true
 			case !reserved[p]:
-				plan.Reserve = append(plan.Reserve, gce.Address{Project: t.Project, Region: t.Region, IP: ip, Subnet: subnet, Cluster: cfg.Cluster, Owner: t.name})
+				plan.Reserve = append(plan.Reserve, gce.Address{Project: t.Project, Region: t.Region, IP: ip, Subnet: subnet, Cluster: cfg.Cluster, Owner: t.name, Identity: ledger.Identity()})
 			default:
 				wanted[p] = true
 			}
 		}
 	}
-	for _, a := range existing {
+	for _, a := range ours {
 		switch {
-		case a.Cluster != cfg.Cluster || !a.IP.IsValid() || wanted[place{a.Subnet, a.IP}] || unknown[a.IP]:
-		case !configured[a.Owner]:
+		case !a.IP.IsValid() || wanted[place{a.Subnet, a.IP}] || unknown[a.IP]:
+		case !configured[a.Owner], ledger.Left(ownership.PlaceOfAddress(a)):
 			plan.Leftover = append(plan.Leftover, a)
 		case len(a.Users) == 0: // one in use goes once its VM has
 			plan.Release = append(plan.Release, a)

@@ -47,6 +47,8 @@ func missingMember(w *World, n *Node) (Action, bool) {
 	switch {
 	case !w.Groups[n.Group.Name].Ready:
 		return wait()
+	case len(n.VMs) > 0 && n.VMs[0].doubted():
+		return do(reportDoubt(n.VMs[0]))
 	case len(n.VMs) > 0:
 		return do(Action{Verb: Report, Reason: NameTaken, Detail: obstacleDetail(n.VMs[0], NameTaken)})
 	case n.Unsure || !n.confirmed(w.Now):

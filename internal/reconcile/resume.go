@@ -132,6 +132,9 @@ func obstacleDetail(vm VM, reason Reason) string {
 	case Protected:
 		return fmt.Sprintf("the VM in %s has deletion protection; remove that to let it go", vm.Zone)
 	}
+	if vm.doubted() {
+		return doubtDetail(vm)
+	}
 	return fmt.Sprintf("a VM in %s that is not this cluster's has the node's name; rename or delete it", vm.Zone)
 }
 

@@ -19,7 +19,7 @@ const (
 
 // notOurs leaves alone the site's own nodes, dynamic ones included.
 func notOurs(_ *World, n *Node) (Action, bool) {
-	return Action{}, n.Set == nil && n.Boot == nil && !n.Replacing && len(n.Ours()) == 0
+	return Action{}, n.Set == nil && n.Boot == nil && !n.Replacing && len(n.Ours()) == 0 && !n.has(VM.doubted)
 }
 
 func needsSlurm(w *World, n *Node) (Action, bool) {

@@ -18,6 +18,7 @@ const Infinite = 100 * 365 * 24 * time.Hour
 type Settings struct {
 	Version     Version
 	ClusterName string
+	Primary     string // the first SlurmctldHost, without its address
 	SlurmUser   string // the name alone
 
 	ResumeProgram, SuspendProgram, ResumeFailProgram string   // empty if unset
@@ -119,9 +120,11 @@ func parseConfig(values map[string]string) (Settings, error) {
 		return splitList(values[key])
 	}
 	user, _, _ := strings.Cut(values["SlurmUser"], "(")
+	primary, _, _ := strings.Cut(values["SlurmctldHost[0]"], "(")
 	settings := Settings{
 		Version:             version,
 		ClusterName:         values["ClusterName"],
+		Primary:             primary,
 		SlurmUser:           user,
 		ResumeProgram:       values["ResumeProgram"],
 		SuspendProgram:      values["SuspendProgram"],

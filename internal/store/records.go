@@ -149,6 +149,7 @@ type State struct {
 	Nodes    map[string]*Node
 	Attempts map[string]*Attempt // by requestId
 	Health   map[string]*Health  // by nodeset
+	Estate   *Estate             // nil if there is none, or no change
 }
 
 // NewState returns an empty State.

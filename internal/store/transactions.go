@@ -78,7 +78,7 @@ func (s *Store) Commit(changes State, events []Event) error {
 	if err := s.ensureOpen(); err != nil {
 		return err
 	}
-	if len(changes.Nodes)+len(changes.Attempts)+len(changes.Health)+len(events) == 0 {
+	if len(changes.Nodes)+len(changes.Attempts)+len(changes.Health)+len(events) == 0 && changes.Estate == nil {
 		return nil
 	}
 	err := guarded(func() error {
@@ -87,6 +87,7 @@ func (s *Store) Commit(changes State, events []Event) error {
 				putAll(tx, nodesBucket, changes.Nodes),
 				putAll(tx, attemptsBucket, changes.Attempts),
 				putAll(tx, healthBucket, changes.Health),
+				putEstate(tx, changes.Estate),
 				appendEvents(tx, events),
 			)
 		})
@@ -104,8 +105,10 @@ func (s *Store) Commit(changes State, events []Event) error {
 }
 
 func load(tx *bolt.Tx) (State, error) {
-	state := NewState()
+	state, err := NewState(), error(nil)
+	state.Estate, err = getEstate(tx)
 	return state, errors.Join(
+		err,
 		getAll(tx, nodesBucket, state.Nodes),
 		getAll(tx, attemptsBucket, state.Attempts),
 		getAll(tx, healthBucket, state.Health),

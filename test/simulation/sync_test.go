@@ -70,7 +70,7 @@ func TestDuplicateGoesAndTheRegisteredVMStays(t *testing.T) {
 		job, registered := w.run("c-n-0"), w.vm("c-n-0")
 		w.hosts[0].loseState(false)
 		extra, err := w.cloud.AddVM(gcesim.VM{Project: project, Zone: zoneB, Name: "c-n-0", Created: time.Now().Add(-time.Hour),
-			Labels: map[string]string{"slurm_cluster_name": "c", "slurm_instance_role": "compute", muteLabel: "true"}})
+			Labels: map[string]string{"slurm_cluster_name": "c", "slurm_instance_role": "compute", "slurm_gcpd_labels": w.stamp(), muteLabel: "true"}})
 		must(t, err)
 		w.hosts[0].start()
 		w.await(oneSync, "the duplicate goes", func() bool { return !w.exists(extra) })

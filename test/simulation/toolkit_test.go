@@ -23,7 +23,12 @@ func TestSyncHoldsBackWhileTheToolkitsTimerIsActive(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		w.set(func(s *switches) { s.toolkitTimer = true })
 		w.contains("problem", w.awaitProblem(time.Minute, "two_masters").Detail, "slurmcmd.timer")
-		orphan, policy := w.addVM("c-n-5", zoneA, gcesim.StatusRunning, muteLabel), w.addToolkitPolicy("c-slurmgcp-managed-n-7-0")
+		policy := w.addToolkitPolicy("c-slurmgcp-managed-n-7-0")
+		orphan, err := w.cloud.AddVM(gcesim.VM{
+			Project: project, Zone: zoneA, Name: "c-n-5", Policy: policy,
+			Labels: map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.ManagedLabel: w.stamp(), muteLabel: "true"},
+		})
+		must(t, err)
 
 		w.slurm.Cancel(w.run("c-n-0")) // hooks are still served
 		w.awaitPool(5*time.Minute, "c-n-0")

@@ -326,7 +326,7 @@ func (w *world) killSlurmd(name string) {
 
 // addVM plants a VM that has our marks, and any further labels.
 func (w *world) addVM(name, zone string, status gcesim.Status, more ...string) gcesim.VM {
-	labels := map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.SpecLabel: "v0-old"}
+	labels := map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.SpecLabel: "v0-old", instance.ManagedLabel: w.stamp()}
 	for _, key := range more {
 		labels[key] = "true"
 	}

@@ -175,6 +175,20 @@ func (c *Cloud) deleteAddress(k *call) (proto.Message, *refusal) {
 	})
 }
 
+func (c *Cloud) setAddressLabels(k *call) (proto.Message, *refusal) {
+	body, a := k.body.(*computepb.RegionSetLabelsRequest), k.region.addresses.get(k.name)
+	switch {
+	case a == nil:
+		return nil, notFound(k.region.path + "/addresses/" + k.name)
+	case a.busy:
+		return nil, notReady(a.path())
+	}
+	if refused := checkRelabel(a.Labels, body.GetLabels(), body.GetLabelFingerprint()); refused != nil {
+		return nil, refused
+	}
+	return c.finishLater(c.startOperation(k, "setLabels", a.path(), a.id), k.fault.failure(), func() { a.Labels = body.GetLabels() })
+}
+
 func (c *Cloud) getAddress(k *call) (proto.Message, *refusal) {
 	a := k.region.addresses.get(k.name)
 	if a == nil {

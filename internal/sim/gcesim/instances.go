@@ -62,14 +62,14 @@ func (c *Cloud) deleteInstance(k *call) (proto.Message, *refusal) {
 func (c *Cloud) setLabels(k *call) (proto.Message, *refusal) {
 	body := k.body.(*computepb.InstancesSetLabelsRequest)
 	v, refused := c.target(k)
-	if refused := cmp.Or(refused, checkLabels("labels", body.GetLabels())); refused != nil {
+	if refused != nil {
 		return nil, refused
 	}
 	if v.creating || v.deleting {
 		return nil, notReady(v.path())
 	}
-	if body.GetLabelFingerprint() != labelFingerprint(v.labels) {
-		return nil, refuse(http.StatusPreconditionFailed, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed")
+	if refused := checkRelabel(v.labels, body.GetLabels(), body.GetLabelFingerprint()); refused != nil {
+		return nil, refused
 	}
 	f := k.fault.failure()
 	if f == nil {
@@ -77,6 +77,13 @@ func (c *Cloud) setLabels(k *call) (proto.Message, *refusal) {
 		v.labels = body.GetLabels()
 	}
 	return c.finishLater(c.startOperation(k, "setLabels", v.path(), v.id), f, func() {})
+}
+
+func checkRelabel(have, want map[string]string, fingerprint string) *refusal {
+	if refused := checkLabels("labels", want); refused != nil || fingerprint == labelFingerprint(have) {
+		return refused
+	}
+	return refuse(http.StatusPreconditionFailed, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed")
 }
 
 func (c *Cloud) getSerialPort(k *call) (proto.Message, *refusal) {

@@ -116,6 +116,7 @@ func (s *Sim) showConfig(r *reply) {
 		{"ResumeTimeout", seconds(cfg.ResumeTimeout, " sec")},
 		{"ReturnToService", strconv.Itoa(cfg.ReturnToService)},
 		{"SlurmUser", "slurm(64030)"},
+		{"SlurmctldHost[0]", cfg.Controllers[0]},
 		{"SlurmctldParameters", parameters},
 		{"SlurmctldTimeout", seconds(cfg.SlurmctldTimeout, " sec")},
 		{"SlurmdTimeout", seconds(cfg.SlurmdTimeout, " sec")},

@@ -1,0 +1,101 @@
+package ownership
+
+import (
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// standing judges one thing by its marks, and notes where it is unless it is a stranger's.
+func (l *Ledger) standing(where store.Place, id gce.Identity, vouched func() bool) instance.Standing {
+	s := instance.Stranger
+	switch {
+	case where.Cluster == "":
+	case id != "" && id == l.identity, vouched():
+		s = instance.Own
+	case where.Cluster != l.cfg.Cluster && !l.hasHad(where.Cluster):
+	case l.identity == "":
+		s = instance.Undecided
+	case id == "":
+		s = instance.Unmarked
+	case where.Cluster == l.cfg.Cluster || slices.Contains(l.earlier, id):
+		s = instance.Foreign
+	}
+	if s != instance.Stranger {
+		l.found(where)
+	}
+	return s
+}
+
+// VM says whose a VM is, as far as its marks and our records tell.
+func (l *Ledger) VM(vm instance.VM) instance.VM {
+	if vm.Role == (instance.Role{}) {
+		return vm
+	}
+	vm.Standing = l.standing(PlaceOfVM(vm), vm.Identity, func() bool {
+		return vm.Identity == "" && (l.vouches(vmKey(vm.ID)) || vm.Order != "" && l.vouches(orderKey(vm.Order)) || l.vouches(memberKey(vm.Name, vm.Zone, vm.IP)))
+	})
+	if vm.Standing != instance.Own {
+		return vm
+	}
+	if vm.MIG != "" {
+		l.found(store.Place{Kind: store.MIGs, Cluster: vm.Cluster, Project: vm.Project, Region: vm.Region()})
+	}
+	return vm.Claimed()
+}
+
+// Works takes note that a VM is its node's Worker. If it has no identity, that makes it ours.
+func (l *Ledger) Works(vm instance.VM) instance.VM {
+	if vm.Identity != "" || !vm.Standing.Doubted() {
+		return vm
+	}
+	l.vouch(vmKey(vm.ID)).made = true
+	return vm.Claimed()
+}
+
+// used is whether a VM of ours has the thing now, or our records name it. Such a
+// thing may have an earlier identity, as its description outlasts a claim.
+func (l *Ledger) used(k key, use Use) func() bool {
+	return func() bool {
+		if use[k] {
+			l.vouch(k)
+		}
+		return use[k] || l.vouches(k)
+	}
+}
+
+// Policy says whose a policy is.
+func (l *Ledger) Policy(p gce.Policy, use Use) instance.Standing {
+	// The Toolkit may still use those of a nodeset that the config lacks. One that the config names is the site's.
+	borrowed := slices.ContainsFunc(l.cfg.Nodesets, func(set *config.Nodeset) bool { return set.Placement != nil && set.Placement.Policy == p.Name })
+	if borrowed || p.Toolkit && l.cfg.Nodeset(p.Nodeset) == nil {
+		return instance.Stranger
+	}
+	return l.standing(PlaceOfPolicy(p), p.Identity, l.used(policyKey(p.Name), use))
+}
+
+// MIG says whose an instance group is.
+func (l *Ledger) MIG(m gce.MIG, use Use) instance.Standing {
+	return l.standing(PlaceOfMIG(m), m.Identity, l.used(orderKey(string(m.Name)), use))
+}
+
+// Address says whose a reservation is. Any VM can take one that is free, so that
+// is no reason to think that another cluster's is ours.
+func (l *Ledger) Address(a gce.Address, use Use) instance.Standing {
+	used := l.used(addressKey(a.Project, a.Region, a.IP.String()), use)
+	return l.standing(PlaceOfAddress(a), a.Identity, func() bool { return a.Identity == "" && (a.Cluster == l.cfg.Cluster || l.hasHad(a.Cluster)) && used() })
+}
+
+// Doubt says why something with this standing and identity is left alone, and what to do if it is ours.
+func Doubt(s instance.Standing, id gce.Identity) string {
+	switch s {
+	case instance.Foreign:
+		return `marked as another cluster's, with the identity ` + string(id) + `; if that was this one before its controller moved, run "slurm-gcpd claim ` + string(id) + `"`
+	case instance.Undecided:
+		return "Slurm has not said which cluster this is"
+	}
+	return `marked with this cluster's name but no identity, and neither Slurm nor our records show that it is ours; if it is, run "slurm-gcpd claim"`
+}

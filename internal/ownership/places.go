@@ -1,0 +1,180 @@
+package ownership
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Region is a region of a project.
+type Region struct{ Project, Name string }
+
+// RegionOf returns where a place is.
+func RegionOf(p store.Place) Region { return Region{p.Project, p.Region} }
+
+// place is what is known of a store.Place.
+type place struct {
+	occupied bool // at the last look
+	seen     bool // since the last Searched
+}
+
+// PlaceOfVM returns where a VM is, and under which name.
+func PlaceOfVM(vm instance.VM) store.Place {
+	return store.Place{Kind: store.VMs, Cluster: vm.Cluster, Project: vm.Project, Region: vm.Region()}
+}
+
+// PlaceOfPolicy is PlaceOfVM for a policy.
+func PlaceOfPolicy(p gce.Policy) store.Place {
+	return store.Place{Kind: store.Policies, Cluster: p.Cluster, Project: p.Project, Region: p.Region}
+}
+
+// PlaceOfAddress is PlaceOfVM for an address.
+func PlaceOfAddress(a gce.Address) store.Place {
+	return store.Place{Kind: store.Addresses, Cluster: a.Cluster, Project: a.Project, Region: a.Region}
+}
+
+// PlaceOfMIG is PlaceOfVM for an instance group.
+func PlaceOfMIG(m gce.MIG) store.Place {
+	return store.Place{Kind: store.MIGs, Cluster: m.Cluster, Project: m.Project, Region: m.Region()}
+}
+
+// Describe words a place.
+func Describe(p store.Place) string {
+	return fmt.Sprintf("cluster %q in %s of project %s", p.Cluster, p.Region, p.Project)
+}
+
+func comparePlaces(a, b store.Place) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Project, b.Project), cmp.Compare(a.Region, b.Region), cmp.Compare(a.Cluster, b.Cluster))
+}
+
+// Configure takes a config. The places of earlier ones stay until they are found empty.
+func (l *Ledger) Configure(cfg *config.Config) {
+	l.cfg, l.configured = cfg, map[store.Place]bool{}
+	add := func(m config.Machine, kinds ...store.Kind) {
+		for _, kind := range kinds {
+			where := store.Place{Kind: kind, Cluster: cfg.Cluster, Project: m.Project, Region: m.Region}
+			l.configured[where] = true
+			l.add(where)
+		}
+	}
+	for _, set := range cfg.Nodesets {
+		if add(set.Machine, store.VMs, store.Policies, store.Addresses); set.UsesMIGs() {
+			add(set.Machine, store.MIGs)
+		}
+	}
+	for _, group := range cfg.Groups {
+		add(group.Machine, store.VMs, store.Policies, store.Addresses)
+	}
+}
+
+// expect adds the regions that the first release's records point to. They do not say under which name.
+func (l *Ledger) expect(records store.State) {
+	if records.Estate != nil {
+		return
+	}
+	add := func(kind store.Kind, project, region string) {
+		l.add(store.Place{Kind: kind, Cluster: l.cfg.Cluster, Project: project, Region: region})
+	}
+	for _, n := range records.Nodes {
+		if n.Boot != nil {
+			add(store.VMs, n.Boot.VM.Project, n.Boot.VM.Region())
+		} else if n.Member != nil && n.Member.Zone != "" {
+			add(store.VMs, l.cfg.Project, gce.Ref{Zone: n.Member.Zone}.Region())
+		}
+	}
+	for _, a := range records.Attempts {
+		if add(store.VMs, a.Project, a.Region); len(a.MIGs) > 0 {
+			add(store.MIGs, a.Project, a.Region)
+		}
+	}
+}
+
+// add makes a place one to look at. Where VMs have been, their policies and addresses may be.
+func (l *Ledger) add(where store.Place) *place {
+	if l.places[where] == nil {
+		l.places[where], l.changed = &place{}, true
+		if where.Kind == store.VMs {
+			for _, kind := range []store.Kind{store.Policies, store.Addresses} {
+				l.add(store.Place{Kind: kind, Cluster: where.Cluster, Project: where.Project, Region: where.Region})
+			}
+		}
+	}
+	return l.places[where]
+}
+
+func (l *Ledger) found(where store.Place) {
+	p := l.add(where)
+	l.changed = l.changed || !p.occupied
+	p.occupied, p.seen = true, true
+}
+
+// hasHad reports whether a place is still watched under this name of the cluster.
+func (l *Ledger) hasHad(cluster string) bool {
+	for where := range l.places {
+		if where.Cluster == cluster {
+			return true
+		}
+	}
+	return false
+}
+
+// Places returns where to look for a kind of thing.
+func (l *Ledger) Places(kind store.Kind) (places []store.Place) {
+	for where := range l.places {
+		if where.Kind == kind {
+			places = append(places, where)
+		}
+	}
+	slices.SortFunc(places, comparePlaces)
+	return places
+}
+
+// Regions returns the regions of the Places.
+func (l *Ledger) Regions(kind store.Kind) (regions []Region) {
+	for _, where := range l.Places(kind) {
+		regions = append(regions, RegionOf(where))
+	}
+	return slices.Compact(regions)
+}
+
+// Configured reports whether the config has something of a kind in a region.
+func (l *Ledger) Configured(kind store.Kind, r Region) bool {
+	return l.configured[store.Place{Kind: kind, Cluster: l.cfg.Cluster, Project: r.Project, Region: r.Name}]
+}
+
+// Left reports whether the config has left a place behind, by an edit of cluster, project or region.
+func (l *Ledger) Left(where store.Place) bool {
+	where.Kind = store.VMs
+	return where.Cluster != "" && !l.configured[where]
+}
+
+// Occupied reports whether a region had something of a kind at the last look.
+func (l *Ledger) Occupied(kind store.Kind, r Region) bool {
+	return slices.ContainsFunc(l.Places(kind), func(where store.Place) bool { return RegionOf(where) == r && l.places[where].occupied })
+}
+
+// Searched follows a look at a region, once all that it showed has been judged;
+// err is why it was not whole. settled says that nothing which an earlier config
+// ordered can still appear, so that an empty place may be let go.
+func (l *Ledger) Searched(kind store.Kind, r Region, err error, settled bool) {
+	for _, where := range l.Places(kind) {
+		if RegionOf(where) != r {
+			continue
+		}
+		p, class := l.places[where], gce.ClassOf(err)
+		// A project that has been deleted, or never was, is as likely to be forbidden as not found.
+		empty := !p.seen && (err == nil || class == gce.NotFound || class == gce.Denied && !p.occupied)
+		if p.seen = false; !empty {
+			continue
+		}
+		if l.changed, p.occupied = l.changed || p.occupied, false; settled && !l.configured[where] {
+			delete(l.places, where)
+			l.changed = true
+		}
+	}
+}
