@@ -124,6 +124,12 @@ func checkConfig(cfg *config.Config) (f findings) {
 			f.fail("nodeset "+set.Name, "NodeAddr in node_conf contradicts static_ips, so Slurm would dial the wrong VM", "remove NodeAddr; a node reports its address as it registers")
 		}
 	}
+	for _, group := range cfg.Groups {
+		if group.NumInstances != len(group.Names) {
+			f.warn("instances "+group.Name, fmt.Sprintf("num_instances = %d is ignored, since static_ips makes %s", group.NumInstances, count(len(group.Names), "VM")),
+				"remove num_instances, or give static_ips that many addresses")
+		}
+	}
 	if len(cfg.Nodesets) == 0 && len(cfg.Groups) == 0 {
 		f.warn(cfg.Path, "defines no nodeset, so no VM will be made", "add a [nodeset.NAME] table with instance_template and max_nodes")
 	}

@@ -18,6 +18,8 @@ type Group struct {
 	Hostname string
 	Zone     string   // empty: round-robin over the region's zones
 	Names    []string // Hostname-001 onwards
+	// NumInstances is the number asked for. As in Cluster Toolkit, StaticIPs overrule it.
+	NumInstances int
 }
 
 type groupPosition struct {
@@ -65,9 +67,9 @@ func (c *Config) readGroups(tables *table) {
 			t.fail("provisioning", "flex-start is for nodesets, since its VMs last a week at most; use standard or spot")
 		}
 		group.Replace = readGroupReplace(t.table("replace"))
-		count := t.integer("num_instances", 1, 0, maxGroupSize)
-		requireAddresses(t, &group.Machine, count)
-		if count = cmp.Or(len(group.StaticIPs), count); count > maxGroupSize {
+		group.NumInstances = t.integer("num_instances", max(1, len(group.StaticIPs)), 0, maxGroupSize)
+		count := cmp.Or(len(group.StaticIPs), group.NumInstances)
+		if count > maxGroupSize {
 			t.fail("static_ips", "has %d addresses, and a group has at most %d VMs", count, maxGroupSize)
 		} else if !tables.faulty[name] {
 			c.nameMembers(t, group, count)

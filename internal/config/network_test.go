@@ -141,7 +141,6 @@ func TestEachNetworkMistakeIsOneProblem(t *testing.T) {
 		{`replace = { max_unavailable = "101%" }`, `whole percentage`},
 		{`replace = { when = "change" }`, `did you mean "changed"?`},
 		{group + `replace.max_unavailable = 2`, `one at a time`},
-		{group + "num_instances = 3\nstatic_ips = '10.0.0.5-6'", `for 2 of 3 VMs`},
 		{group + `static_ips = "10.0.0.2-10.0.8.2"`, `at most 999`},
 		{group + `hostname = "a_b"`, `cannot be a VM's name`},
 		{group + `zone = "us-east1-b"`, `not a zone of the region`},
