@@ -132,11 +132,9 @@ func (r *renderer) gresLine(set *config.Nodeset, nodes []string, count int) stri
 }
 
 func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
-	for _, own := range r.Site.Lines {
-		if first := own.Settings[0]; !own.Generated && strings.EqualFold(first.Key, "PartitionName") && first.Value == p.Name {
-			r.note("%s: partition %s is defined here, so [partition.%[2]s] is left out; remove one of the two", own.Place, p.Name)
-			return
-		}
+	if place, defined := r.sitePartitions[p.Name]; defined {
+		r.note("%s: partition %s is defined here, so [partition.%[2]s] is left out; remove one of the two", place, p.Name)
+		return
 	}
 	var nodes []string
 	var memory []int
@@ -151,7 +149,7 @@ func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
 	if p.Default {
 		entry.set("Default", "YES")
 	}
-	if !r.memoryIsDecided(p) {
+	if !r.siteDecidesMemory && !decidesMemory(p.Conf) {
 		// Without a default, a job that names no memory takes all of its node's.
 		entry.set("DefMemPerCPU", strconv.Itoa(max(100, slices.Min(memory))))
 	}
@@ -175,17 +173,10 @@ func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
 	r.conf.WriteString("\n" + entry.String())
 }
 
-// memoryIsDecided reports whether the site has a say on jobs' memory, which a
-// default of ours could contradict.
-func (r *renderer) memoryIsDecided(p *config.Partition) bool {
-	sources := []pairs{p.Conf}
-	for _, own := range r.Site.Lines {
-		first := own.Settings[0]
-		if !own.Generated && (len(own.Settings) == 1 || strings.EqualFold(first.Key+"="+first.Value, "PartitionName=DEFAULT")) {
-			sources = append(sources, own.Settings)
-		}
-	}
-	return slices.ContainsFunc(sources, func(s pairs) bool {
-		return s.get("DefMemPerCPU")+s.get("DefMemPerNode")+s.get("MaxMemPerCPU")+s.get("MaxMemPerNode") != ""
+// decidesMemory reports whether a line has a say on jobs' memory.
+func decidesMemory(line pairs) bool {
+	return slices.ContainsFunc([]string{"DefMemPerCPU", "DefMemPerNode", "MaxMemPerCPU", "MaxMemPerNode"}, func(key string) bool {
+		value, _ := config.Lookup(line, key)
+		return value != ""
 	})
 }

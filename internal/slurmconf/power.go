@@ -2,7 +2,6 @@ package slurmconf
 
 import (
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,5 +102,10 @@ func (r *renderer) noteLate(own *Line, key string) {
 }
 
 func listHas(list, item string) bool {
-	return slices.ContainsFunc(strings.Split(list, ","), func(have string) bool { return strings.EqualFold(have, item) })
+	for have := range strings.SplitSeq(list, ",") {
+		if strings.EqualFold(have, item) {
+			return true
+		}
+	}
+	return false
 }

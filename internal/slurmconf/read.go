@@ -3,16 +3,17 @@
 package slurmconf
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 )
@@ -21,20 +22,37 @@ import (
 const (
 	maxSize     = 32 << 20
 	maxIncludes = 4096
+	// Slurm has some 300 keys, and under 100 for one line.
+	maxIndexedKeys  = 4096
+	maxLineSettings = 1000
 )
 
 // Site is a slurm.conf with its includes read in place. The zero value is a
-// site that has none yet.
+// site that has none yet. It keeps the text, since lines that were parsed ahead
+// would take forty times as much.
 type Site struct {
 	Path     string
-	Lines    []Line
 	Includes []Include
+
+	parts []*part
+	last  map[string]rawLine // the site's own last line for a key, in lower case
 }
 
-// Line is one logical line of settings.
-type Line struct {
-	Place    string // file:line
-	Settings []config.Setting
+// part is the stretch of a file between two includes.
+type part struct {
+	path, text string
+	number     int // of its first line
+	Origin
+}
+
+type rawLine struct {
+	part   *part
+	number int
+	text   string
+}
+
+// Origin says whose a line is.
+type Origin struct {
 	// Generated marks the lines of cloud.conf, which the next one replaces.
 	Generated bool
 	// Foreign marks the lines of a cloud.conf that something else wrote.
@@ -42,6 +60,21 @@ type Line struct {
 	// Late marks the site's lines below cloud.conf, which win over it.
 	Late bool
 }
+
+// Line is one logical line of settings.
+type Line struct {
+	Place    Place
+	Settings []config.Setting
+	Origin
+}
+
+// Place is where a line begins.
+type Place struct {
+	Path   string
+	Number int
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d", p.Path, p.Number) }
 
 // Include is one Include line.
 type Include struct {
@@ -64,7 +97,7 @@ type reader struct {
 // cloud.conf is included before it is first written. With an error, the Site
 // holds what was read before it.
 func Read(path string) (*Site, error) {
-	r := reader{site: &Site{Path: path}, budget: maxSize}
+	r := reader{site: &Site{Path: path, last: map[string]rawLine{}}, budget: maxSize}
 	if _, err := r.file(path, false); err != nil {
 		return r.site, fmt.Errorf("read slurm.conf: %w", err)
 	}
@@ -79,15 +112,52 @@ func SlurmUser(confPath string) string {
 	return user
 }
 
+// Lines yields each line of settings with its position, parsing as it goes.
+func (s *Site) Lines(yield func(int, Line) bool) {
+	i := 0
+	for raw := range s.rawLines {
+		if !yield(i, raw.parse()) {
+			return
+		}
+		i++
+	}
+}
+
+func (s *Site) rawLines(yield func(rawLine) bool) {
+	for _, p := range s.parts {
+		for l := range logicalLines(p.text) {
+			if strings.Contains(l.text, "=") && !yield(rawLine{p, p.number + l.skipped, l.text}) {
+				return
+			}
+		}
+	}
+}
+
+func (l rawLine) parse() Line {
+	return Line{Place: Place{l.part.path, l.number}, Settings: parseSettings(l.text), Origin: l.part.Origin}
+}
+
+func keyOf(line string) string {
+	key, _, _ := strings.Cut(line, "=")
+	return strings.TrimSpace(key)
+}
+
 // Value returns the site's own value for a key, and the line that sets it or
 // nil. The last line wins whole.
 func (s *Site) Value(key string) (string, *Line) {
-	for i, line := range slices.Backward(s.Lines) {
-		if !line.Generated && strings.EqualFold(line.Settings[0].Key, key) {
-			return line.Settings[0].Value, &s.Lines[i]
+	last, found := s.last[strings.ToLower(key)]
+	if !found && len(s.last) == maxIndexedKeys {
+		for raw := range s.rawLines {
+			if !raw.part.Generated && strings.EqualFold(keyOf(raw.text), key) {
+				last, found = raw, true
+			}
 		}
 	}
-	return "", nil
+	if !found {
+		return "", nil
+	}
+	line := last.parse()
+	return line.Settings[0].Value, &line
 }
 
 // file reads one file, and reports whether it is a generated one.
@@ -98,30 +168,77 @@ func (r *reader) file(path string, generated bool) (bool, error) {
 	}
 	r.open = append(r.open, info)
 	defer func() { r.open = r.open[:len(r.open)-1] }()
-	ours, start := strings.HasPrefix(text, header), len(r.site.Lines)
+	ours, first := strings.HasPrefix(text, header), len(r.site.parts)
 	generated = generated || ours
 
-	var joined strings.Builder
-	number, first := 0, 0
-	for raw := range strings.Lines(text + "\n\n") { // the blank line ends a dangling continuation
-		number++
-		first = cmp.Or(first, number)
-		part, continued := stripLine(raw)
-		if joined.WriteString(part); continued {
+	begin := func(offset, number int) *part {
+		p := &part{path: path, text: text[offset:], number: number, Origin: Origin{Generated: generated, Late: r.late && !generated}}
+		r.site.parts = append(r.site.parts, p)
+		return p
+	}
+	current, offset := begin(0, 1), 0
+	for l := range logicalLines(text) {
+		i := strings.IndexAny(l.text, " \t")
+		if i < 0 || !strings.EqualFold(l.text[:i], "Include") {
+			r.index(rawLine{current, l.skipped + 1, l.text})
 			continue
 		}
-		if line := strings.TrimSpace(joined.String()); line != "" {
-			if err := r.line(path, fmt.Sprintf("%s:%d", path, first), line, generated); err != nil {
-				return generated, err
-			}
+		current.text = text[offset:l.start]
+		if err := r.include(path, Include{Place: Place{path, l.skipped + 1}.String(), Written: strings.TrimSpace(l.text[i:])}, generated); err != nil {
+			return generated, err
 		}
-		joined.Reset()
-		first = 0
+		current, offset = begin(l.end, l.skipped+1+strings.Count(text[l.start:l.end], "\n")), l.end
 	}
-	for i := start; generated && i < len(r.site.Lines); i++ {
-		r.site.Lines[i].Foreign = !ours
+	for i := first; generated && i < len(r.site.parts); i++ {
+		r.site.parts[i].Foreign = !ours
 	}
 	return generated, nil
+}
+
+func (r *reader) index(line rawLine) {
+	if !strings.Contains(line.text, "=") {
+		return
+	}
+	key := strings.ToLower(keyOf(line.text))
+	if key == "clustername" {
+		r.cluster = strings.ToLower(line.parse().Settings[0].Value)
+	}
+	if _, known := r.site.last[key]; !line.part.Generated && (known || len(r.site.last) < maxIndexedKeys) {
+		r.site.last[key] = line
+	}
+}
+
+// logicalLine is a line without its comments, joined with those that continue it.
+type logicalLine struct {
+	text       string
+	skipped    int // lines before it
+	start, end int // in the file
+}
+
+// logicalLines yields those that are not blank.
+func logicalLines(text string) iter.Seq[logicalLine] {
+	return func(yield func(logicalLine) bool) {
+		var (
+			joined strings.Builder
+			l      logicalLine
+			count  int
+		)
+		for raw := range strings.Lines(text) {
+			count, l.end = count+1, l.end+len(raw)
+			piece, continued := stripLine(raw)
+			if continued || joined.Len() > 0 {
+				if joined.WriteString(piece); continued && l.end < len(text) {
+					continue
+				}
+				piece = joined.String()
+				joined.Reset()
+			}
+			if l.text = strings.TrimSpace(piece); l.text != "" && !yield(l) {
+				return
+			}
+			l.skipped, l.start = count, l.end
+		}
+	}
 }
 
 func (r *reader) load(path string) (string, fs.FileInfo, error) {
@@ -137,20 +254,26 @@ func (r *reader) load(path string) (string, fs.FileInfo, error) {
 	if slices.ContainsFunc(r.open, func(open fs.FileInfo) bool { return os.SameFile(open, info) }) {
 		return "", nil, fmt.Errorf("%s includes itself; remove that Include", path)
 	}
-	data, err := io.ReadAll(io.LimitReader(file, int64(r.budget)+1))
-	if r.budget -= len(data); r.budget < 0 {
+	var text strings.Builder
+	text.Grow(int(min(info.Size(), int64(r.budget))))
+	_, err = io.Copy(&text, io.LimitReader(file, int64(r.budget)+1))
+	if r.budget -= text.Len(); r.budget < 0 {
 		return "", nil, fmt.Errorf("%s takes the configuration past %d MiB; is it the right file?", path, maxSize>>20)
 	}
-	return strings.TrimPrefix(string(data), "\ufeff"), info, err
+	return strings.TrimPrefix(text.String(), "\ufeff"), info, err
 }
 
 // stripLine drops a comment, which starts even inside quotes, and undoes
 // escapes. What is left continues on the next line if it ends in a backslash.
 func stripLine(raw string) (text string, continued bool) {
+	if !strings.Contains(raw, `\`) {
+		text, _, _ = strings.Cut(raw, "#")
+		return text, false
+	}
 	var out strings.Builder
 	for i := 0; i < len(raw) && raw[i] != '#'; i++ {
 		if raw[i] == '\\' {
-			if rest := strings.TrimSpace(raw[i+1:]); rest == "" || rest[0] == '#' && raw[i+1] != '#' {
+			if rest := strings.TrimLeftFunc(raw[i+1:], unicode.IsSpace); rest == "" || rest[0] == '#' && raw[i+1] != '#' {
 				return out.String(), true
 			}
 			i++
@@ -160,22 +283,12 @@ func stripLine(raw string) (text string, continued bool) {
 	return out.String(), false
 }
 
-func (r *reader) line(file, place, text string, generated bool) error {
-	if i := strings.IndexAny(text, " \t"); i > 0 && strings.EqualFold(text[:i], "Include") {
-		return r.include(file, Include{Place: place, Written: strings.TrimSpace(text[i:])}, generated)
-	}
-	if settings := parseSettings(text); len(settings) > 0 {
-		if strings.EqualFold(settings[0].Key, "ClusterName") {
-			r.cluster = strings.ToLower(settings[0].Value)
-		}
-		r.site.Lines = append(r.site.Lines, Line{Place: place, Settings: settings, Generated: generated, Late: r.late && !generated})
-	}
-	return nil
-}
-
 func (r *reader) include(from string, inc Include, generated bool) error {
 	if len(r.site.Includes) == maxIncludes {
 		return fmt.Errorf("%s: more than %d includes", inc.Place, maxIncludes)
+	}
+	if len(inc.Written)+strings.Count(inc.Written, "%c")*len(r.cluster) > syscall.PathMax {
+		return fmt.Errorf("%s: this Include is longer than a path can be", inc.Place)
 	}
 	inc.Path = strings.ReplaceAll(inc.Written, "%c", r.cluster)
 	if name := inc.Path; !filepath.IsAbs(name) {
@@ -211,7 +324,7 @@ func parseSettings(text string) []config.Setting {
 	var settings []config.Setting
 	for {
 		key, rest, found := strings.Cut(text, "=")
-		if !found {
+		if !found || len(settings) == maxLineSettings {
 			return settings
 		}
 		rest, quoted := strings.CutPrefix(strings.TrimSpace(rest), `"`)

@@ -45,7 +45,7 @@ func TestReadFollowsSlurmsSyntax(t *testing.T) {
 			t.Errorf("%s = %q, want %q", key, got, want)
 		}
 	}
-	if _, line := site.Value("Joined"); line.Place != path+":7" || line.Late {
+	if _, line := site.Value("Joined"); line.Place.String() != path+":7" || line.Late {
 		t.Errorf("Joined is at %+v", line)
 	}
 	if last := site.Includes[len(site.Includes)-1]; !last.Missing {

@@ -11,7 +11,7 @@ import (
 // noteReplaced says what would be lost with a cloud.conf that is not ours, such
 // as Cluster Toolkit's. It follows the rendering of ours.
 func (r *renderer) noteReplaced() {
-	if !slices.ContainsFunc(r.Site.Lines, func(l Line) bool { return l.Foreign }) {
+	if !r.replacesForeign {
 		return
 	}
 	ours, nodeLines := map[string]pairs{}, map[string]pairs{}
@@ -24,15 +24,22 @@ func (r *renderer) noteReplaced() {
 			}
 		}
 	}
+	var foreign []Line
 	kept := map[string]bool{}
-	for _, own := range r.Site.Lines {
-		if !own.Generated {
-			kept[subjectOf(own.Settings)] = true
+	for _, line := range r.Site.Lines {
+		if line.Foreign && len(foreign) < hostlist.MaxNames { // a line for each node, at most
+			foreign, kept[subjectOf(line.Settings)] = append(foreign, line), false
 		}
 	}
-	for _, old := range r.Site.Lines {
+	for _, own := range r.Site.Lines {
+		subject := subjectOf(own.Settings)
+		if _, wanted := kept[subject]; wanted && !own.Generated {
+			kept[subject] = true
+		}
+	}
+	for _, old := range foreign {
 		switch subject := subjectOf(old.Settings); {
-		case !old.Foreign || kept[subject]:
+		case kept[subject] || r.lineNotes > maxLineNotes:
 		case strings.EqualFold(old.Settings[0].Key, "NodeName"):
 			r.noteReplacedNodes(old, nodeLines)
 		case ours[subject] == nil || dropsItems(old.Settings, ours[subject]):
@@ -52,17 +59,24 @@ func subjectOf(entry pairs) string {
 
 // dropsItems looks at the lists that we write only to add an item of our own.
 func dropsItems(old, ours pairs) bool {
-	return slices.Contains([]string{"slurmctldparameters", "privatedata", "grestypes"}, subjectOf(old)) &&
-		slices.ContainsFunc(strings.Split(old[0].Value, ","), func(item string) bool { return !listHas(ours[0].Value, item) })
+	if !slices.Contains([]string{"slurmctldparameters", "privatedata", "grestypes"}, subjectOf(old)) {
+		return false
+	}
+	for item := range strings.SplitSeq(old[0].Value, ",") {
+		if !listHas(ours[0].Value, item) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *renderer) noteLost(old Line) {
-	r.note("%s: this line is lost when the file is replaced; to keep it, put it in slurm.conf: %s", old.Place, strings.TrimSpace(pairs(old.Settings).String()))
+	r.noteLine(old, "this line is lost when the file is replaced; to keep it, put it in slurm.conf: %s", strings.TrimSpace(pairs(old.Settings).String()))
 }
 
 // noteReplacedNodes matters most for sizes, which Slurm should not see change under a running job.
 func (r *renderer) noteReplacedNodes(old Line, nodeLines map[string]pairs) {
-	nodes, err := hostlist.Expand(old.Settings[0].Value)
+	nodes, err := r.expand(old.Settings[0].Value)
 	if err != nil || slices.ContainsFunc(nodes, func(node string) bool { return nodeLines[node] == nil && !r.siteNames[node] }) {
 		r.noteLost(old)
 		return
@@ -77,6 +91,6 @@ func (r *renderer) noteReplacedNodes(old Line, nodeLines map[string]pairs) {
 		}
 	}
 	if len(changes) > 0 {
-		r.note("%s: the new file changes %s; if jobs are running on %s, keep the old values in node_conf", old.Place, strings.Join(changes, ", "), old.Settings[0].Value)
+		r.noteLine(old, "the new file changes %s; if jobs are running on %s, keep the old values in node_conf", strings.Join(changes, ", "), old.Settings[0].Value)
 	}
 }

@@ -77,7 +77,7 @@ func (r *renderer) topology() {
 		if placed {
 			r.note("%s: this TopologyPlugin stands, so Slurm does not know the placement policies; remove it and run this again", pluginLine.Place)
 		}
-	case placed || wantsTree || r.siteNamesTopology():
+	case placed || wantsTree || r.siteNamesTopology:
 		r.ownTopology(wantsTree)
 	default:
 		r.retireTopology()
@@ -93,30 +93,29 @@ func (r *renderer) retireTopology() {
 	}
 }
 
-func (r *renderer) siteNamesTopology() bool {
-	return slices.ContainsFunc(r.Site.Lines, func(own Line) bool {
-		return !own.Generated && strings.HasPrefix(pairs(own.Settings).get("Topology"), TreeTopology)
-	})
+func namesTopology(line pairs) bool {
+	name, _ := config.Lookup(line, "Topology")
+	return strings.HasPrefix(name, TreeTopology)
 }
 
 // ownTopology renders the file that Slurm reads.
 func (r *renderer) ownTopology(wantsTree bool) {
 	unlisted := r.unreadNodes
 	if _, dynamic := r.Site.Value("MaxNodeCount"); dynamic != nil {
-		unlisted = dynamic.Place
+		unlisted = &dynamic.Place
 	}
 	tree := r.tree(r.siteNodes)
 	switch {
 	case r.Version.HasLiveTopology():
-		text := topologyYAML(tree, unlisted == "", r.blocks())
-		if unlisted != "" {
+		text := topologyYAML(tree, unlisted == nil, r.blocks())
+		if unlisted != nil {
 			text += flatYAML("flat")
 			r.note("%s: this allows nodes that %s cannot list, so its default is flat; a partition of yours that has none of them can set Topology=%s",
 				unlisted, TopologyYAML, TreeTopology)
 		}
 		r.Files = append(r.Files, File{TopologyYAML, header + text, 0o644})
 		r.hasTopology = func(string) bool { return true }
-	case unlisted != "" && !wantsTree:
+	case unlisted != nil && !wantsTree:
 		r.note("%s: this allows nodes that %s cannot list, and no job would run on them, so Slurm is not told the placement policies; "+
 			"if there will be no such nodes, set TopologyPlugin=%s and run this again", unlisted, TopologyConf, treePlugin)
 	default:
