@@ -109,7 +109,9 @@ func AsError(err error) *Error {
 
 // replyError classifies what an SDK call returned. The SDK's own Reason and
 // Details are empty for Compute's bodies, so it reads the wrapped error.
-func replyError(err error) *Error {
+func replyError(err error) *Error { return readReply(err).shortened() }
+
+func readReply(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
@@ -148,7 +150,7 @@ func operationError(op *computepb.Operation) *Error {
 		e := &Error{Class: classify(entry.GetCode(), message), Code: entry.GetCode(), Message: message}
 		if e.Class != Unknown {
 			e.Quota = quotaOf(e.Class, e.Message, entry.GetErrorDetails())
-			return e
+			return e.shortened()
 		}
 		if best.Code == "" || best.Code == minCountNotReached {
 			best = e
@@ -158,7 +160,27 @@ func operationError(op *computepb.Operation) *Error {
 	if class := classifyStatus(int(op.GetHttpErrorStatusCode())); class != Unavailable {
 		best.Class = class
 	}
-	return best
+	return best.shortened()
+}
+
+// A message is kept with each node of an order, and shown wherever that fails.
+const (
+	maxMessage = 2000
+	maxCode    = 100
+)
+
+// shortened comes after classifying, which reads the whole text.
+func (e *Error) shortened() *Error {
+	short := *e
+	short.Code, short.Message = shorten(e.Code, maxCode), shorten(e.Message, maxMessage)
+	return &short
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
 }
 
 // withoutMetadata masks the value that Google quotes when it refuses a VM's

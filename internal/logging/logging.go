@@ -19,12 +19,12 @@ import (
 // and otherwise to out.
 func New(out io.Writer, level zapcore.Level) *zap.Logger {
 	if connected, err := journal.StderrIsJournalStream(); err == nil && connected && journal.Enabled() {
-		return zap.New(&journalCore{LevelEnabler: level, send: journal.Send})
+		return zap.New(cutting{&journalCore{LevelEnabler: level, send: journal.Send}})
 	}
 	encoding := zap.NewDevelopmentEncoderConfig()
 	encoding.EncodeTime = zapcore.TimeEncoderOfLayout("2006-01-02 15:04:05.000")
 	encoding.ConsoleSeparator = "  "
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(encoding), zapcore.Lock(zapcore.AddSync(out)), level))
+	return zap.New(cutting{zapcore.NewCore(zapcore.NewConsoleEncoder(encoding), zapcore.Lock(zapcore.AddSync(out)), level)})
 }
 
 // journalCore sends each field as a journal field, so that
@@ -40,10 +40,15 @@ func (c *journalCore) With(fields []zapcore.Field) zapcore.Core {
 }
 
 func (c *journalCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if !c.Enabled(entry.Level) {
+	return admit(c, entry, checked)
+}
+
+// admit makes a core itself the one that writes an entry of its level.
+func admit(core zapcore.Core, entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if !core.Enabled(entry.Level) {
 		return checked
 	}
-	return checked.AddCore(entry, c)
+	return checked.AddCore(entry, core)
 }
 
 func (c *journalCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
