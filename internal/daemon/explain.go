@@ -65,14 +65,28 @@ func unknownSubject(subject string, isJob bool) error {
 	return fmt.Errorf("%.100q is no node of the config, and no node or job in the daemon's history; %s", subject, next)
 }
 
-// history returns the latest events that match, newest first. It does not use the loop.
+// history returns the latest events that match, newest first. It reads the disk off the loop.
 func (d *Daemon) history(ctx context.Context, limit int, match func(store.Event) bool) ([]store.Event, error) {
+	unsaved, err := onLoop(ctx, d, func() ([]store.Event, error) { return slices.Clone(d.journal.events), nil })
+	if err != nil {
+		return nil, err
+	}
 	events := []store.Event{}
-	err := d.opts.Store.Events(func(e store.Event) bool {
+	visit := func(e store.Event) bool {
 		if match(e) {
 			events = append(events, e)
 		}
 		return len(events) < limit && ctx.Err() == nil
+	}
+	for _, e := range slices.Backward(unsaved) {
+		if !visit(e) {
+			return events, nil
+		}
+	}
+	savedSince := len(unsaved) > 0
+	err = d.opts.Store.Events(func(e store.Event) bool {
+		savedSince = savedSince && !e.At.Before(unsaved[0].At)
+		return savedSince || visit(e)
 	})
 	return events, err
 }

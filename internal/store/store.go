@@ -9,9 +9,11 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -55,23 +57,43 @@ type Store struct {
 
 	mu   sync.Mutex
 	lock *os.File
-	db   *bolt.DB // nil while it cannot be created
+	db   *bolt.DB // nil while it cannot be created, and read-only while it cannot be written
 	file os.FileInfo
 	lost error // not yet reported
 }
 
-// Open locks a state directory and opens its database. A full disk or a damaged
-// file does not fail it; the next Commit reports those.
+// Open locks a state directory and opens its database. A disk that cannot be
+// written or a damaged file does not fail it; the next Commit reports those.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir}
-	if err := s.open(); err != nil && (s.lock == nil || !diskFull(err)) {
+	err := s.open()
+	if unwritable(err) {
+		err = s.openToRead()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func diskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
+func unwritable(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EACCES, syscall.EPERM, syscall.EIO}, errno)
+}
+
+// openToRead makes what it can of the records. It fails only if they are not ours to work from.
+func (s *Store) openToRead() error {
+	if s.lock == nil {
+		if _, err := os.ReadDir(s.dir); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w; run the daemon as the user who owns its state directory", err)
+		}
+		return nil
+	}
+	err := s.openFile(true)
+	if _, newer := errors.AsType[*newerError](err); newer {
+		return err
+	}
+	return nil
 }
 
 func (s *Store) path() string { return filepath.Join(s.dir, fileName) }
@@ -80,7 +102,7 @@ func (s *Store) open() error {
 	if err := s.lockDir(); err != nil {
 		return err
 	}
-	err := s.openFile()
+	err := s.openFile(false)
 	_, newer := errors.AsType[*newerError](err)
 	_, system := errors.AsType[syscall.Errno](err)
 	if err == nil || newer || system {
@@ -89,7 +111,7 @@ func (s *Store) open() error {
 	if err := s.setAside(err); err != nil {
 		return err
 	}
-	return s.openFile()
+	return s.openFile(false)
 }
 
 // lockDir locks the directory, not the file, which may be deleted or replaced.
@@ -124,12 +146,12 @@ func stillAt(path string, opened os.FileInfo) bool {
 	return err == nil && os.SameFile(now, opened)
 }
 
-func (s *Store) openFile() error {
+func (s *Store) openFile(readOnly bool) error {
 	if err := checkPages(s.path()); err != nil {
 		return err
 	}
 	err := guarded(func() (err error) {
-		if s.db, err = bolt.Open(s.path(), 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType}); err != nil {
+		if s.db, err = bolt.Open(s.path(), 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType}); err != nil {
 			return fmt.Errorf("open %s: %w", s.path(), err)
 		}
 		if s.file, err = os.Stat(s.path()); err != nil {
@@ -224,6 +246,14 @@ func (s *Store) ensureOpen() error {
 	if s.db != nil && !stillAt(s.path(), s.file) {
 		s.closeFile()
 		s.lost = fmt.Errorf("%s was deleted or replaced", s.path())
+	}
+	if s.db != nil && s.db.IsReadOnly() {
+		probe, err := os.OpenFile(s.path(), os.O_RDWR, 0)
+		if err != nil {
+			return err
+		}
+		_ = probe.Close() // nothing was written
+		s.closeFile()
 	}
 	if s.db == nil {
 		if err := s.open(); err != nil {
