@@ -42,8 +42,11 @@ func ReadSite(ctx context.Context, cfg *config.Config, controller *slurm.Client)
 
 func primaryIn(conf *slurmconf.Site) string {
 	host, _ := conf.Value("ControlMachine") // the older key
-	if i := slices.IndexFunc(conf.Lines, func(line slurmconf.Line) bool { return strings.EqualFold(line.Settings[0].Key, "SlurmctldHost") }); i >= 0 {
-		host = conf.Lines[i].Settings[0].Value
+	for _, line := range conf.Lines {
+		if first := line.Settings[0]; strings.EqualFold(first.Key, "SlurmctldHost") {
+			host = first.Value
+			break
+		}
 	}
 	host, _, _ = strings.Cut(host, "(")
 	host, _, _ = strings.Cut(host, ",")

@@ -38,7 +38,7 @@ func Peek(dir string) (_ State, err error) {
 	}
 	copied := &Store{dir: scratch}
 	defer func() { err = errors.Join(err, copied.Close()) }()
-	if err := copied.openFile(); err != nil {
+	if err := copied.openFile(false); err != nil {
 		return NewState(), fmt.Errorf("read a copy of %s: %w", path, err)
 	}
 	return copied.Load()
