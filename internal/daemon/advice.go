@@ -46,6 +46,8 @@ func adviceFor(reason reconcile.Reason) string {
 		return `Spot VMs can be taken at any time; let the job checkpoint, or use provisioning = "standard"`
 	case reconcile.Stopped, reconcile.Vanished:
 		return "Google's audit log says who stopped or deleted the VM; a startup script can shut it down too"
+	case reconcile.DrainedBySlurm:
+		return `mend the Prolog, the Epilog or whatever else Slurm's reason names; slurmd's log on such a VM says more`
 	case reconcile.SlurmdDead:
 		return `look for a lack of memory or a lost network; "slurm-gcpd hold" keeps such a VM for debugging`
 	case reconcile.UnknownNode, reconcile.NotInConfig, reconcile.NotInSlurm:

@@ -47,7 +47,7 @@ func (d *Daemon) sendComments() {
 				d.commented(batch, err)
 				return
 			}
-			notices := d.latestComments(batch, states)
+			notices := latestComments(batch, states)
 			d.spawn(func(ctx context.Context) func() {
 				err := d.opts.Slurm.TellJobs(ctx, notices)
 				return func() { d.commented(batch, err) }
@@ -56,12 +56,12 @@ func (d *Daemon) sendComments() {
 	})
 }
 
-func (d *Daemon) latestComments(batch []comment, states map[slurm.JobID]slurm.JobState) (notices []slurm.Notice) {
+func latestComments(batch []comment, states map[slurm.JobID]slurm.JobState) (notices []slurm.Notice) {
 	said := map[slurm.JobID]bool{}
 	for _, c := range slices.Backward(batch) {
 		for _, job := range c.jobs {
 			hasNodes := states[job] == slurm.Configuring || states[job] == slurm.Running
-			if hasNodes && !said[job] && !d.isHeld(job) {
+			if hasNodes && !said[job] {
 				notices, said[job] = append(notices, slurm.Notice{Job: job, Text: c.text}), true
 			}
 		}

@@ -33,7 +33,7 @@ type wave struct {
 
 // createReady sends the nodes that are ready.
 func (d *Daemon) createReady(w *reconcile.World) {
-	groups := placement.Groups(d.wholeSlices(d.readyNodes(w)), func(id slurm.JobID) int { return d.jobs[id].size })
+	groups := placement.Groups(d.wholeSlices(d.scarceFirst(d.readyNodes(w))), func(id slurm.JobID) int { return d.jobs[id].size })
 	if len(groups) == 0 {
 		return
 	}

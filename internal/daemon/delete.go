@@ -112,6 +112,9 @@ func (d *Daemon) deleted(t task, vm gce.Ref, began time.Time, err error) {
 			n.Boot = nil
 			d.save(n)
 		}
+		if n.Mute != nil && n.Mute.VM == vm {
+			n.Mute = nil
+		}
 		if n.Replace == vm.ID {
 			n.Replace = 0
 			d.save(n)

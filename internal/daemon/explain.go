@@ -123,7 +123,7 @@ func (d *Daemon) explainJob(e *control.Explanation, job slurm.JobID) {
 	case failure.Reason == "":
 		e.Next = append(e.Next, control.Step{What: "nothing: the daemon is starting no node for this job"})
 		return
-	case d.heldJobs[job].text != "" || strings.Contains(failure.Message, "scontrol release"):
+	case wasHeld(e.Events):
 		e.Next = append(e.Next, control.Step{What: "the job stays held until somebody releases it"})
 		remedy := "ask for fewer nodes, or get more quota"
 		if failure.Reason == reconcile.Expiring {

@@ -50,7 +50,7 @@ func (d *Daemon) withVMs(list []string) ([]*node, error) {
 	var nodes []*node
 	var without []string
 	for _, name := range list {
-		if n := d.nodes[name]; n != nil && n.deleting == 0 {
+		if n := d.nodes[name]; n != nil && n.deleting < max(1, len(n.Ours())) { // a duplicate may be going
 			if _, exists := n.Current(); exists {
 				nodes = append(nodes, n)
 				continue

@@ -17,6 +17,8 @@ import (
 // another controller's daemon.
 const lateRequest = 10 * time.Second
 
+const hookCalled = "Slurm called the hook"
+
 var errNotInCharge = errors.New("this daemon is not in charge; ask on the controller that is")
 
 func (d *Daemon) takeInbox() {
@@ -78,7 +80,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 	d.relinkUnsent()       // before a repeat of the resume can move its time
 	d.journal.probe = true // the file goes after the next commit
 	if len(nodes) > 0 {
-		d.note(note{reason: reconcile.ReasonFor(r.Kind), message: "Slurm called the hook"}, nodes...)
+		d.note(note{reason: reconcile.ReasonFor(r.Kind), message: hookCalled}, nodes...)
 	}
 	return nil
 }
@@ -95,7 +97,6 @@ func (d *Daemon) jobsByNode(r inbox.Request) map[string][]slurm.JobID {
 	}
 	byNode := map[string][]slurm.JobID{}
 	for _, job := range jobs {
-		delete(d.heldJobs, job.ID) // it has been released
 		if job.Partition == "" {
 			d.jobs[job.ID] = jobFacts{size: len(job.Nodes)} // 22.05 names only the nodes to resume
 		} else {
@@ -115,13 +116,13 @@ func (d *Daemon) repeatResume(n *node, at time.Time, jobs []slurm.JobID) bool {
 	case n.Failure != nil && !n.Failure.TellOnly:
 		return false
 	case n.Resuming():
-		n.Request.At, n.Request.Jobs = at, union(n.Request.Jobs, jobs)
+		n.Request.At, n.Request.Jobs, n.Request.Missed = at, union(n.Request.Jobs, jobs), n.Request.Missed && !n.Stranded
 		return true
 	case n.Request == nil && n.Boot != nil && !n.Boot.Registered:
 		// Only while the first can still be running: its suspend may have been lost.
 		vm, exists := n.Primary()
 		if exists && !vm.Spent && !vm.Status.Halted() && !at.Before(d.listening) {
-			n.Boot.Jobs = union(n.Boot.Jobs, jobs)
+			n.Boot.Asked, n.Boot.Jobs = at, union(n.Boot.Jobs, jobs)
 			return true
 		}
 	}
@@ -159,13 +160,13 @@ func (d *Daemon) timedOut(n *node) {
 	case n.Resuming():
 		d.fail(n, reconcile.Timeout, "no VM within ResumeTimeout")
 	case n.Boot != nil && !n.Boot.Registered:
-		d.fail(n, reconcile.Unregistered, "the VM was created, but its slurmd did not register within ResumeTimeout")
+		d.fail(n, reconcile.Unregistered, reconcile.NotRegistered)
 	}
 }
 
 func (d *Daemon) endRequest(n *node) {
 	d.unlink(n)
 	n.Request, n.Checked, n.Swept, n.ready = nil, time.Time{}, false, false
-	n.NotBefore, n.LastError, n.Setbacks, n.LacksJobData = time.Time{}, nil, 0, false
+	n.NotBefore, n.LastError, n.Setbacks, n.Mishaps, n.LacksJobData = time.Time{}, nil, 0, 0, false
 	d.save(n)
 }

@@ -23,25 +23,6 @@ type jobFacts struct {
 	whole bool
 }
 
-// heldJob is why a job was held. Its other nodes may yet time out, and what it
-// is told then must not replace the only explanation of the hold.
-type heldJob struct {
-	text  string
-	until time.Time
-}
-
-func (d *Daemon) isHeld(job slurm.JobID) bool { return time.Now().Before(d.heldJobs[job].until) }
-
-// noticeFor words a node's verdict for one of its jobs.
-func (d *Daemon) noticeFor(job slurm.JobID, t task) slurm.Notice {
-	if job == t.Failure.Hold {
-		d.heldJobs[job] = heldJob{text: t.action.Text, until: time.Now().Add(t.ResumeTimeout + requeuePatience)}
-	} else if d.isHeld(job) {
-		return slurm.Notice{Job: job, Text: d.heldJobs[job].text}
-	}
-	return slurm.Notice{Job: job, Text: t.action.Text}
-}
-
 // learnJob notes a job's nodes; resumed are those whose VMs, if any, are on their way out.
 func (d *Daemon) learnJob(id slurm.JobID, allocated, resumed []string) {
 	leaving := make(map[string]bool, len(resumed))
@@ -93,13 +74,12 @@ func (d *Daemon) anyRunning() bool {
 // forgetJobs drops the jobs that no resume waits for.
 func (d *Daemon) forgetJobs() {
 	waiting := map[slurm.JobID]bool{}
-	for _, n := range d.pending {
+	for _, n := range d.roster { // pending lacks the nodes of a hook that this turn has taken
 		for _, id := range n.jobs() {
 			waiting[id] = true
 		}
 	}
 	maps.DeleteFunc(d.jobs, func(id slurm.JobID, _ jobFacts) bool { return !waiting[id] })
-	maps.DeleteFunc(d.heldJobs, func(_ slurm.JobID, held heldJob) bool { return time.Now().After(held.until) })
 }
 
 // share is a job's part of a nodeset, or with no nodeset the whole job.

@@ -1,7 +1,9 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -66,10 +68,16 @@ func (d *Daemon) startLook() {
 	if !due {
 		return
 	}
-	nodes, epoch, shared, withJobs := inOrder(asked), d.beginRead(), d.roles.shared, false
-	for _, n := range nodes {
-		withJobs = withJobs || n.Failure != nil || n.Approved || n.LacksJobData || n.Resuming() && len(n.Request.Jobs) == 0
+	if anyFailing(asked) {
+		// A job that loses a node leaves all its others too, and each needs an address by then.
+		for _, n := range d.pending {
+			if n.starting() && !n.lastSeen.addressed {
+				asked[n.Name] = n
+			}
+		}
 	}
+	nodes, epoch, shared := inOrder(asked), d.beginRead(), d.roles.shared
+	withJobs := jobsMatter(nodes)
 	d.spawn(func(ctx context.Context) func() {
 		answer, err := readSlurm(ctx, d.opts.Slurm, nodes, shared, withJobs)
 		return func() {
@@ -78,6 +86,20 @@ func (d *Daemon) startLook() {
 			}
 		}
 	})
+}
+
+func anyFailing(nodes map[string]*node) bool {
+	for _, n := range nodes {
+		if n.Failure != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// jobsMatter reports whether one of the nodes has a VM to lose, or a job to tell.
+func jobsMatter(nodes []*node) bool {
+	return slices.ContainsFunc(nodes, func(n *node) bool { return n.Boot != nil || n.Pending() || len(n.VMs) > 0 && !n.InGroup() })
 }
 
 // readSlurm runs in a task, so of the nodes it reads only the names, which never
@@ -152,7 +174,7 @@ func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.T
 	if d.opts.Shadow {
 		d.shadowHook(n, view)
 	}
-	n.lastSeen = slurmState{view.Known, view.Base, view.Flags, view.Reason}
+	n.lastSeen = slurmState{view.Known, view.Base, view.Flags, view.Reason, view.Jobs, view.Booting() && view.Addr != n.Name}
 	if d.syncs.settings != nil {
 		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(view.Partitions)
 		n.Dismissed = n.Dismissed || view.Has(slurm.Drain|slurm.Fail) && d.syncs.settings.PowersDownOnIdle(view.Partitions)
@@ -160,6 +182,11 @@ func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.T
 	d.prove(n, view)
 	if n.Observe(view, now) {
 		d.save(n)
+	}
+	if n.Unusable() {
+		n.unusableSince = cmp.Or(n.unusableSince, now)
+	} else {
+		n.unusableSince = time.Time{}
 	}
 	if view.JobsRead {
 		d.observeJobs(n, view.Jobs)

@@ -110,7 +110,7 @@ func (m *Metrics) configure(cfg *config.Config) {
 		zero(m.suspends, refusals, resultOK)
 		zero(m.fallbacks, shortages)
 		zero(m.losses, nil, reconcile.Unregistered, reconcile.InvalidReg, reconcile.Preempted, reconcile.HostError,
-			reconcile.Stopped, reconcile.Vanished, reconcile.SlurmdDead)
+			reconcile.Stopped, reconcile.Vanished, reconcile.SlurmdDead, reconcile.DrainedBySlurm)
 		zero(m.deletes, nil, reconcile.Suspend, reconcile.ResumeFail, reconcile.Orphan, reconcile.Duplicate, reconcile.FreshBoot, reconcile.NodeRemoved)
 		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements} {
 			counter.WithLabelValues(set.Name)

@@ -36,8 +36,9 @@ type node struct {
 	benched    time.Time // until then it is kept from jobs, for a fault of its own
 	benchedFor *gce.Error
 
-	lastSeen slurmState
-	report   concern
+	lastSeen      slurmState
+	unusableSince time.Time // zero while it can take a job
+	report        concern
 }
 
 // concern is what the last sync found that needs a person.
@@ -47,14 +48,16 @@ type concern struct {
 }
 
 type slurmState struct {
-	known  bool
-	base   slurm.Base
-	flags  slurm.Flags
-	reason string
+	known     bool
+	base      slurm.Base
+	flags     slurm.Flags
+	reason    string
+	jobs      []slurm.Job
+	addressed bool // it was booting, and had an address other than its name
 }
 
 func (s slurmState) view() *reconcile.View {
-	return &reconcile.View{Known: s.known, Node: slurm.Node{Base: s.base, Flags: s.flags, Reason: s.reason}}
+	return &reconcile.View{Known: s.known, Jobs: s.jobs, Node: slurm.Node{Base: s.base, Flags: s.flags, Reason: s.reason}}
 }
 
 // current reports whether a read that began at an epoch still speaks for the node.
@@ -77,6 +80,8 @@ func (n *node) jobs() []slurm.JobID {
 		return n.Request.Jobs
 	case n.Boot != nil && !n.Boot.Registered:
 		return n.Boot.Jobs
+	case n.Mute != nil && n.Suspending():
+		return n.Mute.Jobs
 	}
 	return nil
 }

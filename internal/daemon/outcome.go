@@ -140,7 +140,9 @@ func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class ==
 // tryAgain reports whether the same order may yet work, and if so delays it.
 func (d *Daemon) tryAgain(n *node, c *conclusion, e *gce.Error) bool {
 	switch {
-	case !reconcile.Lasting(e), transient(e) && n.Setbacks+1 < maxTries:
+	case !reconcile.Lasting(e):
+	case transient(e) && n.Mishaps+1 < maxTries:
+		n.Mishaps++
 	case e.MayHaveApplied && c.accepted, c.recovered:
 	case c.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid):
 	case isPolicyQuota(e) && c.policyIsLeaving():

@@ -50,6 +50,9 @@ const (
 	problemBreaker             problemName = "breaker_open"
 	problemShadow              problemName = "shadow"
 	problemTwoMasters          problemName = "two_masters"
+	problemUnusable            problemName = "unusable"
+	problemSetAside            problemName = "set_aside"
+	problemStranded            problemName = "stranded"
 	problemNodesFailed         problemName = "nodes_failed"
 )
 
@@ -60,7 +63,7 @@ func problemNames() []problemName {
 		problemReservation, problemNotAController, problemSyncHalted, problemReload, problemInbox, problemStateLost, problemStateUnwritable,
 		problemRelabel, problemAddresses, problemLeftoverAddresses, problemPolicies, problemDormant, problemBenched, problemRollout,
 		problemResting, problemBreaker, problemNodesFailed, problemShadow, problemTwoMasters, problemMIGs, problemLeftoverMIGs,
-		problemLeftoverVMs, problemLeftoversUnreadable, problemUnclaimedResources,
+		problemLeftoverVMs, problemLeftoversUnreadable, problemUnclaimedResources, problemUnusable, problemSetAside, problemStranded,
 	}
 	for _, reason := range []reconcile.Reason{
 		reconcile.Held, reconcile.Protected, reconcile.NameTaken, reconcile.Duplicate, reconcile.Unclaimed, reconcile.OtherCluster,
@@ -198,7 +201,7 @@ func (d *Daemon) findings() []finding {
 		}
 		list = append(list, f)
 	}
-	return hideSymptoms(slices.Concat(list, d.nodeFindings(), d.failureFindings()))
+	return hideSymptoms(slices.Concat(list, d.nodeFindings(), d.unusableFindings(), d.failureFindings()))
 }
 
 func (d *Daemon) restFindings() []finding {

@@ -22,6 +22,8 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 		d.giveUp(n)
 	case reconcile.Drained:
 		d.drained(n)
+	case reconcile.Assess:
+		d.assess(n, a)
 	case reconcile.EndWork:
 		d.endWork(n, a)
 	case reconcile.Settle:
@@ -68,10 +70,16 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 	if n.Resuming() {
 		n.Failure.Jobs = union(n.Failure.Jobs, n.Request.PassedOver)
 	}
+	if n.Failure.Unborn {
+		n.Failure.Asked = n.resumedAt()
+	}
+	if booting && reason == reconcile.Unregistered {
+		n.Mute = n.Boot
+	}
 	d.note(note{reason: reason, message: "node failed", detail: detail, failure: true}, n)
 	d.recent.failed[n.Name] = verdict{at: time.Now(), reason: reason, detail: detail}
 	if !n.Resuming() {
-		d.countLoss(n, reason)
+		d.countLoss(n, reason, detail)
 	}
 	if n.Replacing && (n.Failure.Unborn || reason == reconcile.InvalidReg) {
 		d.haltRollout(n)
@@ -86,7 +94,7 @@ func (d *Daemon) fail(n *node, reason reconcile.Reason, detail string) {
 }
 
 // countLoss counts a VM once, though its verdict may be dropped and reached again.
-func (d *Daemon) countLoss(n *node, reason reconcile.Reason) {
+func (d *Daemon) countLoss(n *node, reason reconcile.Reason, detail string) {
 	if n.Boot != nil {
 		if n.lostVM == n.Boot.VM.ID {
 			return
@@ -94,6 +102,23 @@ func (d *Daemon) countLoss(n *node, reason reconcile.Reason) {
 		n.lostVM = n.Boot.VM.ID
 	}
 	d.metrics.lost(n.nodeset(), reason)
+	if reason == reconcile.DrainedBySlurm && !d.strikesAgain(n) {
+		d.setHealth(n.nodeset(), reconcile.AfterDrain(d.health[n.nodeset()], d.cfg.Daemon, time.Now(), detail))
+	}
+}
+
+// assess counts how a VM has done with a job towards its nodeset's breaker.
+func (d *Daemon) assess(n *node, a reconcile.Action) {
+	if a.Reason == "" {
+		d.setHealth(n.nodeset(), reconcile.AfterGoodJob(d.health[n.nodeset()]))
+	} else {
+		d.note(note{reason: a.Reason, message: "Slurm had drained the node", detail: a.Detail, failure: true}, n)
+		d.countLoss(n, a.Reason, a.Detail)
+	}
+	if n.Job = 0; n.Suspending() {
+		n.Boot.Jobs = nil
+		d.save(n)
+	}
 }
 
 // retract takes back what was said of a verdict that Slurm is not to hear.
@@ -102,6 +127,7 @@ func (d *Daemon) retract(n *node) {
 		d.note(note{reason: reconcile.Withdrawn, message: "the node is not failed after all", detail: "the cause, " + string(f.Reason) + ", has gone"}, n)
 		d.tellServed(f.Told, "its node was not failed after all")
 		delete(d.recent.failed, n.Name)
+		n.Mute = nil
 	}
 }
 
@@ -182,6 +208,7 @@ func (d *Daemon) expect(n *node) {
 // served ends a resume with a VM.
 func (d *Daemon) served(n *node, vm reconcile.VM) {
 	d.metrics.resumed(n.nodeset(), resultOK)
+	n.Job, n.Mute = 0, nil
 	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Since: time.Now(), Jobs: union(n.Request.Jobs, n.Request.PassedOver)}
 	d.endRequest(n)
 }
@@ -190,7 +217,7 @@ func (d *Daemon) registered(n *node, vm reconcile.VM) {
 	if n.Boot != nil && n.Boot.VM == vm.Ref {
 		d.note(note{reason: reconcile.Registered, message: "slurmd has registered"}, n)
 		d.metrics.phase(n.nodeset(), phaseBoot, time.Since(n.Boot.Since))
-		d.setHealth(n.nodeset(), reconcile.AfterRegistration(d.health[n.nodeset()]))
+		d.setHealth(n.nodeset(), reconcile.AfterRegistration(d.health[n.nodeset()], len(n.Boot.Jobs) > 0))
 		if n.Set != nil && d.catalog.specs[n.Set.Name] != nil && vm.Fingerprint == d.catalog.specs[n.Set.Name].FingerprintOf(n.Index) {
 			d.rollouts[n.Set.Name] = rollout{proven: true}
 		}

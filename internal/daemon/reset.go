@@ -7,7 +7,6 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -18,8 +17,9 @@ func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
 		case d.term == nil:
 			return errNotInCharge
 		case r.Sync:
-			if !d.syncs.alarmedSince.IsZero() {
-				d.syncs.alarmedSince = time.Now().Add(-reconcile.HaltFor)
+			d.syncs.halt.Allowed = !d.syncs.halt.Since.IsZero()
+			for _, n := range d.roster {
+				d.withhold(n, false)
 			}
 		case d.cfg.Nodeset(r.Nodeset) == nil:
 			return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them`, r.Nodeset)

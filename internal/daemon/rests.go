@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	restPrefix = "slurm-gcpd-rest-"
+	restPrefix   = "slurm-gcpd-rest-"
+	strandedName = "slurm-gcpd-stranded"
 	// A breaker has no end, nor does a reservation say when its window opens, but our reservation must expire if the daemon dies.
 	breakerLease = 10 * time.Minute
 )
@@ -112,6 +113,7 @@ func (d *Daemon) steerRests() {
 // node that has just failed is covered by the time it returns to the pool.
 func (d *Daemon) wantedReservations(now time.Time) []slurm.Reservation {
 	var wanted []slurm.Reservation
+	stranded := slurm.Reservation{Name: strandedName, End: now.Truncate(breakerLease / 2).Add(breakerLease)}
 	for _, set := range d.cfg.Nodesets {
 		health := d.health[set.Name]
 		r := slurm.Reservation{Name: restPrefix + set.Name, End: health.Until}
@@ -121,6 +123,9 @@ func (d *Daemon) wantedReservations(now time.Time) []slurm.Reservation {
 		resting := r.End.Sub(now) >= tick
 		for _, name := range set.Nodes {
 			n := d.nodes[name]
+			if n.Stranded { // a job that was given it would wait until the one that runs has ended
+				stranded.Nodes = append(stranded.Nodes, name)
+			}
 			if !resting {
 				if n.benched.Sub(now) >= tick && n.Boot == nil {
 					r.Nodes, r.End = append(r.Nodes, name), slices.MaxFunc([]time.Time{r.End, n.benched}, time.Time.Compare)
@@ -132,6 +137,9 @@ func (d *Daemon) wantedReservations(now time.Time) []slurm.Reservation {
 		if len(r.Nodes) > 0 {
 			wanted = append(wanted, r)
 		}
+	}
+	if len(stranded.Nodes) > 0 {
+		wanted = append(wanted, stranded)
 	}
 	return wanted
 }
@@ -166,7 +174,7 @@ func steerReservations(ctx context.Context, client *slurm.Client, wanted []slurm
 	}
 	// These go last, so that a window that has moved leaves no gap.
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
-		if strings.HasPrefix(name, restPrefix) || isWindow(name) && judgesWindows {
+		if strings.HasPrefix(name, restPrefix) || name == strandedName || isWindow(name) && judgesWindows {
 			faults = append(faults, client.DeleteReservation(ctx, name))
 		} else {
 			spared = spared || isWindow(name)

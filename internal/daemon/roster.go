@@ -54,7 +54,7 @@ func (d *Daemon) endReview() {
 	for _, n := range d.toReview {
 		n.Slurm, n.inReview = nil, false
 		d.recordUnlisted(n)
-		if n.Pending() {
+		if n.Pending() || n.starting() {
 			d.pending[n.Name] = n
 		} else {
 			delete(d.pending, n.Name)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"go.uber.org/zap"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
@@ -92,9 +94,10 @@ func (d *Daemon) decideSlice(w *reconcile.World, hosts []*node) reconcile.Slice 
 			}
 		}
 		if !recorded {
-			break
+			return s
 		}
 	}
+	d.log.Error(undecided, zap.String("nodes", hosts[0].Name))
 	return s
 }
 

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,7 +30,7 @@ type syncs struct {
 	searches        context.Context       // ends when a zone becomes unreadable
 	endSearches     context.CancelFunc
 	lastGood        time.Time
-	alarmedSince    time.Time
+	halt            reconcile.Halt
 
 	settings     *slurm.Settings
 	settingsAt   time.Time
@@ -64,11 +63,8 @@ func (d *Daemon) startSync() {
 }
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
-	epoch, shared, booting := d.beginRead(), d.roles.shared, false
+	epoch, shared, withJobs := d.beginRead(), d.roles.shared, jobsMatter(d.roster)
 	nodes, timer := slices.Clone(d.roster), d.masters.timer
-	for _, n := range d.roster {
-		booting = booting || n.Resuming() || n.Boot != nil && !n.Boot.Registered
-	}
 	d.spawn(func(ctx context.Context) func() {
 		var (
 			settings slurm.Settings
@@ -83,7 +79,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 		}
 		if err == nil {
 			timer = d.timerActive(ctx, timer)
-			answer, err = readSlurm(ctx, d.opts.Slurm, nodes, shared, booting)
+			answer, err = readSlurm(ctx, d.opts.Slurm, nodes, shared, withJobs)
 		}
 		return func() {
 			if !d.stillInCharge(answer) {
@@ -128,60 +124,4 @@ func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
 	d.dropUnsent()
 	d.forgetJobs()
 	d.tidyRecent()
-}
-
-// noteFinding keeps what a sync has to carry over to the next, and to status.
-func (d *Daemon) noteFinding(w *reconcile.World, n *node, action reconcile.Action) {
-	switch {
-	case action.Verb == reconcile.Suspect && n.Suspicion.Reason != action.Reason:
-		n.Suspicion = reconcile.Suspicion{Reason: action.Reason, Since: w.Now}
-	case action.Reason != n.Suspicion.Reason && action.Reason != reconcile.Unlisted && !n.CloudBusy:
-		n.Suspicion = reconcile.Suspicion{}
-	}
-	if vm, exists := n.Current(); exists && n.Group != nil && !vm.Unlisted && action.Verb != reconcile.Create {
-		_, stale := n.Stale(w)
-		d.keepPlace(n, vm.VM, stale || !w.Groups[n.Group.Name].Ready)
-	}
-	if action.Verb != reconcile.Report {
-		if action.Reason != reconcile.Unlisted {
-			n.report = concern{}
-		}
-		return
-	}
-	d.report(n, action)
-}
-
-func (d *Daemon) report(n *node, action reconcile.Action) {
-	if n.report.Reason != action.Reason {
-		d.note(note{reason: action.Reason, message: "needs attention", detail: cmp.Or(action.Detail, reportDetail(action.Reason))}, n)
-	}
-	n.report = concern{action.Reason, action.Detail}
-}
-
-// approve passes a sync's repairs through the guards.
-func (d *Daemon) approve(w *reconcile.World, repairs []reconcile.Repair) []task {
-	fleet := 0
-	for _, n := range d.roster {
-		if n.Boot != nil || len(n.VMs) > 0 {
-			fleet++
-		}
-	}
-	s := &d.syncs
-	verdict := reconcile.Guard(w, repairs, fleet, s.alarmedSince)
-	if verdict.Alarming == 0 {
-		s.alarmedSince = time.Time{}
-	} else if s.alarmedSince.IsZero() {
-		s.alarmedSince = w.Now
-	}
-	if verdict.Halted {
-		d.raise(problemSyncHalted, fmt.Sprintf("the sync would delete or fail %d of the %d nodes that have a VM, and holds back until %s",
-			verdict.Alarming, fleet, s.alarmedSince.Add(reconcile.HaltFor).Format(time.TimeOnly)))
-	} else {
-		d.resolve(problemSyncHalted)
-	}
-	tasks := make([]task, len(verdict.Approved))
-	for i, r := range verdict.Approved {
-		tasks[i] = task{d.nodes[r.Node.Name], r.Action}
-	}
-	return tasks
 }

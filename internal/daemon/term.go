@@ -48,7 +48,6 @@ type term struct {
 	health   map[string]store.Health
 	rollouts map[string]rollout
 	jobs     map[slurm.JobID]jobFacts
-	heldJobs map[slurm.JobID]heldJob
 	shadowed map[string]map[deed]bool // by node, since it was last powered up or down
 
 	ledger *ownership.Ledger
@@ -71,6 +70,7 @@ type term struct {
 	windows   windows
 	limits    limits
 	comments  comments
+	noRequeue noRequeue
 }
 
 // roleWatch finds out whether this host's slurmctld is in charge.
@@ -173,7 +173,6 @@ func (d *Daemon) beginTerm(disowning *ownership.Ledger) {
 		health:    map[string]store.Health{},
 		rollouts:  map[string]rollout{},
 		jobs:      map[slurm.JobID]jobFacts{},
-		heldJobs:  map[slurm.JobID]heldJob{},
 		shadowed:  map[string]map[deed]bool{},
 		policies:  policies{known: map[string]*policy{}},
 		catalog:   newCatalog(),

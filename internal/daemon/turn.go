@@ -4,11 +4,16 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
 // A node's record-keeping settles within a few steps; this only bounds a bug.
-const maxSteps = 8
+const (
+	maxSteps  = 8
+	undecided = "the rules undo each other for a node; please report this as a bug"
+)
 
 // task is an action with its node.
 type task struct {
@@ -28,7 +33,7 @@ func nodesOf(tasks []task) []*node {
 type agenda map[reconcile.Verb][]task
 
 func (d *Daemon) world() *reconcile.World {
-	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Watching: d.masters.other, Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
+	w := &reconcile.World{Config: d.cfg, Now: time.Now(), Watching: d.masters.other, Shadow: d.opts.Shadow, Slurm: d.syncs.settings, Nodesets: map[string]reconcile.Nodeset{}, Groups: map[string]reconcile.Nodeset{}}
 	for _, set := range d.cfg.Nodesets {
 		known := d.catalog.describe(set.Machine, d.catalog.specs[set.Name], set.Zones)
 		known.Ready = known.Ready && !d.catalog.awaitsFirstRead(set) && !d.awaitsSweep(set)
@@ -57,6 +62,7 @@ func (d *Daemon) turn() {
 	d.steerMIGs()
 	d.readLimits()
 	d.sendComments()
+	d.restoreNoRequeue()
 	d.commit()
 }
 
@@ -150,5 +156,6 @@ func (d *Daemon) decide(w *reconcile.World, n *node) reconcile.Action {
 			return action
 		}
 	}
+	d.log.Error(undecided, zap.String("nodes", n.Name))
 	return reconcile.Action{}
 }

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,65 +16,77 @@ import (
 // A requeued job may take a while to leave COMPLETING.
 const requeuePatience = 3 * time.Minute
 
-// tell gives jobs their nodes' verdicts.
-func (d *Daemon) tell(tasks []task) {
-	if len(tasks) == 0 {
-		return
-	}
-	var notices []slurm.Notice
-	place := map[slurm.JobID]int{}
-	failures := make([]*reconcile.Failure, len(tasks))
-	for i, t := range tasks {
-		t.SlurmBusy, failures[i] = true, t.Failure
-		for _, job := range t.action.Jobs {
-			if at, noticed := place[job]; !noticed {
-				place[job] = len(notices)
-				notices = append(notices, d.noticeFor(job, t))
-			} else if job == t.Failure.Hold {
-				notices[at] = d.noticeFor(job, t)
-			}
-		}
-	}
-	d.changeSlurm(tasks, func(ctx context.Context) error {
-		err := d.opts.Slurm.TellJobs(ctx, notices)
-		if _, answered := errors.AsType[*slurm.CommandError](err); answered && !errors.Is(err, slurm.ErrUnreachable) {
-			// Slurm has said no. That must not keep the node from being failed.
-			d.log.Warn("could not tell every job why", zap.Error(err))
-			return nil
-		}
-		return err
-	}, func(err error) {
-		if err != nil {
-			return
-		}
-		lost := map[slurm.JobID]time.Time{}
-		for i, t := range tasks {
-			failures[i].Told = union(failures[i].Told, t.action.Jobs)
-			if f := failures[i]; !f.Unborn && !f.TellOnly && f.Reason != reconcile.Rollback && t.Failure == f {
-				// The verdict came before these jobs were known, so their history lacks it.
-				d.note(note{reason: f.Reason, message: "jobs lost their node", detail: f.Detail, failure: true}, t.node)
-			}
-			for _, job := range t.action.Jobs {
-				if at := failures[i].JobsLostAt; failures[i].Unborn && !at.IsZero() {
-					lost[job] = at
-				} else if failures[i].Unborn {
-					lost[job] = time.Now()
-				}
-			}
-		}
-		if len(lost) > 0 {
-			d.rollBack(lost)
-		}
-	})
-}
-
 // update changes nodes in Slurm. The planner has just read them.
 func (d *Daemon) update(tasks []task) {
 	if len(tasks) == 0 {
 		return
 	}
-	var updates []slurm.NodeUpdate
-	var requeued, hopeless []slurm.JobID
+	updates := nodeUpdates(tasks)
+	var spared []slurm.JobRef
+	delayed := map[time.Duration][]slurm.JobID{}
+	before := make([]reconcile.Node, len(tasks))
+	for i, t := range tasks {
+		t.SlurmBusy, before[i] = true, t.Node
+		if t.action.Addr == "" { // it would push what matters out of the history
+			d.note(note{reason: t.action.Reason, message: "updating Slurm", detail: describeSteps(t.action)}, t.node)
+		}
+		drops := slices.ContainsFunc(t.action.Steps, dropsAdminState)
+		if t.Dismissed = t.Dismissed || drops; drops && t.Admin != nil && !t.AdminLifted {
+			t.Admin.Restore = true
+			t.Admin.OverDown = t.Admin.State != slurm.SetDown && (t.Slurm.Base == slurm.Down || t.action.Steps[0] == slurm.SetDown)
+			d.save(t.node)
+		}
+		if t.action.Reason == reconcile.Preempted || t.action.Reason == reconcile.HostError {
+			// Slurm holds a requeued job for two minutes, which a preempted one can skip.
+			delayed[0] = append(delayed[0], t.action.Jobs...)
+		}
+		if t.action.Then == reconcile.Settle {
+			for _, delay := range t.Failure.Delays {
+				delayed[delay.For] = append(delayed[delay.For], delay.Job)
+			}
+		}
+		spared = append(spared, t.action.Spared...)
+		t.Nowhere = t.Nowhere || slurm.IsNowhere(t.action.Addr)
+	}
+	d.changeSlurm(tasks, func(ctx context.Context) error { return d.opts.Slurm.UpdateNodesSparing(ctx, spared, updates...) }, func(err error) {
+		if err != nil && len(spared) > 0 {
+			d.noRequeue.restored = false
+		}
+		for i, t := range tasks {
+			// A hook may have brought a new request meanwhile, and a refusal
+			// names no node. A release is not retried here: the sync does that.
+			switch then := t.action.Then; {
+			case then == reconcile.Finish && t.Request == before[i].Request,
+				then == reconcile.Settle && err == nil && t.Failure == before[i].Failure,
+				(then == reconcile.Restored || then == reconcile.Replaced || then == reconcile.Drained || then == reconcile.EndWork) && err == nil:
+				d.keepRecords(t.node, then, t.action)
+			}
+			// An idle node can go at once, a registration may have crossed the new address,
+			// and an invalid node needs a second power-down.
+			if t.action.Rollout || t.action.Addr != "" || t.action.Reason == reconcile.ReturnToPool && t.lastSeen.flags&slurm.InvalidReg != 0 {
+				d.askSlurm(t.node)
+			}
+			if err == nil && slices.Contains(t.action.Steps, slurm.SetResume) {
+				t.lastSeen, t.unusableSince = slurmState{known: true, base: slurm.Idle, flags: slurm.PoweredDown}, time.Time{}
+			}
+		}
+		for delay, jobs := range delayed {
+			d.startAfter(union(jobs, nil), delay)
+		}
+	})
+}
+
+// nodeUpdates joins the changes that are alike.
+func nodeUpdates(tasks []task) (updates []slurm.NodeUpdate) {
+	var addresses slurm.NodeUpdate
+	for _, t := range tasks {
+		if t.action.Addr != "" {
+			addresses.Nodes, addresses.Addrs = append(addresses.Nodes, t.Name), append(addresses.Addrs, t.action.Addr)
+		}
+	}
+	if len(addresses.Nodes) > 0 {
+		updates = append(updates, addresses)
+	}
 	type change struct{ steps, text string }
 	for _, batch := range groupBy(tasks, func(t task) change { return change{fmt.Sprint(t.action.Steps), t.action.Text} }) {
 		action := batch[0].action
@@ -87,44 +98,7 @@ func (d *Daemon) update(tasks []task) {
 			updates = append(updates, update)
 		}
 	}
-	before := make([]reconcile.Node, len(tasks))
-	for i, t := range tasks {
-		t.SlurmBusy, before[i] = true, t.Node
-		d.note(note{reason: t.action.Reason, message: "updating Slurm", detail: describeSteps(t.action)}, t.node)
-		drops := slices.ContainsFunc(t.action.Steps, dropsAdminState)
-		if t.Dismissed = t.Dismissed || drops; drops && t.Admin != nil && !t.AdminLifted {
-			t.Admin.Restore = true
-			t.Admin.OverDown = t.Admin.State != slurm.SetDown && (t.Slurm.Base == slurm.Down || t.action.Steps[0] == slurm.SetDown)
-			d.save(t.node)
-		}
-		if t.action.Reason == reconcile.Preempted || t.action.Reason == reconcile.HostError {
-			requeued = append(requeued, t.action.Jobs...)
-		}
-		if t.Failure != nil && t.Failure.Hold != 0 {
-			hopeless = append(hopeless, t.Failure.Hold)
-		}
-	}
-	d.changeSlurm(tasks, func(ctx context.Context) error { return d.opts.Slurm.UpdateNodes(ctx, updates...) }, func(err error) {
-		for i, t := range tasks {
-			// A hook may have brought a new request meanwhile, and a refusal
-			// names no node. A release is not retried here: the sync does that.
-			switch then := t.action.Then; {
-			case then == reconcile.Finish && t.Request == before[i].Request,
-				then == reconcile.Settle && err == nil && t.Failure == before[i].Failure,
-				(then == reconcile.Restored || then == reconcile.Replaced || then == reconcile.Drained || then == reconcile.EndWork) && err == nil:
-				d.keepRecords(t.node, then, t.action)
-			}
-			if t.action.Rollout {
-				d.askSlurm(t.node) // an idle node can go at once
-			}
-			if err == nil && slices.Contains(t.action.Steps, slurm.SetResume) {
-				t.lastSeen = slurmState{known: true, base: slurm.Idle, flags: slurm.PoweredDown}
-			}
-		}
-		// Slurm holds a requeued job for two minutes, which a preempted one can skip.
-		d.onceRequeued(union(requeued, nil), d.opts.Slurm.StartNow)
-		d.onceRequeued(union(hopeless, nil), d.opts.Slurm.HoldJobs)
-	})
+	return updates
 }
 
 func describeSteps(a reconcile.Action) string {
@@ -165,9 +139,9 @@ func (d *Daemon) changeSlurm(tasks []task, change func(context.Context) error, d
 	})
 }
 
-// onceRequeued changes jobs as they become PENDING. A change to one that is
+// startAfter sets jobs' delay as they become PENDING. That of one which is
 // still COMPLETING would be overwritten.
-func (d *Daemon) onceRequeued(jobs []slurm.JobID, change func(context.Context, []slurm.JobID) error) {
+func (d *Daemon) startAfter(jobs []slurm.JobID, delay time.Duration) {
 	if len(jobs) == 0 {
 		return
 	}
@@ -187,7 +161,7 @@ func (d *Daemon) onceRequeued(jobs []slurm.JobID, change func(context.Context, [
 					completing = append(completing, job)
 				}
 			}
-			if change(ctx, pending) == nil {
+			if d.opts.Slurm.StartAfter(ctx, pending, delay) == nil {
 				jobs = completing
 			}
 		}

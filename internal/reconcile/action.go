@@ -29,6 +29,7 @@ const (
 	Replaced // free the node's place in a rollout's budget
 	GiveUp   // roll back a resume that nothing waits for
 	Drained  // note that the node is drained for work on its host
+	Assess   // note how the VM has done with a job: well, or DrainedBySlurm
 	EndWork  // drop the record of that work
 
 	// These change the world.
@@ -51,7 +52,9 @@ type Action struct {
 	Labels map[string]string // changes, for gce.Relabel
 	Jobs   []slurm.JobID
 	Steps  []slurm.Transition
-	Text   string // the Reason to give Slurm with DOWN or DRAIN
+	Addr   string         // the NodeAddr to give it
+	Spared []slurm.JobRef // jobs that Steps are to requeue despite their --no-requeue
+	Text   string         // the Reason to give Slurm with DOWN or DRAIN
 	// Then is the record-keeping that follows a successful Update.
 	Then Verb
 

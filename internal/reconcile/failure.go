@@ -3,6 +3,7 @@ package reconcile
 import (
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -16,6 +17,9 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 	if v == nil || !v.JobsRead {
 		return askSlurm()
 	}
+	if f.TellOnly && n.Suspending() && n.Request.Kind == inbox.ResumeFail && v.Booting() {
+		return do(Action{Verb: Settle, Reason: Withdrawn}) // Slurm did not call that hook
+	}
 	failing := v.active() && !f.TellOnly && (!v.leaving() || !n.downByUs())
 	if failing {
 		if action, matches := overtaken(w, n); matches {
@@ -26,7 +30,9 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 	jobs := slices.Clone(f.Jobs)
 	if failing {
 		for _, job := range v.Jobs {
-			jobs = append(jobs, job.ID)
+			for _, part := range job.Whole() {
+				jobs = append(jobs, part.ID)
+			}
 		}
 	}
 	for _, job := range jobs {
@@ -36,9 +42,12 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 	}
 
 	action := Action{Verb: Update, Reason: f.Reason, Detail: f.Detail, Text: f.Text(), Then: Settle}
+	address, misaddressed := keepAddress(w, n)
 	switch {
 	case f.Reason == Rollback && (len(untold) > 0 || n.Static || n.adminHolds()):
 		action.Verb = Spare
+	case failing && misaddressed:
+		return do(address) // first, so that the job's other nodes get theirs before it loses this one
 	case len(untold) > 0:
 		action.Verb, action.Jobs = Tell, untold
 	case !failing:
@@ -56,7 +65,23 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 		action.Steps = []slurm.Transition{slurm.SetDown, slurm.SetPowerDownForce}
 		action.Jobs = f.Told
 	}
+	if slices.Contains(action.Steps, slurm.SetPowerDownForce) {
+		action.Spared = v.unbegun()
+	}
 	return do(action)
+}
+
+// unbegun returns the jobs that a failure would end, although they have never run.
+// --no-requeue only asks that a job not run twice.
+func (v *View) unbegun() (refs []slurm.JobRef) {
+	for _, job := range v.Jobs {
+		for _, part := range job.Whole() {
+			if part.State == slurm.Configuring && part.Unrequeueable != "" {
+				refs = append(refs, part.Unrequeueable)
+			}
+		}
+	}
+	return refs
 }
 
 // restoreAdminState puts back a DOWN or DRAIN that our power-down has dropped.

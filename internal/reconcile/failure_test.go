@@ -22,7 +22,7 @@ func TestVerdictAboutOneJobLapsesWithItsWait(t *testing.T) {
 	} {
 		n := &Node{
 			Failure: &Failure{Reason: Expiring, Keeps: 7, Told: []slurm.JobID{7}},
-			Slurm:   &View{Known: true, Age: c.age, JobsRead: true, Jobs: c.jobs, Node: slurm.Node{Base: slurm.Allocated}},
+			Slurm:   &View{Known: true, Age: c.age, JobsRead: true, Jobs: c.jobs, Node: slurm.Node{Base: slurm.Allocated, Addr: "127.0.0.9"}},
 		}
 		if got := Decide(&World{Now: time.Unix(1e9, 0)}, n).Verb; got != c.want {
 			t.Errorf("%s: verb %d, want %d", name, got, c.want)

@@ -10,8 +10,8 @@ const (
 	// The world looks wrong when a sync would destroy more than this many
 	// nodes, and more than half of those that have a VM.
 	alarmFloor = 20
-	// HaltFor is how long a sync doubts such a picture. One that lasts is real,
-	// and VMs that nobody wants must not run for ever.
+	// HaltFor is how long a sync doubts such a picture. VMs that nobody wants must not
+	// run for ever, so it then does whatever cannot end a job.
 	HaltFor = 10 * time.Minute
 )
 
@@ -21,30 +21,50 @@ type Repair struct {
 	Action
 }
 
+// Halt is a sync's doubt of its picture.
+type Halt struct {
+	Since   time.Time // when the world began to look wrong
+	Allowed bool      // a person has said to go on
+}
+
 // Verdict is what the guards make of one sync's repairs.
 type Verdict struct {
 	Approved []Repair
-	Alarming int  // set when the world looks wrong
-	Halted   bool // and has not done so for long enough
+	Halt     Halt    // for the next sync
+	Delayed  int     // repairs that wait for HaltFor
+	Withheld []*Node // whose repairs wait for a person
 }
 
-// Guard caps a sync's repairs, and withholds the alarming ones when there are
-// too many. fleet counts the nodes that have a VM; alarmedSince is when the
-// world began to look wrong, or zero.
-func Guard(w *World, repairs []Repair, fleet int, alarmedSince time.Time) Verdict {
-	var verdict Verdict
+// mayEndAJob is also true of a VM that Slurm has never given up, but has off. Slurm has
+// then lost its state, and with it all knowledge of what runs there.
+func (n *Node) mayEndAJob() bool {
+	v := n.Slurm
+	return v == nil || v.Started() || v.Off() && !n.Released && n.Boot != nil && n.has(VM.alive)
+}
+
+// Guard caps a sync's repairs, and holds the alarming ones back when there are
+// too many. fleet counts the nodes that have a VM.
+func Guard(w *World, repairs []Repair, fleet int, halt Halt) Verdict {
 	alarming := 0
 	for _, r := range repairs {
 		if r.Alarming {
 			alarming++
 		}
 	}
-	if alarming > alarmFloor && alarming > fleet/2 {
-		verdict.Alarming = alarming
-		verdict.Halted = alarmedSince.IsZero() || w.Now.Sub(alarmedSince) < HaltFor
+	looksWrong := alarming > alarmFloor && alarming > fleet/2
+	var verdict Verdict
+	if looksWrong {
+		verdict.Halt = Halt{Since: cmp.Or(halt.Since, w.Now), Allowed: halt.Allowed}
 	}
 	for _, r := range repairs {
-		if !verdict.Halted || !r.Alarming {
+		switch {
+		case !r.Alarming || halt.Allowed:
+			verdict.Approved = append(verdict.Approved, r)
+		case r.Node.mayEndAJob() && (looksWrong || r.Node.Withheld):
+			verdict.Withheld = append(verdict.Withheld, r.Node)
+		case looksWrong && w.Now.Sub(verdict.Halt.Since) < HaltFor:
+			verdict.Delayed++
+		default:
 			verdict.Approved = append(verdict.Approved, r)
 		}
 	}

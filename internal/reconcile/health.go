@@ -51,7 +51,7 @@ func AfterCreate(h store.Health) store.Health {
 	if h.Breaker {
 		return h
 	}
-	return store.Health{Strikes: h.Strikes}
+	return store.Health{Strikes: h.Strikes, Drains: h.Drains, Stalls: h.Stalls}
 }
 
 // AfterStrike returns a nodeset's health after a VM that ran but did not
@@ -64,10 +64,34 @@ func AfterStrike(h store.Health, cfg config.Daemon, now time.Time, f *Failure) s
 	return rest(h, cfg, now, f.Reason, f.Detail)
 }
 
-// AfterRegistration returns a nodeset's health after a new VM has registered.
-func AfterRegistration(h store.Health) store.Health {
+// AfterDrain returns a nodeset's health after Slurm has drained a VM around a job. A trial
+// cannot show that a broken script is mended, so until a job has gone well, each further drain
+// opens the breaker again, for longer.
+func AfterDrain(h store.Health, cfg config.Daemon, now time.Time, detail string) store.Health {
 	if h.Breaker {
-		return store.Health{}
+		return h
+	}
+	if h.Drains++; h.Drains < failureLimit {
+		return h
+	}
+	h.Breaker, h.Rests = true, h.Drains-failureLimit
+	return rest(h, cfg, now, DrainedBySlurm, detail)
+}
+
+// AfterGoodJob returns a nodeset's health after a VM has outlasted a job.
+func AfterGoodJob(h store.Health) store.Health {
+	if h.Breaker && h.Cause == DrainedBySlurm {
+		return store.Health{Stalls: h.Stalls}
+	}
+	h.Drains = 0
+	return h
+}
+
+// AfterRegistration returns a nodeset's health after a new VM has registered. forJob is set
+// unless it is a trial, or was powered up for its own sake.
+func AfterRegistration(h store.Health, forJob bool) store.Health {
+	if h.Breaker && (h.Cause != DrainedBySlurm || !forJob) {
+		return store.Health{Drains: h.Drains, Stalls: h.Stalls}
 	}
 	h.Strikes = 0
 	return h

@@ -30,6 +30,8 @@ type World struct {
 	Now    time.Time
 	// Watching is set while another master acts: only hooks are served.
 	Watching bool
+	Shadow   bool            // nothing that is decided takes effect
+	Slurm    *slurm.Settings // nil until read
 	Nodesets map[string]Nodeset
 	Groups   map[string]Nodeset
 }
@@ -68,12 +70,21 @@ type Node struct {
 	Swept         bool          // Request has had its search or its delete
 	NotBefore     time.Time     // no new cloud call until then
 	Setbacks      int           // cloud calls in a row that have failed
+	Mishaps       int           // creates for Request that have failed inside Google
 	LastError     *gce.Error    // what has kept Request waiting
 	ResumeTimeout time.Duration // 0 until Slurm has been read
 	Failure       *Failure
-	StaleReason   string // a reason seen on the node while it explained nothing
-	AdminLifted   bool   // Admin is gone, and only the DOWN beneath it remains
-	Dismissed     bool   // the power-down that is requested is ours or PowerDownOnIdle's
+	Mute          *store.Boot // the one that did not register, from its failure until its VM has gone
+	StaleReason   string      // a reason seen on the node while it explained nothing
+	AdminLifted   bool        // Admin is gone, and only the DOWN beneath it remains
+	Dismissed     bool        // the power-down that is requested is ours or PowerDownOnIdle's
+
+	// What Slurm's answers have shown, for the turns that have none.
+	OwnReason string      // of a DOWN or DRAIN of ours
+	Nowhere   bool        // its NodeAddr leads nowhere
+	Stranded  bool        // a job runs on it, and Slurm waits for its boot
+	Released  bool        // Slurm has powered it down since it was last up
+	Job       slurm.JobID // one that was seen running on it, until Assess
 
 	Suspicion Suspicion
 	Approved  bool // a sync's guards have let a repair of this node through
@@ -107,6 +118,13 @@ type View struct {
 	Jobs     []slurm.Job // those that hold the node
 }
 
+// Busy is the one definition of "in use". A node's state does not tell: a
+// suspended job leaves it IDLE.
+func (v *View) Busy() bool { return v.Node.Busy() || len(v.Jobs) > 0 }
+
+// Started reports whether a job has begun on the node, and has not ended.
+func (v *View) Started() bool { return slices.ContainsFunc(v.Jobs, slurm.Job.Started) }
+
 // Booting reports whether Slurm waits for the node's slurmd.
 func (v *View) Booting() bool { return v.Has(slurm.PoweringUp) }
 
@@ -138,12 +156,22 @@ type Failure struct {
 	// Unborn is set when the node never came up, so that its jobs' other new
 	// VMs are of no use.
 	Unborn bool
+	// Asked is when Slurm resumed an Unborn node.
+	Asked time.Time
+	// Delays are jobs that are to wait longer than Slurm would make them.
+	Delays []Delay
 	// Hold is a job that can never run, and must not come back by itself.
 	Hold slurm.JobID
 	// OfSlice is set if the cause is another host of its slice.
 	OfSlice bool
 	// Keeps is set if the node is sound, and fails only to keep this job from starting.
 	Keeps slurm.JobID
+}
+
+// Delay is how long a job waits once it is requeued.
+type Delay struct {
+	Job slurm.JobID
+	For time.Duration
 }
 
 // Text is what Slurm's Reason and the job's AdminComment say.

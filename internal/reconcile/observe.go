@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
+// unexplained stands in for a reason that Slurm has wiped.
+const unexplained = "set by an administrator"
+
 // Observe takes in Slurm's answer, and reports whether the stored part of the
 // node has changed.
 func (n *Node) Observe(v *View, now time.Time) (changed bool) {
@@ -17,7 +21,12 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.Checked = now
 	}
-	if v.Off() || v.Up() {
+	n.Nowhere, n.Stranded = slurm.IsNowhere(v.Addr), v.Booting() && v.Started()
+	n.Released = v.Has(slurm.PoweringDown) || n.Released && !v.active()
+	if i := slices.IndexFunc(v.Jobs, slurm.Job.Started); i >= 0 && n.Job == 0 {
+		n.Job = v.Jobs[i].ID
+	}
+	if v.Off() || v.Up() || n.Stranded {
 		for i := range n.VMs {
 			n.VMs[i].Spent = n.VMs[i].Spent || n.VMs[i].Status == gce.Running
 		}
@@ -25,6 +34,7 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 	if !v.Known {
 		return false
 	}
+	n.recallOwnReason(v)
 	before := n.Admin
 	n.Dismissed = n.Dismissed && v.Has(slurm.PowerDownRequested)
 	n.Admin = n.adminState(v)
@@ -34,9 +44,22 @@ func (n *Node) Observe(v *View, now time.Time) (changed bool) {
 	return *n.Admin != *before
 }
 
+// recallOwnReason keeps a DOWN or DRAIN ours when a registration has wiped its reason.
+func (n *Node) recallOwnReason(v *View) {
+	if stateOf(v) != "" && v.Reason == "" {
+		v.Reason = n.OwnReason
+	}
+	if n.OwnReason = ""; stateOf(v) != "" && strings.HasPrefix(v.Reason, reasonPrefix) {
+		n.OwnReason = v.Reason
+	}
+}
+
 // adminState returns the DOWN, DRAIN or FAIL that is somebody else's.
 func (n *Node) adminState(v *View) *store.Admin {
 	before := n.Admin
+	if before != nil && !before.Restore && before.State == slurm.SetDown && before.Reason == unexplained {
+		before = nil // nobody's: scontrol takes no DOWN without a reason
+	}
 	if before != nil && before.Doomed && !v.Has(slurm.PowerDownRequested) && strings.HasPrefix(v.Reason, before.Reason) {
 		// A power-down leaves the reason, and an administrator's "resume" mostly does not.
 		before = &store.Admin{State: before.State, Reason: before.Reason, OverDown: before.OverDown, Restore: true}
@@ -67,8 +90,8 @@ func (n *Node) adminState(v *View) *store.Admin {
 		return before
 	case v.Reason == "" && before != nil:
 		return before // 22.05 clears the reason when it powers a node up
-	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown && (v.Off() || v.Has(slurm.PowerDownRequested)):
-		// A power-down that cancels a reboot wipes the reason, ours too.
+	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown:
+		// A late registration wipes the reason, and so does a power-down that cancels a reboot.
 		if restoring {
 			return before
 		}
@@ -82,7 +105,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		}
 		return nil // they asked for the power-down that will drop it
 	}
-	return &store.Admin{State: state, Reason: cmp.Or(v.Reason, "set by an administrator"), Restore: restoring}
+	return &store.Admin{State: state, Reason: cmp.Or(v.Reason, unexplained), Restore: restoring}
 }
 
 func stateOf(v *View) slurm.Transition {

@@ -11,6 +11,8 @@ import (
 // that is dropped still has a cause, the next sync reaches it again.
 func overtaken(w *World, n *Node) (Action, bool) {
 	switch {
+	case n.Stranded && (n.Unsure || n.has(VM.alive)) && !n.Failure.OfSlice:
+		return do(Action{Verb: Spare, Reason: n.Failure.Reason})
 	case n.Failure.Reason == Rollback:
 		return pass()
 	case n.Resuming():
@@ -55,9 +57,8 @@ func (n *Node) causeStands() bool {
 	v := n.Slurm
 	switch n.Failure.Reason {
 	case Preempted, HostError, Stopped, Vanished:
-		bootedSince := v.Up() && v.BootTime.After(n.Confirmed.Add(-bootTimeError))
-		return !n.has(VM.alive) && !bootedSince
-	case SlurmdDead, InvalidReg:
+		return n.provedLost()
+	case SlurmdDead, InvalidReg, DrainedBySlurm:
 		return n.sidelined() && !v.Busy()
 	case Unregistered, SliceBroken:
 		return v.Booting() || v.Has(slurm.RebootIssued)
@@ -67,4 +68,11 @@ func (n *Node) causeStands() bool {
 		return slices.ContainsFunc(v.Jobs, waits) && !slices.ContainsFunc(v.Jobs, started)
 	}
 	return true
+}
+
+// provedLost both finds a lost VM and checks it again. A search from before the node's
+// latest boot proves nothing.
+func (n *Node) provedLost() bool {
+	v := n.Slurm
+	return !n.has(VM.alive) && (!v.Up() || !v.BootTime.After(n.Confirmed.Add(-bootTimeError)))
 }

@@ -16,6 +16,8 @@ const (
 	Suspend    Reason = "suspend"
 	ResumeFail Reason = "resume_fail"
 
+	Address      Reason = "address"
+	Stranded     Reason = "stranded"
 	AdminState   Reason = "admin_state"
 	Withdrawn    Reason = "withdrawn"
 	Timeout      Reason = "timeout"
@@ -44,6 +46,7 @@ const (
 	Stopped           Reason = "stopped"
 	HostError         Reason = "host_error"
 	InvalidReg        Reason = "invalid_registration"
+	DrainedBySlurm    Reason = "drained_by_slurm"
 	SlurmdDead        Reason = "slurmd_dead"
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"
@@ -65,7 +68,7 @@ const (
 )
 
 // reasonPrefix marks a DOWN or DRAIN as ours.
-const reasonPrefix = "slurm-gcpd: "
+const reasonPrefix = slurm.OwnPrefix
 
 // SlurmReason is the text that we leave in Slurm.
 func SlurmReason(reason Reason, detail string) string {

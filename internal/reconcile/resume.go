@@ -25,7 +25,7 @@ func Lasting(e *gce.Error) bool { return e.Class != gce.RateLimit && e.Class != 
 func resumeDeadline(w *World, n *Node) (Action, bool) {
 	age, limit := w.Now.Sub(n.Request.At), n.ResumeTimeout
 	switch {
-	case limit == 0 || age < limit-min(deadlineMargin, limit/10):
+	case !n.nearTimeout(n.Request.At, w.Now):
 		return pass()
 	case n.Slurm == nil:
 		return askSlurm()

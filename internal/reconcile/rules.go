@@ -38,6 +38,11 @@ func Decide(w *World, n *Node) Action {
 		keepGroup,
 		keepInSync,
 	)
+	if action.Verb == Nothing && !n.SlurmBusy {
+		if idle, matches := keepAddress(w, n); matches {
+			return idle
+		}
+	}
 	return action
 }
 
@@ -46,6 +51,7 @@ func serveResume(w *World, n *Node) (Action, bool) {
 		return pass()
 	}
 	return first(w, n,
+		keepRunningJob,
 		resumeDeadline,
 		abandoned,
 		cloudBusy,
@@ -71,6 +77,8 @@ func serveSuspend(w *World, n *Node) (Action, bool) {
 		cloudBusy,
 		suspendWithdrawn,
 		registeredUnseen,
+		assessAtSuspend,
+		fenceLateVM,
 		deleteVMs,
 		searchBeforeRelease,
 		release,
@@ -89,6 +97,7 @@ func onlyWatch(w *World, n *Node) (Action, bool) {
 func keepInSync(w *World, n *Node) (Action, bool) {
 	return first(w, n,
 		notOurs,
+		bootDeadline,
 		cloudBusy,
 		needsSlurm,
 		unlisted,
@@ -107,9 +116,11 @@ func keepInSync(w *World, n *Node) (Action, bool) {
 		turnedAway,
 		overdue,
 		overdueReboot,
+		drainedBySlurm,
 		invalidRegistration,
 		slurmdDead,
 		registered,
+		outlastedAJob,
 		expiring,
 		forgottenWork,
 		earlyMaintenance,

@@ -34,7 +34,7 @@ func (n *Node) wordingOf(v *View) wording {
 		case "Reboot ASAP", "reboot requested", rebootIssuedReason:
 			w.drains = true
 		default:
-			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) {
+			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) && !isJobFault(part) {
 				return wording{}
 			}
 			w.failed, w.drains = true, true
@@ -77,4 +77,19 @@ func isInvalidRegistration(reason string, flagged bool) bool {
 		}
 	}
 	return true
+}
+
+// isJobFault knows the drains that Slurm sets when a node fails around a job. 26.05 adds
+// the job's id in brackets; any other ending is an administrator's.
+func isJobFault(reason string) bool {
+	text, _, _ := strings.Cut(reason, " (JobId=")
+	return slices.Contains([]string{
+		"Prolog error", "Epilog error", "Prolog/Epilog failure", "Job env setup error", "Duplicate jobid",
+		"batch job complete failure", "SlurmdSpoolDir is full", "Kill task failed",
+	}, text)
+}
+
+// blamesVM reports whether the node's reason is such a drain's.
+func (v *View) blamesVM() bool {
+	return slices.ContainsFunc(strings.Split(v.Reason, " : "), isJobFault)
 }

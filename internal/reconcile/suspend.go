@@ -1,20 +1,39 @@
 package reconcile
 
 import (
+	"slices"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+// suspendWithdrawn believes no hook by itself: somebody may have run it by hand, and a
+// node may have come back since. A VM that has registered on a DOWN node is of no use.
 func suspendWithdrawn(w *World, n *Node) (Action, bool) {
 	switch v := n.Slurm; {
-	case v != nil && v.active() && v.Busy():
-		// Somebody has run the hook by hand, on a node that has a job.
-	case v == nil && (n.waited(w.Now) || !n.Swept && len(n.VMs) > 0 && w.Now.Sub(n.Request.At) < hookPatience):
-		return askSlurm()
-	case !n.waited(w.Now):
+	case v == nil:
+		return Action{Verb: AskSlurm}, n.waited(w.Now) || n.has(VM.Deletable)
+	case v.Off() && v.Started():
+		return wait()
+	case !v.active(), v.leaving(), v.Up() && v.Base == slurm.Down && !v.Busy() && n.Request.Kind == inbox.ResumeFail:
 		return pass()
 	}
 	return do(Action{Verb: Finish, Reason: Withdrawn, Detail: "Slurm does not have the node powered down"})
+}
+
+// fenceLateVM has Slurm power down a node that it has only given up. Until then its VM could
+// still register, and get a job while the delete is on its way.
+func fenceLateVM(w *World, n *Node) (Action, bool) {
+	v := n.Slurm
+	switch {
+	case v == nil || n.Request.Kind != inbox.ResumeFail || n.adminHolds() || v.Has(slurm.PoweringDown):
+		return pass()
+	case !n.has(func(vm VM) bool { return vm.Deletable() && vm.alive() }) || n.Set == nil || w.Now.Sub(n.Request.At) > deadlineSlack:
+		return pass()
+	case v.Has(slurm.PowerDownRequested):
+		return askSlurm()
+	}
+	return do(powerDown(ResumeFail))
 }
 
 // registeredUnseen credits a VM that has come and gone between two syncs, as for a
@@ -39,12 +58,16 @@ func searchBeforeRelease(_ *World, n *Node) (Action, bool) {
 
 func deleteVMs(_ *World, n *Node) (Action, bool) {
 	vms := n.vms(func(vm VM) bool { return vm.Deletable() && !vm.Unread() })
-	return Action{Verb: Delete, Reason: ReasonFor(n.Request.Kind), VMs: vms}, len(vms) > 0
+	action := Action{Verb: Delete, Reason: ReasonFor(n.Request.Kind), VMs: vms}
+	if n.Mute != nil && slices.ContainsFunc(vms, func(vm VM) bool { return vm.Ref == n.Mute.VM }) {
+		action.Reason = ResumeFail
+	}
+	return action, len(vms) > 0
 }
 
 // release ends POWERING_DOWN, or the DOWN after a failure, now that the VM has
 // gone. Slurm would otherwise wait out SuspendTimeout, or for ever.
-func release(_ *World, n *Node) (Action, bool) {
+func release(w *World, n *Node) (Action, bool) {
 	v := n.Slurm
 	finish := Action{Verb: Finish, Reason: ReasonFor(n.Request.Kind)}
 	if n.Set == nil {
@@ -65,8 +88,13 @@ func release(_ *World, n *Node) (Action, bool) {
 		detail := obstacleDetail(vm, reason)
 		return do(Action{Verb: Update, Reason: reason, Detail: detail, Steps: []slurm.Transition{slurm.SetDown}, Text: SlurmReason(reason, detail), Then: Finish})
 	}
-	if !v.Has(slurm.PoweringDown) && !n.sidelined() {
+	action, needed := n.towardsPool()
+	if !needed {
 		return do(finish)
 	}
-	return do(Action{Verb: Update, Reason: ReturnToPool, Steps: []slurm.Transition{slurm.SetResume}, Then: Finish})
+	if address, misaddressed := keepAddress(w, n); misaddressed {
+		return do(address)
+	}
+	action.Then = Finish
+	return do(action)
 }

@@ -78,13 +78,14 @@ func forget(_ *World, n *Node) (Action, bool) {
 	return Action{Verb: Forget}, n.Boot != nil && !n.Slurm.active() && len(n.Ours()) == 0
 }
 
-// returnToPool does what a lost hook or a restart has kept release from doing.
+// returnToPool does what a lost hook or a restart has kept release from doing, and
+// mends what somebody's "state=resume" has left.
 func returnToPool(w *World, n *Node) (Action, bool) {
-	v := n.Slurm
-	if n.Set == nil || !v.Off() || len(n.VMs) > 0 || n.adminHolds() || !n.sidelined() && !v.Has(slurm.PoweringDown) {
+	action, needed := n.towardsPool()
+	if n.Set == nil || len(n.VMs) > 0 || !needed {
 		return pass()
 	}
-	return patiently(w, n, hookPatience, Action{Verb: Update, Reason: ReturnToPool, Steps: []slurm.Transition{slurm.SetResume}})
+	return patiently(w, n, hookPatience, action)
 }
 
 // Available reports whether the node is off and could be powered up.
@@ -147,12 +148,16 @@ func missedResume(w *World, n *Node) (Action, bool) {
 		return pass()
 	}
 	// A record can be out of date: another controller's daemon may have been in charge.
-	superseded := n.Boot != nil && (n.Boot.Registered || !n.has(n.serves) && n.has(VM.alive))
+	superseded := n.Boot != nil && (n.Boot.Registered || n.Stranded || !n.has(n.serves) && n.has(VM.alive))
 	if n.Boot != nil && !superseded {
 		return pass()
 	}
+	action := Action{Verb: Expect, Reason: MissedResume}
+	if n.Stranded {
+		return do(action)
+	}
 	// Slurm sets POWERING_UP before the hook has run.
-	return patiently(w, n, hookPatience, Action{Verb: Expect, Reason: MissedResume})
+	return patiently(w, n, hookPatience, action)
 }
 
 // lostVM fails a node at once; Slurm would take SlurmdTimeout to notice.
@@ -161,22 +166,36 @@ func lostVM(w *World, n *Node) (Action, bool) {
 	if !v.active() || v.leaving() || n.adminHolds() && !v.Busy() || n.has(VM.alive) {
 		return pass()
 	}
+	reason, detail := n.loss()
+	if reason == "" {
+		return pass()
+	}
+	action, _ := failUnasked(w, n, reason, detail)
+	if !n.provedLost() {
+		action.Verb = Verify
+	}
+	return do(action)
+}
+
+// loss says what has become of the VM of a node that has none alive, or returns "".
+func (n *Node) loss() (Reason, string) {
+	v := n.Slurm
 	vm, exists := n.Primary()
 	switch {
 	case exists && vm.Held && !v.Busy():
-		return pass()
+	case n.Boot == nil && !v.Has(slurm.NotResponding) && (!exists || vm.IP != v.Addr):
+		// Nothing ties the node to what we have found, and it answers Slurm. So it runs
+		// somewhere that we are not looking.
 	case exists && vm.Status == gce.Repairing:
-		return failUnasked(w, n, HostError, "Compute Engine is repairing the VM after a host error")
-	case exists && vm.Spot, !exists && len(n.VMs) == 0 && n.Boot != nil && n.Boot.Spot:
-		return failUnasked(w, n, Preempted, "Compute Engine took back the Spot VM")
+		return HostError, "Compute Engine is repairing the VM after a host error"
+	case exists && vm.Spot, len(n.VMs) == 0 && n.Boot != nil && n.Boot.Spot:
+		return Preempted, "Compute Engine took back the Spot VM"
 	case exists:
-		return failUnasked(w, n, Stopped, fmt.Sprintf("the VM is %s", vm.Status))
-	case len(n.VMs) == 0 && (n.Boot != nil || v.Has(slurm.NotResponding)):
-		// With no record of a VM, a node that answers Slurm runs somewhere
-		// that we are not looking.
-		return failUnasked(w, n, Vanished, "the VM no longer exists")
+		return Stopped, fmt.Sprintf("the VM is %s", vm.Status)
+	case len(n.VMs) == 0:
+		return Vanished, "the VM no longer exists"
 	}
-	return pass()
+	return "", ""
 }
 
 // turnedAway replaces a VM whose slurmd has reported a boot that Slurm finds too
@@ -184,7 +203,7 @@ func lostVM(w *World, n *Node) (Action, bool) {
 func turnedAway(w *World, n *Node) (Action, bool) {
 	vm, exists := n.Primary()
 	v := n.Slurm
-	if !exists || n.Set == nil || !v.Booting() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
+	if !exists || n.Set == nil || !v.Booting() || v.Started() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
 		return pass()
 	}
 	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: FreshBoot, VMs: []VM{vm}}))

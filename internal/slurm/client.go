@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -37,10 +39,15 @@ type Runner interface {
 // Client talks to one cluster. It is safe for concurrent use, and every call has a time limit.
 type Client struct {
 	runner Runner
+	// telling guards the read and the write of jobs' comments, and lifting the time in which
+	// a job's --no-requeue is off. Unlike a mutex, they let a wait end with its context.
+	telling, lifting *semaphore.Weighted
 }
 
 // New returns a client that runs its commands with runner.
-func New(runner Runner) *Client { return &Client{runner: runner} }
+func New(runner Runner) *Client {
+	return &Client{runner: runner, telling: semaphore.NewWeighted(1), lifting: semaphore.NewWeighted(1)}
+}
 
 func (c *Client) run(ctx context.Context, limit time.Duration, program string, args []string, stdin io.Reader, stdout io.Writer) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,

@@ -189,7 +189,7 @@ func TestTellJobsForgivesOnlyTheJobsState(t *testing.T) {
 		"scontrol: fatal: Unable to process configuration file\nalready finished\n": false,
 		"": false,
 	} {
-		err := slurm.New(&canned{err: failure(stderr), queue: "3 0\n"}).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}})
+		err := slurm.New(&canned{err: failure(stderr), queue: "3|3|CONFIGURING|0|1|1|(null)\x1e\n"}).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}})
 		if (err == nil) != forgiven {
 			t.Errorf("%q gave %v", stderr, err)
 		}
@@ -197,10 +197,15 @@ func TestTellJobsForgivesOnlyTheJobsState(t *testing.T) {
 }
 
 func TestJobs(t *testing.T) {
-	jobs, err := answering("5|CONFIGURING|n[1-2]\n6|COMPLETING|\n").Jobs(t.Context())
+	jobs, err := answering("5|CONFIGURING|n[1-2]|5_3|N/A|1|0\x1e\n6|COMPLETING||6|N/A|1|1\x1e\n7|RUNNING|a|7+0|7|0|0\x1e\n8|RUNNING|b|7+1|7|0|0\x1e\n").Jobs(t.Context())
 	must(t, err)
-	same(t, jobs, []slurm.Job{{ID: 5, State: slurm.Configuring, Nodes: []string{"n1", "n2"}}})
-	for _, output := range []string{"5|RUNNING|n1", "x|RUNNING|n1\n", "5|RUNNING|n[1-\n", "5\n"} {
+	first, second := slurm.Job{ID: 7, State: slurm.Running, Nodes: []string{"a"}}, slurm.Job{ID: 8, State: slurm.Running, Nodes: []string{"b"}}
+	same(t, jobs[0], slurm.Job{ID: 5, State: slurm.Configuring, Nodes: []string{"n1", "n2"}, Unrequeueable: "5_3"})
+	same(t, [][]slurm.Job{jobs[1].Parts, jobs[2].Parts}, [][]slurm.Job{{second}, {first}})
+	for _, output := range []string{
+		"5|RUNNING|n1|5|N/A|1|1", "5|RUNNING|n1|5|N/A|1|1\n", "x|RUNNING|n1|5|N/A|1|1\x1e\n", "5|RUNNING|n[1-|5|N/A|1|1\x1e\n",
+		"5|RUNNING|n1|5_[1-9]|N/A|1|1\x1e\n", "5\x1e\n",
+	} {
 		if _, err := answering(output).Jobs(t.Context()); err == nil {
 			t.Errorf("%q was accepted", output)
 		}
@@ -250,7 +255,7 @@ func FuzzOutput(f *testing.F) {
 		first, _, _ := strings.Cut(fixture(f, "26.05", name), "\n")
 		f.Add(first + "\n")
 	}
-	f.Add("5|RUNNING|n[1-2]\n")
+	f.Add("5|RUNNING|n[1-2]|5|N/A|1|1\x1e\n")
 	config := fixture(f, "26.05", "config.txt")
 	f.Fuzz(func(t *testing.T, output string) {
 		client, ctx := answering(output), t.Context()
@@ -272,12 +277,4 @@ func FuzzOutput(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestTellJobsNotifiesNoBatchJob(t *testing.T) {
-	runner := &canned{queue: "3 0\n4 1\n"}
-	if err := slurm.New(runner).TellJobs(t.Context(), []slurm.Notice{{Job: 3, Text: "x"}, {Job: 4, Text: "x"}}); err != nil {
-		t.Fatal(err)
-	}
-	same(t, runner.calls, []string{"update|jobid=3,4|admincomment=x", "notify 3 x\n"})
 }

@@ -1,6 +1,8 @@
 package slurm
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,195 +26,141 @@ const (
 	Pending       JobState = "PENDING"
 	Configuring   JobState = "CONFIGURING"
 	Running       JobState = "RUNNING"
+	Suspended     JobState = "SUSPENDED"
 	JobCompleting JobState = "COMPLETING"
 )
+
+// JobRef is how scontrol names one job alone, as in 7, 7_2 or 7+1. A plain id will not do:
+// an array's last task has the array's, which stands for all its tasks.
+type JobRef string
 
 // Job is a job and the nodes it holds.
 type Job struct {
 	ID    JobID
 	State JobState
 	Nodes []string
+	// Parts are the other parts of a heterogeneous job, which fail with this one.
+	Parts []Job
+	// Unrequeueable names a batch job with --no-requeue, which a node's failure would end.
+	Unrequeueable JobRef
 }
 
-// Notice is something to tell a job's owner.
-type Notice struct {
-	Job  JobID
-	Text string
-}
+// Started reports whether the job has begun, and not ended. It may be suspended.
+func (j Job) Started() bool { return j.State != Configuring && j.State != JobCompleting }
+
+// Whole returns the job with its other parts.
+func (j Job) Whole() []Job { return append([]Job{j}, j.Parts...) }
 
 const unknownJob = "Invalid job id specified"
 
 // Jobs returns the jobs that hold nodes.
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 	var jobs []Job
-	err := c.queue(ctx, func(id JobID, state JobState, list string) error {
+	parts := map[string][]int{}
+	err := c.queue(ctx, []string{"State", "NodeList", "JobArrayID", "HetJobID", "BatchFlag", "Requeue"}, func(id JobID, fields []string) (err error) {
+		state, list, ref, leader, batch, requeue := fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]
 		if list == "" {
 			return nil
 		}
-		nodes, err := hostlist.Expand(list)
-		jobs = append(jobs, Job{ID: id, State: state, Nodes: nodes})
-		return err
+		job := Job{ID: id, State: JobState(state)}
+		if batch != "0" && requeue == "0" {
+			job.Unrequeueable = JobRef(ref)
+		}
+		if leader != "N/A" {
+			parts[leader] = append(parts[leader], len(jobs))
+		}
+		job.Nodes, err = hostlist.Expand(list)
+		jobs = append(jobs, job)
+		return errors.Join(err, JobRef(ref).check())
 	}, "--states=CONFIGURING,RUNNING,COMPLETING,SUSPENDED,STOPPED,SIGNALING,RESIZING,STAGE_OUT")
 	if err != nil {
 		return nil, err
 	}
+	for _, indexes := range parts {
+		var whole []Job
+		for _, i := range indexes {
+			whole = append(whole, jobs[i])
+		}
+		for k, i := range indexes {
+			jobs[i].Parts = slices.Concat(whole[:k], whole[k+1:])
+		}
+	}
 	return jobs, nil
+}
+
+func (r JobRef) check() error {
+	if r == "" || strings.Trim(string(r), "0123456789_+") != "" {
+		return fmt.Errorf("%q names no single job", excerpt([]byte(r)))
+	}
+	return nil
 }
 
 // JobStates returns the states of those of the jobs that Slurm still knows.
 func (c *Client) JobStates(ctx context.Context, ids []JobID) (map[JobID]JobState, error) {
 	states := map[JobID]JobState{}
+	err := c.someJobs(ctx, ids, []string{"State"}, func(id JobID, fields []string) error {
+		states[id] = JobState(fields[0])
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return states, nil
+}
+
+// someJobs is queue for those of the jobs that Slurm still knows.
+func (c *Client) someJobs(ctx context.Context, ids []JobID, columns []string, each func(JobID, []string) error) error {
 	if ids = distinct(ids); len(ids) == 0 {
-		return states, nil
+		return nil
 	}
 	// Without --array, pending tasks of one array are folded into one line.
 	filter := []string{"--states=all", "--array"}
 	if len(ids) <= batchSize {
 		filter = append(filter, "--jobs="+joinIDs(ids))
 	}
-	err := c.queue(ctx, func(id JobID, state JobState, _ string) error {
-		if _, wanted := slices.BinarySearch(ids, id); wanted {
-			states[id] = state
+	err := c.queue(ctx, columns, func(id JobID, fields []string) error {
+		if _, wanted := slices.BinarySearch(ids, id); !wanted {
+			return nil
 		}
-		return nil
+		return each(id, fields)
 	}, filter...)
 	// squeue objects to an unknown job when it is the only one asked for.
-	if err := excuse(err, unknownJob); err != nil {
-		return nil, err
-	}
-	return states, nil
+	return excuse(err, unknownJob)
 }
 
-// queue reads squeue. Any unreadable line is an error, since a job left out would make its nodes look free.
-func (c *Client) queue(ctx context.Context, each func(id JobID, state JobState, nodes string) error, filter ...string) error {
+// recordEnd closes each job's record, since a comment may hold newlines.
+const recordEnd = "\x1e"
+
+// queue reads some of squeue's columns, of which only the last may hold free text. Any unreadable
+// record is an error, since a job left out would make its nodes look free.
+func (c *Client) queue(ctx context.Context, columns []string, each func(id JobID, fields []string) error, filter ...string) error {
 	var bad error
+	var record []byte
+	format := "--Format=JobID:0|," + strings.Join(columns, ":0|,") + ":0" + recordEnd
 	err := c.read(ctx, func(line []byte) {
 		if bad != nil {
 			return
 		}
-		parts := strings.Split(string(line), "|")
-		id, err := strconv.ParseUint(parts[0], 10, 32)
-		if err != nil || len(parts) != 3 || parts[1] == "" {
-			bad = fmt.Errorf("squeue printed %q", excerpt(line))
+		text, whole := bytes.CutSuffix(append(record, line...), []byte(recordEnd))
+		if !whole && len(text) < maxLine {
+			record = append(text, '\n')
 			return
 		}
-		bad = each(JobID(id), JobState(parts[1]), parts[2])
-	}, "squeue", append([]string{"--all", "--noheader", "--format=%A|%T|%N"}, filter...)...)
-	if err == nil {
-		err = bad
+		fields := strings.SplitN(string(text), "|", len(columns)+1)
+		id, err := strconv.ParseUint(fields[0], 10, 32)
+		if record = nil; err != nil || !whole || len(fields) <= len(columns) || fields[1] == "" {
+			bad = fmt.Errorf("squeue printed %q", excerpt(text))
+			return
+		}
+		bad = each(JobID(id), fields[1:])
+	}, "squeue", append([]string{"--all", "--noheader", format}, filter...)...)
+	if err == nil && bad == nil && len(record) > 0 {
+		bad = ErrCutOutput
 	}
-	if err != nil {
+	if err = cmp.Or(err, bad); err != nil {
 		return fmt.Errorf("reading jobs: %w", err)
 	}
 	return nil
-}
-
-// TellJobs puts each text in its job's AdminComment, and then on the terminal of a waiting srun or
-// salloc. Jobs that have ended are passed over. Each distinct text costs a process, so share them.
-func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
-	var texts []string
-	jobs := map[string][]JobID{}
-	for _, notice := range notices {
-		text := CleanText(notice.Text)
-		if text == "" || notice.Job == 0 {
-			continue
-		}
-		if jobs[text] == nil {
-			texts = append(texts, text)
-		}
-		jobs[text] = append(jobs[text], notice.Job)
-	}
-	var failure error
-	for _, text := range texts {
-		// On scontrol's input, the quotes around a comment would become part of it.
-		if err := c.updateJobs(ctx, jobs[text], "admincomment="+text); err != nil {
-			if failure = fmt.Errorf("telling jobs: %w", err); !refused(err) {
-				return failure
-			}
-		}
-	}
-	if err := c.notify(ctx, texts, jobs); err != nil {
-		return errors.Join(failure, fmt.Errorf("telling jobs: %w", err))
-	}
-	return failure
-}
-
-// notify passes batch jobs over. They would not show the text, and slurmctld would forward it to
-// their first node, stalling for ten seconds on a name that has no VM behind it.
-func (c *Client) notify(ctx context.Context, texts []string, jobs map[string][]JobID) error {
-	if len(texts) == 0 {
-		return nil
-	}
-	interactive := map[string]bool{}
-	err := c.read(ctx, func(line []byte) {
-		if words := strings.Fields(string(line)); len(words) == 2 && words[1] == "0" {
-			interactive[words[0]] = true
-		}
-	}, "squeue", "--all", "--noheader", "--states=CONFIGURING,RUNNING", "--Format=JobID:20,BatchFlag:4")
-	if err != nil {
-		return err
-	}
-	var script []string
-	for _, text := range texts {
-		for _, job := range jobs[text] {
-			if interactive[job.String()] {
-				script = append(script, "notify "+job.String()+" "+notifyText(text))
-			}
-		}
-	}
-	return excuseJobState(c.script(ctx, script))
-}
-
-// notifyText fits clean text, unquoted, on a line of scontrol's input, which takes only so many words.
-func notifyText(text string) string {
-	const maxWords = 100
-	words := strings.Fields(strings.Map(func(r rune) rune {
-		if typable(r) {
-			return r
-		}
-		return '?'
-	}, text))
-	return strings.Join(words[:min(len(words), maxWords)], " ")
-}
-
-// StartNow lifts the delay that Slurm puts on requeued jobs. It has no effect on a job that is
-// not pending: one still COMPLETING gets its delay afterwards.
-func (c *Client) StartNow(ctx context.Context, ids []JobID) error {
-	if err := c.updateJobs(ctx, ids, "starttime=now"); err != nil {
-		return fmt.Errorf("releasing jobs: %w", err)
-	}
-	return nil
-}
-
-// HoldJobs keeps jobs pending until "scontrol release", which their owners may run. A job that
-// has nodes keeps them, and is held once it is requeued. Jobs that have ended are passed over.
-func (c *Client) HoldJobs(ctx context.Context, ids []JobID) error {
-	if err := c.commandJobs(ctx, ids, func(list string) []string { return []string{"uhold", list} }); err != nil {
-		return fmt.Errorf("holding jobs: %w", err)
-	}
-	return nil
-}
-
-func (c *Client) updateJobs(ctx context.Context, ids []JobID, setting string) error {
-	return c.commandJobs(ctx, ids, func(list string) []string { return []string{"update", "jobid=" + list, setting} })
-}
-
-func (c *Client) commandJobs(ctx context.Context, ids []JobID, args func(list string) []string) error {
-	var failure error
-	for batch := range slices.Chunk(distinct(ids), batchSize) {
-		if err := excuseJobState(c.command(ctx, args(joinIDs(batch))...)); err != nil {
-			if failure = err; !refused(err) {
-				break
-			}
-		}
-	}
-	return failure
-}
-
-// excuseJobState forgives a job for being unknown, over, or in no state to take a command.
-func excuseJobState(err error) error {
-	return excuse(err, unknownJob, "already finished", "already completing or completed",
-		"presently disabled", "no longer pending", "Job is pending execution")
 }
 
 // distinct sorts a copy of ids, without 0, which is no job.

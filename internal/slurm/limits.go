@@ -49,7 +49,7 @@ func parseTimedJob(line string) (TimedJob, error) {
 	if JobState(parts[1]) == Configuring || used == Infinite {
 		used = 0
 	}
-	return TimedJob{Job{JobID(id), JobState(parts[1]), nodes}, limit, used}, errors.Join(idErr, listErr, limitErr, usedErr)
+	return TimedJob{Job{ID: JobID(id), State: JobState(parts[1]), Nodes: nodes}, limit, used}, errors.Join(idErr, listErr, limitErr, usedErr)
 }
 
 // parseLimit reads [[DAYS-]HOURS:]MINUTES:SECONDS. Slurm calls over a year INVALID.

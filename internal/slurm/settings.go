@@ -30,12 +30,13 @@ type Settings struct {
 	PrologTimeout                 time.Duration // which holds for PrologSlurmctld too
 	SuspendTime                   time.Duration // Infinite if nodes are not suspended by default
 
-	SuspendExcNodes     string // as written: hostlists, each perhaps with ":count"
-	SuspendExcParts     []string
-	SuspendExcStates    []string
-	SlurmctldParameters []string
-	PrivateData         []string
-	Partitions          []Partition
+	SuspendExcNodes         string // as written: hostlists, each perhaps with ":count"
+	SuspendExcParts         []string
+	SuspendExcStates        []string
+	SlurmctldParameters     []string
+	CommunicationParameters []string
+	PrivateData             []string
+	Partitions              []Partition
 }
 
 // Partition is a partition's own settings. A nil time means that the global one applies.
@@ -122,24 +123,25 @@ func parseConfig(values map[string]string) (Settings, error) {
 	user, _, _ := strings.Cut(values["SlurmUser"], "(")
 	primary, _, _ := strings.Cut(values["SlurmctldHost[0]"], "(")
 	settings := Settings{
-		Version:             version,
-		ClusterName:         values["ClusterName"],
-		Primary:             primary,
-		SlurmUser:           user,
-		ResumeProgram:       values["ResumeProgram"],
-		SuspendProgram:      values["SuspendProgram"],
-		ResumeFailProgram:   values["ResumeFailProgram"],
-		ResumeRate:          rate("ResumeRate"),
-		SuspendRate:         rate("SuspendRate"),
-		ResumeTimeout:       duration("ResumeTimeout"),
-		SuspendTimeout:      duration("SuspendTimeout"),
-		SlurmdTimeout:       duration("SlurmdTimeout"),
-		SuspendTime:         duration("SuspendTime"),
-		SuspendExcNodes:     values["SuspendExcNodes"],
-		SuspendExcParts:     list("SuspendExcParts"),
-		SuspendExcStates:    list("SuspendExcStates"),
-		SlurmctldParameters: list("SlurmctldParameters"),
-		PrivateData:         list("PrivateData"),
+		Version:                 version,
+		ClusterName:             values["ClusterName"],
+		Primary:                 primary,
+		SlurmUser:               user,
+		ResumeProgram:           values["ResumeProgram"],
+		SuspendProgram:          values["SuspendProgram"],
+		ResumeFailProgram:       values["ResumeFailProgram"],
+		ResumeRate:              rate("ResumeRate"),
+		SuspendRate:             rate("SuspendRate"),
+		ResumeTimeout:           duration("ResumeTimeout"),
+		SuspendTimeout:          duration("SuspendTimeout"),
+		SlurmdTimeout:           duration("SlurmdTimeout"),
+		SuspendTime:             duration("SuspendTime"),
+		SuspendExcNodes:         values["SuspendExcNodes"],
+		SuspendExcParts:         list("SuspendExcParts"),
+		SuspendExcStates:        list("SuspendExcStates"),
+		SlurmctldParameters:     list("SlurmctldParameters"),
+		CommunicationParameters: list("CommunicationParameters"),
+		PrivateData:             list("PrivateData"),
 	}
 	// Releases that take several print them as PrologSlurmctld[0] and so on.
 	for _, key := range slices.Sorted(maps.Keys(values)) {

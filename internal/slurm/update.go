@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"net/netip"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
@@ -19,6 +19,7 @@ const (
 	SetDrain          Transition = "drain"
 	SetFail           Transition = "fail"
 	SetUndrain        Transition = "undrain"
+	SetIdle           Transition = "idle"
 	SetResume         Transition = "resume"
 	SetPowerUp        Transition = "power_up"
 	SetPowerDown      Transition = "power_down"
@@ -31,7 +32,8 @@ const maxReason = 32 << 10
 // NodeUpdate is one change to some nodes.
 type NodeUpdate struct {
 	Nodes []string
-	State Transition
+	State Transition // empty only if Addrs are given
+	Addrs []string   // a NodeAddr for each node, or none
 	// Reason arrives as it is, so that an administrator's can be put back. Any text is safe, but
 	// only plain text, such as CleanText makes of ASCII, shares a process with other updates.
 	Reason string
@@ -40,18 +42,37 @@ type NodeUpdate struct {
 // UpdateNodes applies the updates in order. If one is malformed, none is sent. If Slurm refuses
 // one, the others are still made and the error names no node: read the nodes back.
 func (c *Client) UpdateNodes(ctx context.Context, updates ...NodeUpdate) error {
+	return c.UpdateNodesSparing(ctx, nil, updates...)
+}
+
+// UpdateNodesSparing is UpdateNodes, during which some jobs are without their --no-requeue. They
+// must have been told that they are failing; after an error, call RestoreNoRequeue.
+func (c *Client) UpdateNodesSparing(ctx context.Context, jobs []JobRef, updates ...NodeUpdate) error {
 	for _, update := range updates {
 		if err := update.check(); err != nil {
 			return fmt.Errorf("updating nodes: %w", err)
 		}
 	}
+	if len(jobs) > 0 {
+		if err := c.lifting.Acquire(ctx, 1); err != nil {
+			return fmt.Errorf("updating nodes: %w", err)
+		}
+		defer c.lifting.Release(1)
+	}
+	var steps updateSteps
+	steps.setRequeue(jobs, "1")
+	for _, update := range updates {
+		steps.update(update)
+	}
+	steps.setRequeue(jobs, "0")
+
 	var failures []error
-	for _, step := range updateSteps(updates) {
+	for _, step := range steps {
 		var err error
 		if step.args != nil {
 			err = c.command(ctx, step.args...)
 		} else {
-			err = c.script(ctx, step.script)
+			err = excuseJobState(c.script(ctx, step.script))
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("updating nodes: %w", err))
@@ -68,28 +89,45 @@ type updateStep struct {
 	args, script []string
 }
 
-func updateSteps(updates []NodeUpdate) []updateStep {
-	var steps []updateStep
-	for _, update := range updates {
-		reason := update.reason()
-		plain := !strings.ContainsFunc(reason, func(r rune) bool { return !typable(r) })
-		for nodes := range slices.Chunk(update.Nodes, batchSize) {
-			args := []string{"update", "nodename=" + hostlist.Compress(nodes), "state=" + string(update.State)}
-			if reason != "" {
-				// scontrol takes off one pair of quotes. Being last, an odd apostrophe swallows nothing.
-				args = append(args, `reason="`+reason+`"`)
-			}
-			switch last := len(steps) - 1; {
-			case !plain:
-				steps = append(steps, updateStep{args: args})
-			case last >= 0 && steps[last].args == nil:
-				steps[last].script = append(steps[last].script, strings.Join(args, " "))
-			default:
-				steps = append(steps, updateStep{script: []string{strings.Join(args, " ")}})
-			}
+type updateSteps []updateStep
+
+// line adds a command that can share a process with the one before.
+func (s *updateSteps) line(args []string) {
+	if len(*s) == 0 || (*s)[len(*s)-1].args != nil {
+		*s = append(*s, updateStep{})
+	}
+	last := &(*s)[len(*s)-1]
+	last.script = append(last.script, strings.Join(args, " "))
+}
+
+func (s *updateSteps) setRequeue(jobs []JobRef, value string) {
+	for _, list := range jobLists(jobs) {
+		s.line(updating("requeue=" + value)(list))
+	}
+}
+
+func (s *updateSteps) update(u NodeUpdate) {
+	reason := u.reason()
+	plain := !strings.ContainsFunc(reason, func(r rune) bool { return !typable(r) })
+	for from := 0; from < len(u.Nodes); from += batchSize {
+		to := min(from+batchSize, len(u.Nodes))
+		args := []string{"update", "nodename=" + hostlist.Compress(u.Nodes[from:to])}
+		if len(u.Addrs) > 0 {
+			args = append(args, "nodeaddr="+strings.Join(u.Addrs[from:to], ","))
+		}
+		if u.State != "" {
+			args = append(args, "state="+string(u.State))
+		}
+		if reason != "" {
+			// scontrol takes off one pair of quotes. Being last, an odd apostrophe swallows nothing.
+			args = append(args, `reason="`+reason+`"`)
+		}
+		if plain {
+			s.line(args)
+		} else {
+			*s = append(*s, updateStep{args: args})
 		}
 	}
-	return steps
 }
 
 // reason is Reason less what no argument can hold.
@@ -103,9 +141,19 @@ func (u NodeUpdate) check() error {
 		if u.reason() == "" {
 			return fmt.Errorf("state=%s needs a reason", u.State)
 		}
-	case SetUndrain, SetResume, SetPowerUp, SetPowerDown, SetPowerDownForce:
+	case SetUndrain, SetIdle, SetResume, SetPowerUp, SetPowerDown, SetPowerDownForce:
 	default:
-		return fmt.Errorf("unknown transition %q", u.State)
+		if u.State != "" || len(u.Addrs) == 0 {
+			return fmt.Errorf("unknown transition %q", u.State)
+		}
+	}
+	if len(u.Addrs) > 0 && len(u.Addrs) != len(u.Nodes) {
+		return fmt.Errorf("%d addresses for %d nodes", len(u.Addrs), len(u.Nodes))
+	}
+	for _, addr := range u.Addrs {
+		if ip, err := netip.ParseAddr(addr); (err != nil || ip.Zone() != "") && checkName("host", addr) != nil {
+			return fmt.Errorf("%q is no address", excerpt([]byte(addr)))
+		}
 	}
 	return checkNodeNames(u.Nodes)
 }

@@ -28,6 +28,8 @@ type Node struct {
 	Summoned bool `json:"summoned,omitempty"`
 	// Unlisted is set while it may have a VM that neither a list nor another record shows.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Withheld is set while a halted sync keeps back a repair that could end a job.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Work is a report of a node's host as faulty, or an early start of its maintenance.
@@ -130,6 +132,15 @@ type Health struct {
 	Until      time.Time     `json:"until,omitzero"`        // the rest's end, or a breaker's next trial
 	Cause      Reason        `json:"cause,omitempty"`
 	Detail     string        `json:"detail,omitempty"`
+	Drains     int           `json:"drains,omitempty"` // VMs in a row that Slurm itself has drained
+	Stalls     []Stall       `json:"stalls,omitempty"` // the oldest first
+}
+
+// Stall is a job that last failed to start for want of one nodeset's VMs.
+type Stall struct {
+	Jobs   []slurm.JobID `json:"jobs"`             // several for a heterogeneous job
+	Wasted int           `json:"wasted,omitempty"` // tries in which VMs ran for it in vain
+	At     time.Time     `json:"at"`
 }
 
 // Event is one line of history.

@@ -41,7 +41,7 @@ type site struct {
 
 func newSite(t *testing.T, with setup) *site {
 	t.Helper()
-	s := &site{Cluster: slurmtest.New(t, slurmtest.Options{}), t: t, setup: with}
+	s := &site{Cluster: slurmtest.New(t, slurmtest.Options{Brisk: true}), t: t, setup: with}
 	s.cloud, s.control = newCloud(s), control.Client{Socket: s.Path("sock")}
 	s.writeConfig(with.syncInterval)
 

@@ -42,7 +42,7 @@ func TestNodesKeepTheirAddresses(t *testing.T) {
 }
 
 func TestJobWithATakenAddressLeavesNoVM(t *testing.T) {
-	runSite(t, setup{config: staticNodes, prepare: twoNetworks, fullRequeueHold: true}, func(t *testing.T, s *site) {
+	runSite(t, setup{config: staticNodes, prepare: twoNetworks}, func(t *testing.T, s *site) {
 		s.cloud.brokenImage.Store(true) // no VM runs slurmd, the stranger's least of all
 		stranger, err := s.cloud.AddVM(gcesim.VM{Project: project, Zone: region + "-b", Name: "database", NICs: []gcesim.NIC{{Subnet: "hpc", IP: "127.77.0.11"}}})
 		s.check(err)

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +17,7 @@ func TestStockoutRequeuesAJobUntilCapacityReturns(t *testing.T) {
 	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
 		s.cloud.setStock("", 0)
 		job := s.submitLongJob("-N3")
-		s.WaitFor("the job to be requeued", func() bool { return s.jobField(job.id, "RestartCnt") != "0" })
+		s.waitRequeue(job.id)
 		s.wantText("AdminComment", s.jobField(job.id, "admin_comment"), stockoutReason, stockoutCode)
 		s.wantText("explain", s.daemon.must("explain", job.id.String()), stockoutCode)
 		s.waitInPool(node0, node1, node2)
@@ -26,23 +25,6 @@ func TestStockoutRequeuesAJobUntilCapacityReturns(t *testing.T) {
 		s.cloud.setStock("", 3)
 		job.finish(1)
 		s.waitInPool(node0, node1, node2)
-	})
-}
-
-// After a power-down a node's address is its name, which does not resolve while there is no VM.
-// Slurm 26.05 answers nobody for the ten seconds that it retries such a lookup.
-func TestFailingAJobMakesSlurmLookUpNoName(t *testing.T) {
-	runSite(t, setup{config: cpuNodes}, func(t *testing.T, s *site) {
-		s.powerUp(node0)
-		s.waitInPool(node0)
-		before := s.readFile("slurmctld-primary.log")
-
-		s.cloud.setStock("", 0)
-		s.WaitJob(s.Sbatch("--no-requeue", "--nodelist="+node0, "--wrap=true"), "NODE_FAIL")
-		s.waitInPool(node0)
-		if log := strings.TrimPrefix(s.readFile("slurmctld-primary.log"), before); strings.Contains(log, "getaddrinfo") {
-			t.Errorf("slurmctld tried to reach a node that has no VM:\n%s", log)
-		}
 	})
 }
 
@@ -78,11 +60,11 @@ func TestJobOverTwoNodesetsLeavesNoVM(t *testing.T) {
 			runSite(t, setup{config: config}, func(t *testing.T, s *site) {
 				s.cloud.setStock("n2-standard-8", 0)
 				late := s.cloud.holdBack(order.late)
-				job := s.Sbatch("-N2", "--no-requeue", "--wrap=true")
+				job := s.Sbatch("-N2", "--wrap=true")
 				order.first(s)
 				late.open()
 
-				s.WaitJob(job, "NODE_FAIL")
+				s.waitRequeue(job)
 				s.wantText("AdminComment", s.jobField(job, "admin_comment"), stockoutReason)
 				s.waitInPool(node0, scarce)
 				s.daemon.waitSyncs(2)

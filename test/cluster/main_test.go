@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 
 func run(m *testing.M) error {
 	// The tests mostly wait, so more fit than there are cores. The command line is parsed later, and wins.
-	if err := flag.Set("test.parallel", "12"); err != nil {
+	if err := flag.Set("test.parallel", "32"); err != nil {
 		return err
 	}
 	if os.Getenv(binaryVar) == "" {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestUnknownNodeFailsAlone(t *testing.T) {
-	const stray = "NodeName=stray Port=17100 NodeAddr=127.0.0.1 State=CLOUD\nPartitionName=other Nodes=stray"
+	const stray = "NodeName=stray Port=17100 State=CLOUD\nPartitionName=other Nodes=stray"
 	runSite(t, setup{config: keepIdleNodes + cpuNodes, slurmConf: stray}, func(_ *testing.T, s *site) {
 		s.update("stray,"+node0, "state=power_up")
 		s.waitUp(node0)
@@ -49,12 +49,17 @@ func TestPreemptedJobRunsAgain(t *testing.T) {
 					Provisioning: gcesim.Spot, TerminationAction: action, OnHostMaintenance: "TERMINATE",
 				}})
 			}
-			runSite(t, setup{config: cpuNodes, prepare: spot, fullRequeueHold: true}, func(_ *testing.T, s *site) {
+			runSite(t, setup{config: cpuNodes, prepare: spot}, func(_ *testing.T, s *site) {
 				job := s.submitLongJob("-N2")
 				job.waitRun(1)
 				s.check(s.cloud.Preempt(s.cloud.waitVM(node0).ID))
 
-				job.waitRun(2) // the wait is shorter than Slurm's hold
+				lost := time.Now()
+				s.WaitFor("Slurm's hold to be lifted", func() bool {
+					eligible, err := time.ParseInLocation("2006-01-02T15:04:05", s.jobField(job.id, "EligibleTime"), time.Local)
+					return err == nil && s.jobField(job.id, "RestartCnt") == "1" && eligible.Sub(lost) < 2*time.Minute
+				})
+				job.waitRun(2)
 				s.wantText("AdminComment", s.jobField(job.id, "admin_comment"), "slurm-gcpd: preempted: ")
 				job.finish(2)
 				s.waitInPool(node0, node1, node2)

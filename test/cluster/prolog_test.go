@@ -14,7 +14,7 @@ import (
 // withProlog has our prolog beside one of the site's, which fails while the file "refuse" exists.
 func withProlog(slurmConf string) setup {
 	return setup{
-		config: keepIdleNodes + "slurm.prolog = true" + cpuNodes, slurmConf: "PrologSlurmctld=$DIR/own-prolog\n" + slurmConf, slowStart: true,
+		config: keepIdleNodes + "slurm.prolog = true" + cpuNodes, slurmConf: "PrologSlurmctld=$DIR/own-prolog\n" + slurmConf,
 		prepare: func(s *site) {
 			s.WriteScript("own-prolog", "cd "+s.Dir+"; echo $SLURM_JOB_ID >>own-prolog.txt; ! [ -e refuse ]")
 		},

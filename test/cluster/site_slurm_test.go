@@ -15,7 +15,9 @@ const (
 
 func isOff(n slurm.Node) bool { return n.Has(slurm.PoweredDown) && !n.Has(inTransit) }
 
-func isInPool(n slurm.Node) bool { return isOff(n) && n.Base == slurm.Idle && !n.Has(sidelined) }
+func isInPool(n slurm.Node) bool {
+	return isOff(n) && n.Base == slurm.Idle && !n.Has(sidelined|slurm.NotResponding)
+}
 
 func isBooting(n slurm.Node) bool { return n.Has(slurm.PoweringUp) }
 
@@ -88,5 +90,31 @@ func (j longJob) finish(wantRuns int) {
 	j.site.WaitJob(j.id, completed)
 	if got := j.runs(); got != wantRuns {
 		j.site.t.Errorf("job %s ran %d times, want %d", j.id, got, wantRuns)
+	}
+}
+
+// waitRequeue waits until a job has lost its nodes, and is pending again.
+func (s *site) waitRequeue(id slurm.JobID) {
+	s.t.Helper()
+	s.WaitFor("job "+id.String()+" to be requeued", func() bool {
+		return s.jobField(id, "RestartCnt") != "0" && s.jobField(id, "State") == string(slurm.Pending)
+	})
+}
+
+// startNow spares a test the two minutes for which Slurm holds a requeued job.
+func (s *site) startNow(id slurm.JobID) {
+	s.t.Helper()
+	s.waitRequeue(id)
+	s.Must("scontrol", "update", "jobid="+id.String(), "starttime=now")
+}
+
+// wantNoLookUps checks that slurmctld has never tried a name that does not resolve. It answers
+// nobody for the ten seconds that it spends on one.
+func (s *site) wantNoLookUps() {
+	s.t.Helper()
+	for line := range strings.Lines(s.readFile("slurmctld-primary.log")) {
+		if strings.Contains(line, "getaddrinfo") || strings.Contains(line, "Unable to resolve") {
+			s.t.Fatalf("slurmctld looked up a node that has no VM: %s", line)
+		}
 	}
 }

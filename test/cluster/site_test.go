@@ -66,10 +66,8 @@ type setup struct {
 	backup bool
 	// noDaemon leaves starting it to the test.
 	noDaemon bool
-	// slowStart leaves out the test cluster's own prolog, which spares jobs Slurm's 30-second tick.
-	slowStart bool
-	// fullRequeueHold keeps the two minutes for which Slurm holds a requeued job.
-	fullRequeueHold bool
+	// onePort leaves all nodes on slurmd's usual port, where only one of them can run.
+	onePort bool
 }
 
 // site is a real Slurm, a simulated cloud, and the program between them.
@@ -87,7 +85,7 @@ type site struct {
 func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 	t.Helper()
 	slurmtest.Run(t, func(t *testing.T) {
-		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{FastStart: !with.slowStart, Backup: with.backup}), t: t, setup: with}
+		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{Backup: with.backup}), t: t, setup: with}
 		s.cloud = newCloud(t, s.Cluster, with.cloud)
 		s.daemon = newDaemon(s, slurmtest.Primary, "127.0.0.1:10847")
 		if with.backup {
@@ -161,17 +159,17 @@ func overlay(base, layer table) {
 	}
 }
 
-// renderSlurmConf connects the config to Slurm as the manual says, then gives the nodes local ports.
+// renderSlurmConf connects the config to Slurm as the manual says. All else is Slurm's default,
+// and no node's name resolves; only the ports differ from a real site's.
 func (s *site) renderSlurmConf() {
 	s.t.Helper()
-	lines := []string{strings.ReplaceAll(s.setup.slurmConf, "$DIR", s.Dir), "SlurmctldParameters=power_save_interval=1"}
-	if !s.setup.fullRequeueHold {
-		lines = append(lines, "AuthInfo=socket="+s.Path("munge.sock")+",cred_expire=10")
-	}
-	s.Configure(lines...)
+	own := strings.ReplaceAll(s.setup.slurmConf, "$DIR", s.Dir)
+	s.Configure(own)
 	s.daemon.must("slurm-conf", "--out", s.Dir)
-	s.WriteFile("cloud.conf", slurmtest.LocalNodes(s.readFile("cloud.conf")))
-	s.Configure(append(lines, "Include cloud.conf")...)
+	if !s.setup.onePort {
+		s.WriteFile("cloud.conf", slurmtest.OwnPorts(s.readFile("cloud.conf")))
+	}
+	s.Configure(own, "Include cloud.conf")
 }
 
 // readFile returns a file in the cluster's directory, or "" if there is none yet.

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -40,7 +41,7 @@ func TestRealSlurm(t *testing.T) {
 	for _, group := range clusters() {
 		t.Run(group.name, func(t *testing.T) {
 			slurmtest.Run(t, func(t *testing.T) {
-				c := slurmtest.New(t, slurmtest.Options{Backup: group.backup})
+				c := slurmtest.New(t, slurmtest.Options{Backup: group.backup, Brisk: true})
 				c.Configure(realConf(c, group)...)
 				c.Start()
 				// Scenarios mostly wait, so all run at once, each on nodes of its own.
@@ -156,6 +157,9 @@ func (b realSlurm) submit(spec slurmsim.JobSpec) (slurm.JobID, error) {
 	if spec.Account != "" {
 		args = append(args, "--account="+spec.Account)
 	}
+	if spec.Tasks > 0 {
+		args[2] = fmt.Sprint("--array=1-", spec.Tasks) // on any of the nodes
+	}
 	if spec.NoRequeue {
 		args = append(args, "--no-requeue")
 	}
@@ -228,7 +232,7 @@ func (b *simulatedSlurm) startController(host string) error { return b.sim.Start
 
 func (b *simulatedSlurm) history(id slurm.JobID) (int, string, error) {
 	job, _ := b.sim.Job(id)
-	return job.Restarts, job.AdminComment, nil
+	return job.Restarts, cmp.Or(job.AdminComment, "(null)"), nil
 }
 
 func (b *simulatedSlurm) startSlurmd(node string, fresh bool) error {

@@ -46,23 +46,30 @@ func exclusivePartition(w *world) {
 
 // heldJobs holds one job before its requeue and one after.
 func heldJobs(w *world) {
+	hold := func(jobs ...slurm.JobID) {
+		var notices []slurm.Notice
+		for _, job := range jobs {
+			notices = append(notices, slurm.Notice{Job: job, Text: "held", Hold: true})
+		}
+		w.must(w.client.TellJobs(w.Context(), notices))
+	}
 	early, late := w.job(slurmsim.JobSpec{}, w.a), w.job(slurmsim.JobSpec{}, w.b)
 	w.called(slurmsim.Resume, w.a, 1)
 	w.called(slurmsim.Resume, w.b, 1)
-	w.must(w.client.HoldJobs(w.Context(), []slurm.JobID{early, 999999}))
+	hold(early, 999999)
 	w.jobIs(early, slurm.Configuring)
 	w.set(w.a, slurm.SetDown, "quota")
 	w.set(w.b, slurm.SetDown, "quota")
 	w.jobBecomes(early, slurm.Pending)
 	w.jobBecomes(late, slurm.Pending)
-	w.must(w.client.HoldJobs(w.Context(), []slurm.JobID{late}))
-	w.must(w.client.HoldJobs(w.Context(), []slurm.JobID{999999}))
+	hold(late)
+	hold(999999)
 	for _, node := range []string{w.a, w.b} {
 		w.set(node, slurm.SetPowerDownForce, "")
 		w.becomes(node, "DOWN+POWERING_DOWN")
 		w.set(node, slurm.SetResume, "")
 	}
-	w.must(w.client.StartNow(w.Context(), []slurm.JobID{early, late}))
+	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{early, late}, 0))
 	w.settle()
 	w.jobIs(early, slurm.Pending)
 	w.jobIs(late, slurm.Pending)

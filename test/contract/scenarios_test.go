@@ -43,7 +43,14 @@ func clusters() []cluster {
 			{name: "onboot", exclusive: true, downOnIdle: true, run: powerDownOnIdleWaitsForTheBoot},
 			{name: "hold", run: heldJobs},
 			{name: "facts", run: instanceType},
+			{name: "late", resumeTimeout: 4 * time.Second, run: lateRegistration},
+			{name: "paused", run: suspendedJob},
+			{name: "once", run: noRequeueCanBeLifted},
+			{name: "tasks", run: tasksAreToldAlone},
+			{name: "nowhere", run: addresses},
 		}},
+		// A reconfigure would disturb the others.
+		{name: "reconfigure", scenarios: []scenario{{name: "back", run: returningToThePool}}},
 		{name: "backup", backup: true, idleOnSuspend: true, scenarios: []scenario{{name: "takeover", run: takeover}}},
 	}
 }
@@ -104,7 +111,7 @@ func failingABootingNode(w *world) {
 	}))
 	w.is(w.a, "ALLOCATED+POWERING_UP")
 	w.holds(id, "CONFIGURING "+w.partition+"[1-2]")
-	w.must(w.client.StartNow(w.Context(), []slurm.JobID{id}))
+	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{id}, 0))
 
 	w.must(w.client.TellJobs(w.Context(), []slurm.Notice{{Job: id, Text: "no \"room\"\nin zone é"}, {Job: 999999, Text: "x"}}))
 	w.set(w.a, slurm.SetDown, "stockout")
@@ -119,13 +126,13 @@ func failingABootingNode(w *world) {
 	w.is(w.b, "IDLE+POWERING_UP")
 	restarts, comment, err := w.history(id)
 	w.must(err)
-	w.equal("the job's history", fmt.Sprint(restarts, " ", comment), "1 no 'room' in zone é")
+	w.equal("the job's history", fmt.Sprint(restarts, " ", comment), "1 slurm-gcpd: no 'room' in zone é [/slurm-gcpd]")
 
 	w.settle()
 	w.jobIs(id, slurm.Pending)
 	w.holds(id, "")
 	w.must(w.client.TellJobs(w.Context(), []slurm.Notice{{Job: id, Text: "waiting"}}))
-	w.must(w.client.StartNow(w.Context(), []slurm.JobID{id, 999999}))
+	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{id, 999999}, 0))
 	w.called(slurmsim.Resume, w.a, 2)
 	w.called(slurmsim.Resume, w.b, 1)
 	w.jobIs(id, slurm.Configuring)
@@ -138,7 +145,7 @@ func drainFailsABootingJob(w *world) {
 	w.jobBecomes(id, slurmsim.NodeFail)
 	w.is(w.a, "IDLE+POWERING_UP+DRAIN")
 	w.must(w.client.TellJobs(w.Context(), []slurm.Notice{{Job: id, Text: "too late"}}))
-	w.must(w.client.StartNow(w.Context(), []slurm.JobID{id}))
+	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{id}, 0))
 	w.equal("an unknown job", w.jobState(999999), "")
 }
 
@@ -161,7 +168,7 @@ func forceAloneLeavesJobCompleting(w *world) {
 	w.killSlurmd(w.a)
 	w.set(w.a, slurm.SetPowerDownForce, "")
 	w.holds(id, "COMPLETING "+w.a)
-	w.must(w.client.StartNow(w.Context(), []slurm.JobID{id}))
+	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{id}, 0))
 	w.set(w.a, slurm.SetDown, "gone")
 	w.jobBecomes(id, slurm.Pending)
 	w.becomes(w.a, "DOWN+POWERING_DOWN")

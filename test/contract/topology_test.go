@@ -44,7 +44,7 @@ type placedSite struct {
 }
 
 func newPlacedSite(t *testing.T, lines ...string) *placedSite {
-	c := slurmtest.New(t, slurmtest.Options{})
+	c := slurmtest.New(t, slurmtest.Options{Brisk: true})
 	c.Configure(append(lines, "ResumeProgram=/bin/true", "SuspendProgram=/bin/true", "ResumeFailProgram=/bin/true",
 		"SlurmctldParameters=power_save_interval=1",
 		"NodeName=own1 State=CLOUD NodeAddr=127.0.0.1 Port=16001", "NodeName=later1 State=FUTURE NodeAddr=127.0.0.1 Port=16002", "Include cloud.conf", "PartitionName=all Nodes=ALL")...)

@@ -196,6 +196,9 @@ func (p *process) Write(line []byte) (int, error) {
 	if !p.dead.Load() {
 		p.host.w.log("  " + p.host.name + ": " + string(line))
 	}
+	if bytes.HasPrefix(line, []byte("the rules undo each other")) {
+		p.host.w.t.Errorf("%s", line)
+	}
 	return len(line), nil
 }
 

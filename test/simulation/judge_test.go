@@ -3,7 +3,6 @@ package simulation
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -45,6 +44,7 @@ type judge struct {
 	forgotAt []time.Time
 	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
 	expiredAt []time.Time
+	stalls    []string // the names that our commands have made Slurm look up in vain
 	answers   []answer // Slurm's latest
 }
 
@@ -60,6 +60,7 @@ type untoldFailure struct {
 	slurmsim.Failure
 	allocated time.Time
 	named     bool
+	ended     bool
 }
 
 type adminHold struct {
@@ -158,15 +159,23 @@ func (j *judge) deletion(vm gcesim.VM) {
 func (j *judge) takenDown(vm gcesim.VM) {
 	serving := false
 	locked(j.w, func() { serving = j.w.slurmd[vm.Name] == vm.ID })
-	j.note(func() {
-		// Slurm has asked for this, though the node may have come back since.
-		at := j.givenUp[vm.Name]
-		serving = serving && (time.Since(at) > 5*time.Minute || j.resumed[vm.Name].After(at))
-	})
 	for _, job := range j.w.slurm.Jobs() {
-		if serving && job.State == slurm.Running && slices.Contains(job.Nodes, vm.Name) && j.w.node(vm.Name).Addr == vm.IP {
+		if serving && (job.State == slurm.Running || job.State == slurm.Suspended) && slices.Contains(job.Nodes, vm.Name) && j.w.mayBeAt(vm) {
 			j.violated(4, fmt.Sprintf("took %s down under running job %d", vm.Name, job.ID))
 		}
+	}
+}
+
+// mayBeAt is false if Slurm knows the VM's node by another VM's address.
+func (w *world) mayBeAt(vm gcesim.VM) bool {
+	n := w.node(vm.Name)
+	return n.Addr == vm.IP || n.Addr == n.Name || n.Has(slurm.PoweringUp)
+}
+
+// lookUp sees Slurm look up a node's name, which resolves only while a VM has it.
+func (j *judge) lookUp(node string) {
+	if _, exists := j.w.cloud.FindVM(node); !exists {
+		j.note(func() { j.stalls = append(j.stalls, node) })
 	}
 }
 
@@ -187,10 +196,19 @@ func (j *judge) duplicate(first, second gcesim.VM) {
 
 func (j *judge) job(e slurmsim.JobEvent) {
 	job := e.Job
-	j.w.log(fmt.Sprintf("job %d %s on %s", job.ID, e.Kind, hostlist.Compress(job.Nodes)))
+	if e.Kind != slurmsim.JobCommented { // the command is in the story
+		j.w.log(fmt.Sprintf("job %d %s on %s", job.ID, e.Kind, hostlist.Compress(job.Nodes)))
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch e.Kind {
+	case slurmsim.JobCommented:
+		if !strings.HasPrefix(job.AdminComment, job.Spec.Comment) {
+			j.violated(4, fmt.Sprintf("job %d has lost the site's comment to %q", job.ID, job.AdminComment))
+		}
+		if !isProgress(job.AdminComment) {
+			j.toldAt[job.ID] = append(j.toldAt[job.ID], time.Now())
+		}
 	case slurmsim.JobAllocated:
 		j.allocated[job.ID] = time.Now()
 		for _, name := range job.Nodes {
@@ -205,16 +223,17 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		named := !j.named[jobOnNode{job.ID, f.Node}].Before(j.allocated[job.ID])
 		switch {
 		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
-		case f.Cause == slurmsim.CauseResumeTimeout && !named && time.Since(j.allocated[job.ID]) < time.Minute:
-			// It joined a booting node, which calls no hook, too late for a sync to see.
+		case byUs && e.Kind == slurmsim.JobKilled && !job.Spec.Interactive && !f.WasRunning:
+			j.violated(4, fmt.Sprintf("job %d had not begun, and was ended with %s: %s", job.ID, f.Node, f.Reason))
 		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job) && !j.lostItsSlice(f.Node):
 			j.violated(4, fmt.Sprintf("failed %s under healthy job %d: %s", f.Node, job.ID, f.Reason))
+		case job.Held && strings.Contains(job.AdminComment, "scontrol release"): // it knows why
 		case byUs && !anyBetween(j.toldAt[job.ID], j.allocated[job.ID], f.At):
 			if !anyBetween(j.blindAt, f.At.Add(-time.Minute), f.At) {
 				j.violated(1, fmt.Sprintf("failed %s without telling job %d: %s", f.Node, job.ID, f.Reason))
 			}
 		case f.Cause == slurmsim.CauseResumeTimeout:
-			j.untold = append(j.untold, untoldFailure{job.ID, f, j.allocated[job.ID], named})
+			j.untold = append(j.untold, untoldFailure{job.ID, f, j.allocated[job.ID], named, e.Kind == slurmsim.JobKilled})
 		}
 	}
 }
@@ -302,11 +321,6 @@ func (j *judge) command(c slurmsim.Command) {
 	nodes, _ := hostlist.Expand(c.Value("nodename")) // none for other commands
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for word := range strings.SplitSeq(c.Value("jobid"), ",") {
-		if id, err := strconv.Atoi(word); err == nil && c.Value("admincomment") != "" && !isProgress(c.Value("admincomment")) {
-			j.toldAt[slurm.JobID(id)] = append(j.toldAt[slurm.JobID(id)], time.Now())
-		}
-	}
 	for _, name := range nodes {
 		if strings.HasPrefix(name, "site") {
 			j.violated(4, "changed "+name+", which is not ours")
@@ -321,7 +335,7 @@ func (j *judge) command(c slurmsim.Command) {
 
 // isProgress matches the comments that tell a job of no failure.
 func isProgress(comment string) bool {
-	return strings.Contains(comment, "queued: in the") || strings.Contains(comment, "the time limit is now") || strings.HasPrefix(comment, "slurm-gcpd: resume:")
+	return strings.Contains(comment, "queued: in the") || strings.Contains(comment, "the time limit is now") || strings.Contains(comment, "slurm-gcpd: resume:")
 }
 
 func (j *judge) hook(call slurmsim.Hook) {

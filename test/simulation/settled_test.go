@@ -97,6 +97,8 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 		return 3, n.Name + " is " + n.State() + " and has a VM"
 	case byAdmin || blocked, !sidelined(n) && off && j.sliceSidelined(n.Name):
 		return 0, ""
+	case off && !sidelined(n) && !j.w.slurm.Schedulable(n.Name), off && n.Has(slurm.NotResponding), off && n.Addr != n.Name:
+		return 1, fmt.Sprintf("%s is %s at %s, and will not take jobs for good", n.Name, n.State(), n.Addr)
 	case sidelined(n), n.Has(slurm.PoweringDown | slurm.PowerDownRequested), always == off, always && len(vms) == 0:
 		return 1, fmt.Sprintf("%s is %s (%s) with %d VMs", n.Name, n.State(), n.Reason, len(vms))
 	}
@@ -139,8 +141,8 @@ func (j *judge) verdict() {
 	defer j.mu.Unlock()
 	for _, f := range j.untold {
 		excuses := j.blindAt
-		if !f.named {
-			excuses = j.awayAt() // only a sync could have seen it
+		if !f.named || f.ended {
+			excuses = j.awayAt() // it could be seen, or told, only before the timeout
 		}
 		due := f.At.Add(time.Minute)
 		if anyBetween(j.downAt, f.At.Add(-time.Minute), due) {

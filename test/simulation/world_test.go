@@ -86,6 +86,7 @@ type switches struct {
 	loseJobData  bool
 	mute         bool // new VMs start no slurmd
 	invalid      bool // new VMs register invalidly
+	badEpilog    bool // on new VMs, the Epilog fails
 	diskFull     bool
 	diskFreed    time.Time
 	badConfig    bool          // the file no longer loads
@@ -157,7 +158,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	}
 	cluster.JobStartTick, cluster.SlurmctldTimeout, cluster.Latency = time.Second, 20*time.Second, 20*time.Millisecond
 	cluster.OnHook, cluster.OnCommand, cluster.OnJob, cluster.Fault = w.hook, w.judge.command, w.judge.job, w.slurmFault
-	cluster.OnReboot = w.reboot
+	cluster.OnReboot, cluster.OnLookUp = w.reboot, w.judge.lookUp
 	cluster.Partitions = []slurm.Partition{{Name: "all", Nodes: "ALL"}}
 	var always []string
 	for _, set := range w.cfg.Nodesets {
@@ -275,7 +276,7 @@ func (w *world) boot(vm gcesim.VM) {
 	if s.mute || vm.Labels[muteLabel] != "" || vm.Labels[strangerLabel] != "" {
 		return
 	}
-	slurmd := slurmsim.Slurmd{Addr: vm.IP, BootTime: booted}
+	slurmd := slurmsim.Slurmd{Addr: vm.IP, BootTime: booted, EpilogFails: s.badEpilog}
 	if s.invalid {
 		slurmd.Invalid = "Low RealMemory"
 	}

@@ -23,16 +23,17 @@ const (
 	Backup  = "backup"
 )
 
-// Patience is how long WaitFor waits. Slurm starts a job on booted nodes only every 30 seconds.
-const Patience = 90 * time.Second
+// Patience is how long WaitFor waits. Slurm holds a requeued job for two minutes, may take
+// another to schedule it, and starts a job on booted nodes only every 30 seconds.
+const Patience = 5 * time.Minute
 
 // Options shape the base slurm.conf.
 type Options struct {
 	// Backup adds a second controller, which takes over some ten seconds after the first stops.
 	Backup bool
-	// FastStart adds a PrologSlurmctld that waits for a job's nodes, which spares the job Slurm's
-	// 30-second tick. It ends too when the job loses them, since a requeued job stays pending until then.
-	FastStart bool
+	// Brisk has the scheduler run every second. It is for tests of something else than the
+	// product on a site, which keep to Slurm's defaults.
+	Brisk bool
 }
 
 // Cluster is a Slurm cluster on loopback.
@@ -126,24 +127,25 @@ MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
 `)
 	if c.opts.Backup {
 		// Each controller listens on its own address only, so that they can share the port.
 		base += "SlurmctldHost=" + Backup + "(127.0.0.2)\nCommunicationParameters=NoCtldInAddrAny\nSlurmctldTimeout=10\n"
 	}
-	if c.opts.FastStart {
-		base += "PrologSlurmctld=" + c.WriteScript("prolog", `for i in $(seq 60); do
-	scontrol show node "$SLURM_JOB_NODELIST" | grep -qE 'State=(ALLOCATED|MIXED).*(POWERED_DOWN|POWERING_UP)' || break
-	sleep 0.5
-done`) + "\n"
+	if c.opts.Brisk {
+		base += "SchedulerParameters=batch_sched_delay=0,sched_interval=1\n"
 	}
 	c.WriteFile("slurm.conf", base+strings.Join(lines, "\n")+"\n")
 }
 
-// LocalNodes gives each node that conf defines a port of its own on loopback, without which only one
-// slurmd can run. Pass all NodeName lines in one call, such as the whole of a generated cloud.conf.
-func LocalNodes(conf string) string {
+// OwnPorts gives each node that conf defines a port of its own, without which only one slurmd
+// can run. Pass all NodeName lines in one call, such as the whole of a generated cloud.conf.
+func OwnPorts(conf string) string { return withPorts(conf, "") }
+
+// LocalNodes is OwnPorts for nodes that no daemon looks after, and also gives them an address.
+func LocalNodes(conf string) string { return withPorts(conf, " NodeAddr=127.0.0.1") }
+
+func withPorts(conf, address string) string {
 	port := 17001
 	lines := strings.Split(conf, "\n")
 	for i, line := range lines {
@@ -155,7 +157,7 @@ func LocalNodes(conf string) string {
 		}
 		local := fmt.Sprintf("Port=[%d-%d]", port, port+len(names)-1)
 		if !strings.Contains(settings, "NodeAddr=") {
-			local += " NodeAddr=127.0.0.1"
+			local += address
 		}
 		lines[i] = strings.TrimSpace("NodeName=" + list + " " + local + " " + settings)
 		port += len(names)

@@ -9,7 +9,7 @@ import (
 
 func TestJobsRunAndSurviveARestart(t *testing.T) {
 	slurmtest.Run(t, func(t *testing.T) {
-		c := slurmtest.New(t, slurmtest.Options{FastStart: true})
+		c := slurmtest.New(t, slurmtest.Options{Brisk: true})
 		c.Configure(slurmtest.LocalNodes("NodeName=a[1-2] State=CLOUD\nNodeName=b1 State=CLOUD"),
 			"PartitionName=p Nodes=ALL Default=YES", "PrivateData=cloud",
 			"ResumeProgram=/bin/true", "SuspendProgram=/bin/true", "SuspendTime=600")

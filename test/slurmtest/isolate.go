@@ -11,6 +11,7 @@
 package slurmtest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -145,4 +146,13 @@ func prepareNamespace(t *testing.T) {
 	if output, err := exec.Command("sh", "-ec", script, "prepare", Primary, Backup).CombinedOutput(); err != nil {
 		t.Fatalf("preparing the namespace: %v: %s", err, output)
 	}
+}
+
+// AddHost makes a name resolve to loopback, in the test's own namespace.
+func (c *Cluster) AddHost(name string) {
+	c.t.Helper()
+	hosts, err := os.OpenFile(filepath.Join(os.TempDir(), "hosts"), os.O_WRONLY|os.O_APPEND, 0)
+	c.check(err)
+	_, err = fmt.Fprintln(hosts, "127.0.0.1", name)
+	c.check(errors.Join(err, hosts.Close()))
 }

@@ -9,7 +9,7 @@ import (
 // WaitFor polls until done, and fails the test after Patience.
 func (c *Cluster) WaitFor(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(400 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			nodes, nodesErr := c.Try("sinfo", "--all", "--Format=NodeList:30 ,StateComplete:50 ,Reason:100")
 			jobs, jobsErr := c.Try("squeue", "--all", "--states=all")

@@ -32,6 +32,7 @@ type Config struct {
 	SuspendExcNodes         string // a hostlist
 	IdleOnNodeSuspend       bool
 	ReturnToService         int
+	CloudDNS                bool // on 22.05, in place of cloud_reg_addrs: only scontrol changes a NodeAddr
 	OmitPrivateData         bool // on 22.05 this hides cloud nodes that are off
 
 	// ProgramDir is where "show config" says the hooks are: by default /usr/bin.
@@ -47,6 +48,9 @@ type Config struct {
 	OnJob func(JobEvent)
 	// OnReboot stands for RebootProgram, and is called like OnHook.
 	OnReboot func(node string)
+	// OnLookUp is called like OnHook when a command of Run makes the controller look a cloud
+	// node's name up. If that does not resolve, a real one answers nobody for ten seconds.
+	OnLookUp func(node string)
 	// Fault chooses what goes wrong with each command.
 	Fault func(Command) Fault
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 type controller struct {
@@ -63,5 +65,25 @@ func (s *Sim) takeCharge(i int) {
 	s.active, s.takeoverAt = i, time.Time{}
 	for _, n := range s.nodes {
 		n.silentSince = s.now
+	}
+	s.rebuild()
+}
+
+// rebuild works out anew which nodes can take jobs. One that does not respond cannot, and
+// if it is off, nothing will ever make it respond.
+func (s *Sim) rebuild() {
+	for _, n := range s.nodes {
+		n.withheld = n.withheld || n.Has(slurm.PoweredDown) && n.Has(slurm.NotResponding)
+	}
+}
+
+// Rewind makes a node POWERING_UP again and leaves its jobs alone, as when slurmctld
+// comes back with a node_state from before the registration.
+func (s *Sim) Rewind(name string) {
+	s.lock()
+	defer s.unlockChanged()
+	if n := s.byName[name]; n != nil && !n.Has(off) && !n.down {
+		n.set(slurm.PoweringUp | slurm.NotResponding)
+		n.Addr, n.BootTime, n.withheld = n.Name, time.Time{}, true
 	}
 }

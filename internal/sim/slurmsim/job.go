@@ -30,6 +30,8 @@ type JobSpec struct {
 	NoRequeue   bool
 	User        string // default root
 	Account     string
+	Comment     string // the AdminComment that the site's submit filter gives it
+	Tasks       int    // makes it an array of that many
 }
 
 // Cause is why a job lost its nodes.
@@ -62,6 +64,8 @@ type Failure struct {
 // Job is a snapshot of a job.
 type Job struct {
 	ID           slurm.JobID
+	Array        slurm.JobID // of its array, which is also the ID of the last task; or 0
+	Task         int
 	Spec         JobSpec
 	State        slurm.JobState
 	Nodes        []string
@@ -75,6 +79,14 @@ type Job struct {
 	Eligible     time.Time // the end of the hold after a requeue
 }
 
+// Ref is how commands name this job alone.
+func (j Job) Ref() string {
+	if j.Array != 0 {
+		return fmt.Sprint(j.Array, "_", j.Task)
+	}
+	return j.ID.String()
+}
+
 // Ended reports whether the job is over for good.
 func (j Job) Ended() bool { return j.State == Completed || j.State == Cancelled || j.State == NodeFail }
 
@@ -84,6 +96,7 @@ type JobEventKind string
 // The steps. For JobRequeued and JobKilled, the last of the job's Failures says why.
 const (
 	JobAllocated JobEventKind = "allocated"
+	JobCommented JobEventKind = "commented"
 	JobStarted   JobEventKind = "started"
 	JobFinished  JobEventKind = "finished"
 	JobCancelled JobEventKind = "cancelled"
@@ -114,6 +127,8 @@ func (j *job) snapshot() Job {
 	return view
 }
 
+func (j *job) waits() bool { return j.State == slurm.Configuring }
+
 func (j *job) exclusive() bool { return j.Spec.Exclusive || j.partition.Exclusive }
 
 func (j *job) cpusOn(n *node) int {
@@ -139,7 +154,7 @@ func (s *Sim) Submit(spec JobSpec) (slurm.JobID, error) {
 		return 0, fmt.Errorf("submitting a job: no partition is named %q", spec.Partition)
 	}
 	j := &job{partition: s.partitions[max(i, 0)], allowed: allowed, Job: Job{
-		ID: slurm.JobID(len(s.jobs) + 1), Spec: spec, State: slurm.Pending, Submitted: s.now,
+		ID: slurm.JobID(len(s.jobs) + 1), Spec: spec, State: slurm.Pending, Submitted: s.now, AdminComment: spec.Comment,
 	}}
 	suitable := 0
 	for _, n := range j.partition.nodes {
@@ -150,7 +165,16 @@ func (s *Sim) Submit(spec JobSpec) (slurm.JobID, error) {
 	if spec.Nodes < 0 || spec.CPUs < 0 || suitable < spec.Nodes {
 		return 0, fmt.Errorf("submitting a job: partition %s cannot give %d nodes of %d CPUs", j.partition.Name, spec.Nodes, spec.CPUs)
 	}
-	s.jobs, s.live = append(s.jobs, j), append(s.live, j)
+	s.jobs = append(s.jobs, j)
+	if spec.Tasks > 0 {
+		j.Array, j.Task = j.ID, spec.Tasks
+	}
+	for i := 1; i < spec.Tasks; i++ {
+		task := *j
+		task.ID, task.Task = j.ID+slurm.JobID(i), i
+		s.jobs, s.live = append(s.jobs, &task), append(s.live, &task)
+	}
+	s.live = append(s.live, j)
 	return j.ID, nil
 }
 

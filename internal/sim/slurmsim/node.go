@@ -203,3 +203,11 @@ func (s *Sim) tidyReason(n *node) {
 		n.Reason = ""
 	}
 }
+
+// Schedulable reports whether a node can take a job, which its state does not always show.
+func (s *Sim) Schedulable(name string) bool {
+	s.lock()
+	defer s.unlock()
+	n := s.byName[name]
+	return n != nil && n.available()
+}

@@ -40,7 +40,7 @@ func (s *Sim) savePower() {
 			if s.reached(n.suspendedAt.Add(n.suspendTimeout)) {
 				s.finishPowerDown(n)
 			}
-		case n.Has(slurm.PowerUpRequested) || n.Has(slurm.PoweredDown) && len(n.jobs) > 0:
+		case n.Has(slurm.PowerUpRequested) || n.Has(slurm.PoweredDown) && slices.ContainsFunc(n.jobs, (*job).waits):
 			if s.admit(&s.resumes) {
 				s.powerUp(n)
 				resumed = append(resumed, n)
@@ -98,7 +98,7 @@ func (s *Sim) finishPowerDown(n *node) {
 	n.clear(slurm.PoweringDown | slurm.InvalidReg)
 	n.set(slurm.PoweredDown)
 	n.withheld = false
-	if n.Has(slurm.Cloud) {
+	if n.Has(slurm.Cloud) && s.keepsAddresses() {
 		n.Addr, n.InstanceType, n.Topology = n.Name, "", ""
 	}
 }

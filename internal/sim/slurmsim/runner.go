@@ -26,7 +26,7 @@ func (c Command) String() string { return c.Program + " " + strings.Join(c.Args,
 // Changes reports whether the command is more than a question.
 func (c Command) Changes() bool {
 	switch c.verb() {
-	case "update", "create", "delete", "notify", "reboot", "uhold", "release":
+	case "update", "create", "delete", "notify", "reboot", "uhold", "release", "suspend", "resume", "reconfigure":
 		return true
 	}
 	return false
@@ -210,8 +210,8 @@ func (s *Sim) execute(command Command, r *reply) {
 	} else {
 		defer s.unlock()
 	}
-	s.byAdmin = command.Admin
-	defer func() { s.byAdmin = false }()
+	s.byAdmin, s.byDaemon = command.Admin, !command.Admin
+	defer func() { s.byAdmin, s.byDaemon = false, false }()
 
 	switch {
 	case s.active < 0 && !local:
@@ -230,6 +230,10 @@ func (s *Sim) execute(command Command, r *reply) {
 		s.notify(command.words()[1:], r)
 	case verb == "uhold" || verb == "release":
 		s.holdJobs(command.words()[1:], verb == "uhold", r)
+	case verb == "suspend" || verb == "resume":
+		s.suspendJobs(command.words()[1:], verb == "suspend", r)
+	case verb == "reconfigure":
+		s.rebuild()
 	case verb == "reboot":
 		s.reboot(command, r)
 	case command.Changes() && command.Value("reservationname") != "":

@@ -1,6 +1,7 @@
 package slurmsim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,7 +15,8 @@ func (j *job) suits(n *node) bool {
 // available reports whether a node takes new jobs. One that is off or booting does.
 func (n *node) available() bool {
 	const barred = slurm.Drain | slurm.Fail | slurm.PoweringDown | slurm.InvalidReg | slurm.RebootIssued
-	return !n.down && !n.withheld && !n.reserved && !n.Has(barred) && len(n.completing) == 0 &&
+	suspended := slices.ContainsFunc(n.jobs, func(j *job) bool { return j.State == slurm.Suspended })
+	return !n.down && !n.withheld && !suspended && !n.reserved && !n.Has(barred) && len(n.completing) == 0 &&
 		(n.Has(off) || !n.Has(slurm.NotResponding))
 }
 
@@ -116,7 +118,7 @@ func (s *Sim) failBootingJobs(n *node, cause Cause) {
 func (s *Sim) fail(j *job, n *node, cause Cause) {
 	j.Failures = append(j.Failures, Failure{
 		At: s.now, Cause: cause, Node: n.Name, Reason: n.Reason, AdminComment: j.AdminComment,
-		WasRunning: j.State == slurm.Running, SlurmdAlive: n.slurmd != nil, ByAdmin: s.byAdmin,
+		WasRunning: j.State == slurm.Running || j.State == slurm.Suspended, SlurmdAlive: n.slurmd != nil, ByAdmin: s.byAdmin,
 	})
 	if j.Spec.Interactive || j.Spec.NoRequeue {
 		s.release(j, NodeFail, JobKilled)
@@ -129,12 +131,18 @@ func (s *Sim) fail(j *job, n *node, cause Cause) {
 // release takes a job off its nodes. It is COMPLETING until each node that is up has confirmed,
 // which one without a slurmd does only by going DOWN.
 func (s *Sim) release(j *job, next slurm.JobState, kind JobEventKind) {
+	suspended := j.State == slurm.Suspended
 	j.State, j.next = slurm.JobCompleting, next
 	s.report(kind, j)
 	var confirming []*node
 	for _, n := range j.nodes {
 		n.jobs = slices.DeleteFunc(n.jobs, func(other *job) bool { return other == j })
-		n.usedCPUs -= j.cpusOn(n)
+		if !suspended {
+			n.usedCPUs -= j.cpusOn(n)
+		}
+		if s.habits.oldest || !n.Has(off) {
+			s.contact(n)
+		}
 		n.idleSince = s.now
 		if !n.down && !n.Has(off) {
 			n.completing, confirming = append(n.completing, j), append(confirming, n)
@@ -145,7 +153,18 @@ func (s *Sim) release(j *job, next slurm.JobState, kind JobEventKind) {
 	s.passBy(s.now)
 }
 
+// contact is the controller sending a node a message.
+func (s *Sim) contact(n *node) {
+	if name := n.Name; n.Addr == name && n.Has(slurm.Cloud) && s.cfg.OnLookUp != nil && s.byDaemon {
+		s.call(func() { s.cfg.OnLookUp(name) })
+	}
+}
+
 func (s *Sim) confirmEnds(n *node) {
+	if len(n.completing) > 0 && n.slurmd != nil && n.slurmd.EpilogFails && !n.down && !n.Has(slurm.Drain) {
+		n.set(slurm.Drain)
+		s.setReason(n, cmp.Or(n.Reason, "Epilog error"))
+	}
 	for _, j := range n.completing {
 		j.nodes = slices.DeleteFunc(j.nodes, func(other *node) bool { return other == n })
 		s.settle(j)

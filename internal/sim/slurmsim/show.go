@@ -2,7 +2,6 @@ package slurmsim
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,6 +102,9 @@ func (s *Sim) showConfig(r *reply) {
 	if !s.habits.oldest {
 		parameters = ""
 	}
+	if cfg.CloudDNS {
+		parameters = "cloud_dns"
+	}
 	if cfg.IdleOnNodeSuspend {
 		parameters = strings.TrimPrefix(parameters+",idle_on_node_suspend", ",")
 	}
@@ -167,101 +169,4 @@ func (s *Sim) ping(r *reply) {
 		r.printf("Slurmctld(%s) at %s is %s\n", role, c.host, state)
 	}
 	r.failed = r.failed || s.firstUp() < 0
-}
-
-// squeue knows the formats that the client asks for.
-func (s *Sim) squeue(command Command, r *reply) {
-	if slices.Contains(command.Args, "--Format=JobID:20,BatchFlag:4") {
-		for _, j := range s.live {
-			batchFlag := 1
-			if j.Spec.Interactive {
-				batchFlag = 0
-			}
-			r.printf("%-20d%-4d\n", j.ID, batchFlag)
-		}
-		return
-	}
-	columns := command.Value("--Format")
-	if format := command.Value("--format"); format != "%A|%T|%N" && format != timedFormat && !strings.HasPrefix(columns, "JobID:") {
-		r.complain("squeue: error: the format %q is not simulated", format)
-		return
-	}
-	jobs := s.live
-	states := strings.Split(command.Value("--states"), ",")
-	all := states[0] == "all"
-	if all {
-		jobs = s.jobs
-	}
-	if list := command.Value("--jobs"); list != "" {
-		jobs = nil
-		for id := range strings.SplitSeq(list, ",") {
-			if j := s.knownJob(id); j != nil {
-				jobs = append(jobs, j)
-			} else if id == list {
-				r.complain("slurm_load_jobs error: Invalid job id specified")
-			}
-		}
-	}
-	for _, j := range jobs {
-		switch {
-		case !s.remembered(j) || !all && !slices.Contains(states, string(j.State)):
-		case strings.HasPrefix(columns, "JobID:"):
-			s.printColumns(j, columns, r)
-		case command.Value("--format") == timedFormat:
-			r.printf("%d|%s|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit), spellTime(s.timeUsed(j)))
-		default:
-			r.printf("%d|%s|%s\n", j.ID, j.State, listOf(j.nodes))
-		}
-	}
-}
-
-const timedFormat = "%A|%T|%N|%l|%M"
-
-func (s *Sim) timeUsed(j *job) time.Duration {
-	if j.State != slurm.Running {
-		return 0
-	}
-	return s.now.Sub(j.Started)
-}
-
-func spellLimit(limit time.Duration) string {
-	if limit == 0 {
-		return "UNLIMITED"
-	}
-	return spellTime((limit + time.Minute - 1).Truncate(time.Minute))
-}
-
-func spellTime(d time.Duration) string {
-	switch minutes, seconds := int(d/time.Minute), int(d/time.Second)%60; {
-	case minutes < 60:
-		return fmt.Sprintf("%d:%02d", minutes, seconds)
-	case minutes < 24*60:
-		return fmt.Sprintf("%d:%02d:%02d", minutes/60, minutes%60, seconds)
-	default:
-		return fmt.Sprintf("%d-%02d:%02d:%02d", minutes/(24*60), minutes/60%24, minutes%60, seconds)
-	}
-}
-
-// printColumns pads or cuts each "Name:width" to that many bytes.
-func (s *Sim) printColumns(j *job, columns string, r *reply) {
-	values := map[string]string{
-		"JobID": j.ID.String(), "UserName": cmp.Or(j.Spec.User, "root"), "Account": cmp.Or(j.Spec.Account, null), "OverSubscribe": "OK",
-	}
-	if j.exclusive() || s.habits.newest {
-		values["OverSubscribe"] = "NO"
-	}
-	if s.habits.newest {
-		values["Exclusive"] = map[bool]string{true: "NODE", false: "NO"}[j.exclusive()]
-	}
-	for column := range strings.SplitSeq(columns, ",") {
-		name, size, _ := strings.Cut(column, ":")
-		value, known := values[name]
-		width, err := strconv.Atoi(size)
-		if !known || err != nil || width < 1 {
-			r.complain("squeue: error: Invalid job format specification: %s", name)
-			return
-		}
-		r.printf("%s", (value + strings.Repeat(" ", width))[:width])
-	}
-	r.printf("\n")
 }

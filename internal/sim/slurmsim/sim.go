@@ -41,6 +41,7 @@ type Sim struct {
 	resumes      limiter
 	suspends     limiter
 	byAdmin      bool       // the command being carried out came through Admin
+	byDaemon     bool       // it came through Run
 	events       []JobEvent // to report once the lock is released
 	programs     []func()   // to call on the hook goroutine
 }

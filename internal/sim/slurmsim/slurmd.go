@@ -15,6 +15,8 @@ type Slurmd struct {
 	// Invalid, if set, is why the machine does not match its node, such as
 	// "gres/gpu count reported lower than configured (0 < 1)".
 	Invalid string
+	// EpilogFails drains the node at the end of each job.
+	EpilogFails bool
 }
 
 // StartSlurmd starts a node's slurmd, in place of any other. It registers at once, or as soon as
@@ -55,8 +57,11 @@ func (s *Sim) register(n *node) {
 	if awaited && boot.Unix() < n.bootAsked.Unix() {
 		return
 	}
-	if n.Has(slurm.Cloud|slurm.Dynamic) && n.slurmd.Addr != "" {
+	if n.Has(slurm.Cloud|slurm.Dynamic) && n.slurmd.Addr != "" && s.keepsAddresses() {
 		n.Addr = n.slurmd.Addr
+	}
+	if n.Has(slurm.PoweredDown) && !s.habits.keepsReasons {
+		n.Reason = "" // even that of a DOWN which stays
 	}
 	switch {
 	case n.Has(slurm.RebootIssued):
@@ -149,3 +154,6 @@ func (s *Sim) issueReboot(n *node) {
 		s.call(func() { s.cfg.OnReboot(name) })
 	}
 }
+
+// keepsAddresses reports whether a registration sets a node's address, and a power-down resets it.
+func (s *Sim) keepsAddresses() bool { return !s.habits.oldest || !s.cfg.CloudDNS }

@@ -58,8 +58,15 @@ func (s *Sim) updateNodes(command Command, r *reply) {
 		return
 	}
 	nodes, known := s.lookUp(command.Value("nodename"))
+	addrs := strings.FieldsFunc(command.Value("nodeaddr"), func(c rune) bool { return c == ',' })
+	if len(addrs) > 0 && len(addrs) != len(nodes) {
+		nodes, known = nil, false
+	}
 	valid := true
-	for _, n := range nodes {
+	for i, n := range nodes {
+		if len(addrs) > 0 {
+			n.Addr = addrs[i]
+		}
 		n.InstanceType, n.Topology = cmp.Or(instanceType, n.InstanceType), cmp.Or(topology, n.Topology)
 		if reason != "" {
 			s.setReason(n, reason)
@@ -105,6 +112,14 @@ func (s *Sim) transition(n *node, state slurm.Transition) bool {
 		n.clear(slurm.Drain)
 		s.doubt(n)
 		s.tidyReason(n)
+	case slurm.SetIdle:
+		if n.Has(slurm.InvalidReg) || n.usedCPUs > 0 {
+			return false
+		}
+		n.down, n.idleSince = false, s.now
+		n.withheld = n.withheld && !n.Has(slurm.PoweredDown)
+		n.clear(slurm.Drain | slurm.Fail)
+		s.tidyReason(n)
 	case slurm.SetResume:
 		return s.resume(n)
 	case slurm.SetPowerUp:
@@ -130,7 +145,7 @@ func (s *Sim) resume(n *node) bool {
 	}
 	if n.down {
 		n.down, n.idleSince = false, s.now
-		n.withheld = n.withheld || n.Has(slurm.PoweringUp)
+		n.withheld = n.Has(slurm.PoweringUp) || n.withheld && !n.Has(slurm.PoweredDown)
 		s.doubt(n)
 	} else if n.Has(slurm.Drain | slurm.Fail) {
 		s.doubt(n)
@@ -197,67 +212,5 @@ func (s *Sim) reboot(command Command, r *reply) {
 			reason = "Reboot ASAP"
 		}
 		s.setReason(n, cmp.Or(command.reason(), n.Reason, reason))
-	}
-}
-
-// knownJob returns the job of that id, if Slurm remembers one.
-func (s *Sim) knownJob(id string) *job {
-	number, err := strconv.ParseUint(id, 10, 32)
-	if j := s.job(slurm.JobID(number)); err == nil && s.remembered(j) {
-		return j
-	}
-	return nil
-}
-
-func (s *Sim) updateJobs(command Command, r *reply) {
-	for id := range strings.SplitSeq(command.Value("jobid"), ",") {
-		j := s.knownJob(id)
-		switch {
-		case j == nil:
-			r.complain("Invalid job id specified for job %s", id)
-		case j.Ended() || j.State == slurm.JobCompleting && j.next != slurm.Pending:
-			r.complain("Job has already finished for job %s", id)
-		case command.Value("timelimit") != "":
-			minutes, err := strconv.Atoi(command.Value("timelimit"))
-			if j.Spec.TimeLimit = time.Duration(minutes) * time.Minute; err != nil {
-				r.complain("scontrol: error: Invalid TimeLimit value")
-			}
-		case command.Value("starttime") == "":
-			j.AdminComment = cmp.Or(command.Value("admincomment"), j.AdminComment)
-		case j.State == slurm.Pending || j.State == slurm.JobCompleting:
-			j.Eligible = s.now
-		default:
-			r.complain("Job is no longer pending execution for job %s", id)
-		}
-	}
-}
-
-func (s *Sim) holdJobs(lists []string, held bool, r *reply) {
-	for id := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		switch j := s.knownJob(id); {
-		case j == nil:
-			r.complain("Invalid job id specified for job %s", id)
-		case j.Ended():
-			r.complain("Job has already finished for job %s", id)
-		default:
-			j.Held = held
-		}
-	}
-}
-
-func (s *Sim) notify(words []string, r *reply) {
-	if len(words) < 2 {
-		r.complain("too few arguments for keyword:notify")
-		return
-	}
-	switch j := s.knownJob(words[0]); {
-	case j == nil:
-		r.complain("job notify failure: Invalid job id specified")
-	case j.State == slurm.Pending:
-		r.complain("job notify failure: Requested operation is presently disabled")
-	case j.State != slurm.Configuring && j.State != slurm.Running:
-		r.complain("job notify failure: Job/step already completing or completed")
-	default:
-		j.Notices = append(j.Notices, strings.Join(words[1:], " "))
 	}
 }

@@ -1,0 +1,51 @@
+package reconcile
+
+import (
+	"cmp"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// keepAddress spares slurmctld the look-up of a name that has no VM behind it. It makes one
+// whenever a job leaves the node, and may answer nobody for ten seconds meanwhile.
+func keepAddress(w *World, n *Node) (Action, bool) {
+	if w.Shadow {
+		return pass() // the address would never change, and whatever waits for it would never be seen
+	}
+	if n.Slurm == nil {
+		// Without this, Slurm could not reach the VM when it registers.
+		return Action{Verb: AskSlurm}, n.Nowhere && !w.slurm().KeepsAddresses() && w.Slurm != nil && n.has(VM.alive)
+	}
+	addr := n.wantedAddress(w)
+	return Action{Verb: Update, Reason: Address, Addr: addr}, addr != "" && addr != n.Slurm.Addr
+}
+
+// wantedAddress returns "" for an address that is not ours to change.
+func (n *Node) wantedAddress(w *World) string {
+	v, settings := n.Slurm, w.slurm()
+	failing := n.Failure != nil && !n.Failure.TellOnly && v.active()
+	needsOne := v.Addr == n.Name && (failing || v.Booting() && n.Set != nil && !w.Watching)
+	vm, _ := n.Primary()
+	switch hasVM := vm.alive(); {
+	case !needsOne && !n.Nowhere:
+		return ""
+	case !hasVM && (failing || v.Booting()):
+		if !failing && (n.Unsure || n.mayHaveComeUp()) {
+			return "" // it could overwrite the address of a VM that has just registered
+		}
+		return settings.Nowhere()
+	case w.Slurm == nil, v.leaving(), v.Has(slurm.PoweringDown) && settings.KeepsAddresses():
+		return ""
+	case hasVM && v.active() && settings.KeepsAddresses():
+		// Its registration says the same, so it does not matter which comes first.
+		return cmp.Or(vm.IP, n.Name)
+	}
+	return n.Name
+}
+
+func (w *World) slurm() slurm.Settings {
+	if w.Slurm == nil {
+		return slurm.Settings{}
+	}
+	return *w.Slurm
+}

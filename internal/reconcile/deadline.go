@@ -1,0 +1,32 @@
+package reconcile
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// nearTimeout reports whether Slurm is about to give up a node that it resumed at some time, or has.
+func (n *Node) nearTimeout(asked, now time.Time) bool {
+	limit := n.ResumeTimeout
+	return limit > 0 && now.Sub(asked) >= limit-min(deadlineMargin, limit/10)
+}
+
+// bootDeadline fails a node whose VM has not registered just before Slurm would. Afterwards
+// nobody could say which jobs it had, and an srun or a job with --no-requeue would have ended.
+func bootDeadline(w *World, n *Node) (Action, bool) {
+	boot := n.Boot
+	if boot == nil || boot.Registered || !n.nearTimeout(boot.Asked, w.Now) || w.Now.Sub(boot.Asked)-deadlineSlack > n.ResumeTimeout {
+		return pass()
+	}
+	switch v := n.Slurm; {
+	case v == nil:
+		return askSlurm()
+	case !v.Booting() || n.Stranded || v.Has(slurm.PowerUpRequested):
+		return pass()
+	}
+	return fail(Unregistered, NotRegistered)
+}
+
+// NotRegistered is the detail of a boot that has run into ResumeTimeout.
+const NotRegistered = "the VM was created, but its slurmd did not register within ResumeTimeout"

@@ -1,0 +1,37 @@
+package slurm
+
+import "strings"
+
+// Our part of a job's AdminComment lies between these. The rest is the site's.
+const (
+	OwnPrefix = "slurm-gcpd: "
+	ownSuffix = " [/slurm-gcpd]"
+)
+
+// Two remarks in our part are also our only record of what they say, so that it
+// outlasts a crash, a lost state directory and a change of controller.
+const (
+	// ReleaseRemark is part of what a job that we hold is told.
+	ReleaseRemark = "scontrol release"
+	waitsRemark   = "; a job that has not begun waits, although it has --no-requeue"
+)
+
+// adminComment is a job's AdminComment, cut around our part.
+type adminComment struct{ before, ours, after string }
+
+func parseComment(text string) adminComment {
+	start := strings.Index(text, OwnPrefix)
+	if start < 0 {
+		return adminComment{before: text}
+	}
+	ours, after, _ := strings.Cut(text[start:], ownSuffix)
+	return adminComment{strings.TrimSuffix(text[:start], " "), ours, after}
+}
+
+// with returns the comment with our part replaced.
+func (a adminComment) with(ours string) string {
+	if a.before != "" {
+		a.before += " "
+	}
+	return a.before + OwnPrefix + strings.ReplaceAll(strings.TrimPrefix(ours, OwnPrefix), ownSuffix, "") + ownSuffix + a.after
+}

@@ -1,0 +1,160 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// maxTellers is how many scontrol processes set comments at once. Each distinct text needs one.
+const maxTellers = 4
+
+// Notice is something to tell a job's owner.
+type Notice struct {
+	Job  JobID
+	Text string
+	// Failing is set if the job is about to lose a node.
+	Failing bool
+	// Hold keeps the job pending, once it is requeued, until "scontrol release", which its
+	// owner may run. Text must say so.
+	Hold bool
+}
+
+// listener is a job as TellJobs needs to know it.
+type listener struct {
+	ref                     JobRef
+	state                   JobState
+	batch, requeues, isHeld bool
+	comment                 adminComment
+}
+
+func listenerColumns() []string {
+	return []string{"JobArrayID", "State", "BatchFlag", "Requeue", "PriorityLong", "Admin_Comment"}
+}
+
+func listenerOf(fields []string) listener {
+	return listener{
+		ref: JobRef(fields[0]), state: JobState(fields[1]), batch: fields[2] != "0", requeues: fields[3] != "0", isHeld: fields[4] == "0",
+		comment: parseComment(orEmpty(fields[5])),
+	}
+}
+
+// lifted reports whether the job's --no-requeue is off only because of us.
+func (l listener) lifted() bool { return l.requeues && strings.Contains(l.comment.ours, waitsRemark) }
+
+// commentFor returns the job's next AdminComment. It has none if that would
+// replace the only explanation of its hold.
+func (l listener) commentFor(n Notice) string {
+	if l.isHeld && !n.Hold && strings.Contains(l.comment.ours, ReleaseRemark) {
+		return ""
+	}
+	text := CleanText(n.Text)
+	if l.lifted() || n.Failing && l.batch && !l.requeues && l.state == Configuring {
+		text += waitsRemark
+	}
+	return l.comment.with(text)
+}
+
+// TellJobs puts each text in its job's AdminComment, beside whatever the site has put there, and
+// then on the terminal of a waiting srun or salloc. Jobs that have ended are passed over.
+func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
+	if err := c.telling.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("telling jobs: %w", err)
+	}
+	defer c.telling.Release(1)
+
+	byJob := map[JobID]Notice{}
+	for _, n := range notices {
+		if CleanText(n.Text) != "" {
+			byJob[n.Job] = n
+		}
+	}
+	comments := map[string][]JobRef{}
+	var held []JobRef
+	var messages []string
+	err := c.someJobs(ctx, slices.Collect(maps.Keys(byJob)), listenerColumns(), func(id JobID, fields []string) error {
+		job, n := listenerOf(fields), byJob[id]
+		if text := job.commentFor(n); text != "" {
+			comments[text] = append(comments[text], job.ref)
+		}
+		if n.Hold {
+			held = append(held, job.ref)
+		}
+		// A batch job would not show the text, and slurmctld would try to forward it to its first node.
+		if !job.batch && (job.state == Configuring || job.state == Running) {
+			messages = append(messages, "notify "+id.String()+" "+notifyText(CleanText(n.Text)))
+		}
+		return nil
+	})
+	if err == nil {
+		err = c.setComments(ctx, comments)
+	}
+	if err == nil || refused(err) {
+		hold := c.commandJobs(ctx, held, func(list string) []string { return []string{"uhold", list} })
+		err = errors.Join(err, hold, excuseJobState(c.script(ctx, messages)))
+	}
+	if err != nil {
+		return fmt.Errorf("telling jobs: %w", err)
+	}
+	return nil
+}
+
+// setComments stops at the first command that gets no answer.
+func (c *Client) setComments(ctx context.Context, comments map[string][]JobRef) error {
+	texts := slices.Sorted(maps.Keys(comments))
+	refusals := make([]error, len(texts))
+	tellers, ctx := errgroup.WithContext(ctx)
+	tellers.SetLimit(maxTellers)
+	for i, text := range texts {
+		tellers.Go(func() error {
+			// On scontrol's input, the quotes around a comment would become part of it.
+			err := c.commandJobs(ctx, comments[text], updating("admincomment="+text))
+			if refused(err) {
+				refusals[i], err = err, nil
+			}
+			return err
+		})
+	}
+	return cmp.Or(tellers.Wait(), cmp.Or(refusals...))
+}
+
+// RestoreNoRequeue gives --no-requeue back to the jobs that an interrupted UpdateNodesSparing has left without.
+func (c *Client) RestoreNoRequeue(ctx context.Context) error {
+	if err := c.lifting.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("restoring --no-requeue: %w", err)
+	}
+	defer c.lifting.Release(1)
+
+	var lifted []JobRef
+	err := c.queue(ctx, listenerColumns(), func(_ JobID, fields []string) error {
+		if job := listenerOf(fields); job.lifted() {
+			lifted = append(lifted, job.ref)
+		}
+		return nil
+	}, "--array")
+	if err == nil {
+		err = c.commandJobs(ctx, lifted, updating("requeue=0"))
+	}
+	if err != nil {
+		return fmt.Errorf("restoring --no-requeue: %w", err)
+	}
+	return nil
+}
+
+// notifyText fits clean text, unquoted, on a line of scontrol's input, which takes only so many words.
+func notifyText(text string) string {
+	const maxWords = 100
+	words := strings.Fields(strings.Map(func(r rune) rune {
+		if typable(r) {
+			return r
+		}
+		return '?'
+	}, text))
+	return strings.Join(words[:min(len(words), maxWords)], " ")
+}

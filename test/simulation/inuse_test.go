@@ -1,0 +1,206 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+func TestSuspendedJobKeepsItsHost(t *testing.T) {
+	for name, work := range map[string]func(*world){
+		"report-faulty": func(w *world) {
+			must(w.t, w.daemon().ReportFaulty(w.t.Context(), control.ReportFaulty{Nodes: "c-n-0"}))
+		},
+		"start-early":     func(w *world) { w.announce("c-n-0", 48*time.Hour) },
+		"replace":         func(w *world) { must(w.t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"})) },
+		"suspend by hand": func(w *world) { w.byHand(inbox.Suspend, "c-n-0") },
+		"a drain of Slurm's": func(w *world) {
+			must(w.t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=Epilog error"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA+"machine_type = \"a3-highgpu-8g\"\nmaintenance = \"start-early\""), func(w *world) {
+				job := w.run("c-n-0")
+				vm := w.vm("c-n-0")
+				must(t, w.slurm.Admin("suspend", job.String()))
+				time.Sleep(time.Minute)
+				work(w)
+				time.Sleep(30 * time.Minute)
+				equal(w, "the job", w.job(job).State, slurm.Suspended)
+				equal(w, "reports of the host", w.cloud.Counts()["instances.reportHostAsFaulty"], 0)
+				equal(w, "the VM stays", w.exists(vm), true)
+				w.slurm.Cancel(job)
+				w.await(time.Hour, "the VM goes", func() bool { return !w.exists(vm) })
+			})
+		})
+	}
+}
+
+func TestDeleteThatSlurmAskedForSparesAJobThatComesMeanwhile(t *testing.T) {
+	for _, late := range []time.Duration{5 * time.Second, 3 * time.Minute} { // before and after SuspendTimeout
+		s := oneNodeset(inZoneA)
+		s.slurm.ReturnToService = 2
+		simulate(t, s, func(w *world) {
+			calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+			w.missTheTimeout("c-n-0")
+			w.hosts[0].start()
+			w.await(time.Minute, "the delete", func() bool { return len(calls()) > 0 })
+			time.Sleep(late)
+			w.startSlurmd(time.Now())
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+			time.Sleep(35 * time.Second)
+			w.cloud.SetFaults(nil)
+			w.awaitJob(10*time.Minute, job, slurm.Running)
+			time.Sleep(10 * time.Minute)
+			equal(w, "the job's failures", len(w.job(job).Failures), 0)
+		})
+	}
+}
+
+func TestJobOutlivesAnOlderNodeState(t *testing.T) {
+	for name, meanwhile := range map[string]func(*world){
+		"after a sync": func(*world) { time.Sleep(oneSync) },
+		"before one":   func(*world) {},
+		"without records": func(w *world) {
+			w.hosts[0].loseState(false)
+			w.hosts[0].start()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+				w.awaitJob(time.Minute, job, slurm.Running)
+				vm := w.vm("c-n-0")
+				meanwhile(w)
+				w.slurm.Rewind("c-n-0")
+				time.Sleep(time.Hour)
+				equal(w, "the VM stays", w.exists(vm), true)
+				equal(w, "the job's failures", len(w.job(job).Failures), 0)
+				equal(w, "reported", w.awaitProblem(0, "stranded").Nodes, "c-n-0")
+				equal(w, "kept from further jobs", w.node("c-n-0").Has(slurm.Reserved), true)
+
+				w.slurm.Cancel(job)
+				w.awaitNoVMs(5 * time.Minute)
+				w.takesAJobAfterAReconfigure("c-n-0")
+			})
+		})
+	}
+}
+
+func TestNoRequeueJobThatHasNotBegunWaits(t *testing.T) {
+	for step := range int64(30) { // 0 is no crash
+		simulate(t, oneNodeset(inZoneA), func(w *world) {
+			w.stockOut(0, zoneA)
+			w.daemon().fuse.Store(step)
+			job := w.submit(slurmsim.JobSpec{NoRequeue: true})
+			time.Sleep(20 * time.Second)
+			w.daemon().fuse.Store(0)
+			if !w.hosts[0].alive() {
+				w.hosts[0].loseState(false)
+			}
+			w.hosts[0].start()
+			w.awaitRequeue(2*time.Minute, job)
+			w.stockOut(gcesim.Unlimited, zoneA)
+			w.awaitJob(10*time.Minute, job, slurm.Running)
+			equal(w, "it keeps --no-requeue", w.job(job).Spec.NoRequeue, true)
+
+			must(t, w.cloud.Remove(w.vm(w.job(job).Nodes[0]).ID))
+			w.awaitJob(2*time.Minute, job, slurmsim.NodeFail)
+		})
+	}
+}
+
+func TestNoRequeueIsPutBackIfItsCommandIsLost(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		simulate(t, oneNodeset(inZoneA), func(w *world) {
+			w.stockOut(0, zoneA)
+			hung := w.hangOnce("requeue=0")
+			job := w.submit(slurmsim.JobSpec{NoRequeue: true})
+			w.await(time.Minute, "the flag is lifted", hung)
+			if crash {
+				w.hosts[0].loseState(false)
+				w.hosts[0].start()
+			}
+			w.await(90*time.Second, "the flag is back", func() bool { return w.job(job).Spec.NoRequeue })
+			equal(w, "the job", w.job(job).State, slurm.Pending)
+		})
+	}
+}
+
+func TestHaltedSyncEndsNoJobByItself(t *testing.T) {
+	s := setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 40\n" + inZoneA}
+	s.slurm.SuspendTime, s.slurm.SlurmdTimeout = slurm.Infinite, 24*time.Hour
+	simulate(t, s, func(w *world) {
+		w.admin("c-n-[5-39]", "power_up")
+		job := w.run("c-n-[0-4]")
+		for _, vm := range w.nodeVMs() {
+			must(t, w.cloud.Stop(vm.ID))
+		}
+		w.awaitProblem(2*time.Minute, "sync_halted")
+		w.await(20*time.Minute, "the idle nodes' VMs go", func() bool { return len(w.nodeVMs()) <= 5 })
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		time.Sleep(time.Hour)
+		equal(w, "the job's failures", len(w.job(job).Failures), 0)
+		w.awaitProblem(0, "sync_halted")
+
+		must(t, w.daemon().Reset(t.Context(), control.Reset{Sync: true}))
+		w.awaitRequeue(time.Minute, job)
+		time.Sleep(2 * oneSync)
+		_, halted := w.problem("sync_halted")
+		equal(w, "still halted", halted, false)
+	})
+}
+
+func TestHookThatSlurmDidNotCallChangesNothing(t *testing.T) {
+	for _, kind := range []inbox.Kind{inbox.Suspend, inbox.ResumeFail, inbox.Resume} {
+		for name, after := range map[string]time.Duration{"booting": 12 * time.Second, "idle": time.Minute} {
+			t.Run(fmt.Sprint(kind, " ", name), func(t *testing.T) {
+				s := oneNodeset(inZoneA)
+				s.slurm.SuspendTime = time.Hour
+				simulate(t, s, func(w *world) {
+					job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]", Duration: time.Second})
+					time.Sleep(after)
+					vm := w.vm("c-n-0")
+					w.byHand(kind, "c-n-0")
+					time.Sleep(2 * time.Minute)
+					equal(w, "the VM stays", w.exists(vm), true)
+					equal(w, "the job", fmt.Sprint(w.job(job).State, w.job(job).Restarts, w.job(job).AdminComment), "COMPLETED0")
+					equal(w, "nodes up", w.status().Nodesets[0].Nodes[control.Up], 2)
+					equal(w, "problems", len(w.status().Problems), 0)
+				})
+			})
+		}
+	}
+}
+
+// The node's own VM is in a zone that cannot be read, and no record names it.
+func TestDyingDuplicateIsNotTakenForTheNodesVM(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.stockOut(0, zoneB, zoneC)
+		job := w.run("c-n-0")
+		w.hosts[0].loseState(false)
+		w.judge.plant(w.addVM("c-n-0", zoneB, gcesim.StatusTerminated, muteLabel))
+		w.cloud.SetUnreachable(zoneA, true)
+		w.hosts[0].start()
+		w.keepsRunning(job)
+	})
+}
+
+func TestReleaseIsTakenWhileADuplicateIsDeleted(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud = gcesim.Options{InsertDuration: time.Second, DeleteDuration: 2 * time.Minute}
+	simulate(t, s, func(w *world) {
+		w.run("c-n-0")
+		must(t, w.holdVM("c-n-0", true))
+		extra := w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel)
+		w.await(2*time.Minute, "the duplicate's delete", func() bool { return !w.exists(extra) })
+		must(t, w.holdVM("c-n-0", false))
+	})
+}
