@@ -25,7 +25,7 @@ func (c *tableCheck) needs() (needs []gce.Need) {
 	}
 	add(true, "instances.create", "instances.delete", "instances.get", "instances.list", "instances.setLabels", "instances.getSerialPortOutput",
 		"machineTypes.get", "regions.get", "regionOperations.get", "regionOperations.list", "zoneOperations.get", "zoneOperations.list")
-	add(c.jobLabels, "disks.setLabels")
+	add(c.jobLabels, "disks.get", "disks.setLabels")
 	add(len(c.StaticIPs) > 0, "addresses.list", "addresses.useInternal")
 	add(c.ReserveIPs, "addresses.createInternal", "addresses.deleteInternal", "addresses.get")
 	add(c.Reservation != nil && c.Reservation.Project == c.Project, "reservations.get")

@@ -116,11 +116,12 @@ func (z jobZones) add(nodeset string, job slurm.JobID, zone string) {
 	}
 }
 
-// owners is one read of Slurm that all of a turn's labelled creates share.
+// owners is one read of Slurm that a turn's labelled creates share, or its relabellings.
 type owners struct {
 	jobs  []slurm.JobID
 	read  chan struct{}
 	found map[slurm.JobID]slurm.Owner
+	err   error
 }
 
 // readOwners starts the read. The turn may add jobs to it until its tasks start.
@@ -133,9 +134,8 @@ func (d *Daemon) readOwners() *owners {
 		}
 		ctx, cancel := context.WithTimeout(ctx, ownersTimeout)
 		defer cancel()
-		var err error
-		if o.found, err = d.opts.Slurm.JobOwners(ctx, o.jobs); err != nil {
-			d.log.Warn("creating VMs without job labels", zap.Error(err))
+		if o.found, o.err = d.opts.Slurm.JobOwners(ctx, o.jobs); o.err != nil {
+			d.log.Warn("job labels wait for a later sync", zap.Error(o.err))
 		}
 		return nil
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
@@ -137,6 +138,9 @@ func (d *Daemon) canaries(w *reconcile.World) []task {
 
 // relabel updates labels in place, a sync's share at a time: each VM costs a write.
 func (d *Daemon) relabel(tasks []task) {
+	forJob := func(t task) bool { return t.action.Reason == reconcile.JobLabels }
+	d.bill(slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !forJob(t) }))
+	tasks = slices.DeleteFunc(tasks, forJob)
 	for _, t := range tasks[:min(len(tasks), d.cfg.Daemon.MaxRepairsPerSync)] {
 		n, vm, changes := t.node, t.action.VMs[0].Ref, t.action.Labels
 		n.CloudBusy = true
@@ -145,18 +149,24 @@ func (d *Daemon) relabel(tasks []task) {
 			defer cancel()
 			err := d.opts.Cloud.Relabel(ctx, vm, changes)
 			return func() {
-				n.CloudBusy = false
-				d.touch(n)
-				// Until the next read, the planner must not see the old labels again.
-				n.change(vm, func(vm *reconcile.VM) { vm.Labels = instance.Labels{} })
-				if err != nil {
-					d.raise(problemRelabel, err.Error())
-					return
+				if d.relabelled(n, vm, err) {
+					d.note(note{reason: reconcile.Labels, message: "labels updated"}, n)
 				}
-				d.note(note{reason: reconcile.Labels, message: "labels updated"}, n)
 			}
 		})
 	}
+}
+
+// relabelled reports whether it has worked.
+func (d *Daemon) relabelled(n *node, vm gce.Ref, err error) bool {
+	n.CloudBusy = false
+	d.touch(n)
+	// Until the next read, the planner must not see the old labels again.
+	n.change(vm, func(vm *reconcile.VM) { vm.Labels = instance.Labels{} })
+	if err != nil {
+		d.raise(problemRelabel, err.Error())
+	}
+	return err == nil
 }
 
 // Replace marks VMs as stale, so that they go the way of a rollout.

@@ -53,6 +53,7 @@ type Client struct {
 	holdings    sharedReads[[2]string, holdings] // by project and region
 
 	instances        *compute.InstancesClient
+	disks            *compute.DisksClient
 	regionInstances  *compute.RegionInstancesClient
 	zoneOperations   *compute.ZoneOperationsClient
 	regionOperations *compute.RegionOperationsClient
@@ -96,6 +97,7 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 	}
 	err := errors.Join(
 		connect(ctx, &c.instances, compute.NewInstancesRESTClient, sdk),
+		connect(ctx, &c.disks, compute.NewDisksRESTClient, sdk),
 		connect(ctx, &c.regionInstances, compute.NewRegionInstancesRESTClient, sdk),
 		connect(ctx, &c.zoneOperations, compute.NewZoneOperationsRESTClient, sdk),
 		connect(ctx, &c.regionOperations, compute.NewRegionOperationsRESTClient, sdk),

@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -125,19 +126,32 @@ func (c *Client) getWith(ctx context.Context, zone Zone, nameOrID string, k call
 // BlankLabel asks Relabel for a label that is present and has no value.
 const BlankLabel = `""`
 
+// AsChanges returns the changes that set these labels, those without a value too.
+func AsChanges(labels map[string]string) map[string]string {
+	changes := make(map[string]string, len(labels))
+	for key, value := range labels {
+		changes[key] = cmp.Or(value, BlankLabel)
+	}
+	return changes
+}
+
 // Relabel sets some of a VM's labels and keeps the rest. An empty value removes
 // its label.
 func (c *Client) Relabel(ctx context.Context, vm Ref, changes map[string]string) error {
-	var err error
-	for range readTries {
-		if err = c.relabelOnce(ctx, vm, changes); ClassOf(err) != Outdated {
-			break
-		}
-	}
-	if err != nil {
+	if err := untilCurrent(func() error { return c.relabelOnce(ctx, vm, changes) }); err != nil {
 		return fmt.Errorf("label %s: %w", vm.Name, err)
 	}
 	return nil
+}
+
+// untilCurrent repeats a read and a write that somebody else's write has come between.
+func untilCurrent(change func() error) (err error) {
+	for range readTries {
+		if err = change(); ClassOf(err) != Outdated {
+			break
+		}
+	}
+	return err
 }
 
 func (c *Client) relabelOnce(ctx context.Context, vm Ref, changes map[string]string) error {

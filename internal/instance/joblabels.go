@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -19,6 +20,25 @@ func JobLabels(id slurm.JobID, user, account string) map[string]string {
 		config.JobUserLabel:    labelValue(user),
 		config.JobAccountLabel: labelValue(account),
 	}
+}
+
+// Rebilled returns the changes, for gce.Relabel, that leave these JobLabels or none.
+func Rebilled(labels map[string]string) map[string]string {
+	if labels == nil {
+		return map[string]string{config.JobIDLabel: "", config.JobUserLabel: "", config.JobAccountLabel: ""}
+	}
+	return gce.AsChanges(labels)
+}
+
+// BilledTo returns the job that a VM's labels name, or 0.
+func (vm VM) BilledTo() slurm.JobID {
+	for key, value := range vm.Labels.All() {
+		if key == config.JobIDLabel {
+			id, _ := strconv.ParseUint(value, 10, 32) // what is no job's id names none
+			return slurm.JobID(id)
+		}
+	}
+	return 0
 }
 
 // labelValue lowers the case and writes _ for what a label cannot hold. Text

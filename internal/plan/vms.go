@@ -142,6 +142,10 @@ func (p *planner) observe(w *reconcile.World, n *reconcile.Node) {
 // sync's guards have let it through.
 func decide(w *reconcile.World, n *reconcile.Node) reconcile.Action {
 	action := reconcile.Decide(w, n)
+	if action.Reason == reconcile.JobLabels { // no config changes those
+		n.Billing = reconcile.Billing{VM: action.VMs[0].ID, Job: action.Jobs[0]}
+		action = reconcile.Decide(w, n)
+	}
 	if action.Verb == reconcile.Suspect {
 		n.Suspicion = reconcile.Suspicion{Reason: action.Reason}
 		action = reconcile.Decide(w, n)

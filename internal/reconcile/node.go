@@ -86,6 +86,7 @@ type Node struct {
 	Released  bool        // Slurm has powered it down since it was last up
 	Job       slurm.JobID // one that was seen running on it, until Assess
 
+	Billing   Billing
 	Suspicion Suspicion
 	Approved  bool // a sync's guards have let a repair of this node through
 

@@ -121,6 +121,7 @@ func keepInSync(w *World, n *Node) (Action, bool) {
 		slurmdDead,
 		registered,
 		outlastedAJob,
+		billing,
 		expiring,
 		forgottenWork,
 		earlyMaintenance,

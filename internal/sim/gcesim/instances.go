@@ -179,10 +179,8 @@ func (v *vm) diskProtos() []*computepb.AttachedDisk {
 			Kind: new("compute#attachedDisk"), Index: new(int32(i)), Boot: new(i == 0), AutoDelete: new(d.GetAutoDelete()),
 			Type: d.Type, Mode: d.Mode, DiskSizeGb: optional(d.GetInitializeParams().GetDiskSizeGb()),
 		}
-		if i == 0 {
-			disk.Source = new(v.zone.link + "/disks/" + v.bootDiskName())
-		} else if d.GetType() != "SCRATCH" {
-			disk.Source = new(v.zone.link + "/disks/" + v.name + "-" + strconv.Itoa(i))
+		if name := v.diskName(i); name != "" {
+			disk.Source = new(v.zone.link + "/disks/" + name)
 		}
 		out = append(out, disk)
 	}

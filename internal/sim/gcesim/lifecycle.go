@@ -25,7 +25,8 @@ type vm struct {
 	name, hostname, requestID string
 	zone                      *zone
 	spec                      *spec
-	labels                    map[string]string // replaced, never changed
+	labels                    map[string]string         // replaced, never changed
+	diskLabels                map[int]map[string]string // by index, of those that have been changed
 	ips                       []nicIPs
 	reservation               *reservation
 	console, fault            string

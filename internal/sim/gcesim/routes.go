@@ -75,6 +75,8 @@ func (c *Cloud) routeTable() map[string]route {
 		"GET zones/instances/*":              get("instances.get", c.getInstance, instance),
 		"DELETE zones/instances/*":           write("instances.delete", c.deleteInstance, nil, "noGracefulShutdown"),
 		"POST zones/instances/*/setLabels":   write("instances.setLabels", c.setLabels, (*computepb.InstancesSetLabelsRequest)(nil)),
+		"GET zones/disks/*":                  get("disks.get", c.getDisk, (*computepb.Disk)(nil)),
+		"POST zones/disks/*/setLabels":       write("disks.setLabels", c.setDiskLabels, (*computepb.ZoneSetLabelsRequest)(nil)),
 		"GET zones/instances/*/serialPort":   get("instances.getSerialPortOutput", c.getSerialPort, (*computepb.SerialPortOutput)(nil), "port", "start"),
 		"GET zones/instances":                list("instances.list", c.listInstances, (*computepb.InstanceList)(nil)),
 		"GET aggregated/instances":           list("instances.aggregatedList", c.aggregateInstances, (*computepb.InstanceAggregatedList)(nil), "includeAllScopes"),

@@ -78,11 +78,11 @@ func (v *vm) snapshot() VM {
 		}
 		out.NICs = append(out.NICs, nic)
 	}
-	for _, d := range s.props.GetDisks() {
+	for i, d := range s.props.GetDisks() {
 		params := d.GetInitializeParams()
 		out.Disks = append(out.Disks, Disk{
 			Type: params.GetDiskType(), Image: params.GetSourceImage(), SizeGB: int(params.GetDiskSizeGb()),
-			Labels: maps.Clone(params.GetLabels()), LocalSSD: d.GetType() == "SCRATCH", Keep: !d.GetAutoDelete(),
+			Labels: maps.Clone(v.labelsOfDisk(i)), LocalSSD: d.GetType() == "SCRATCH", Keep: !d.GetAutoDelete(),
 		})
 	}
 	if s.policy != nil {
