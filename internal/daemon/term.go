@@ -227,6 +227,7 @@ func (d *Daemon) recover(state store.State) {
 		if record.Work != nil {
 			d.windows.watch(n)
 		}
+		n.precaution = record.Member != nil && record.Member.RequestID == "" && d.recorded && !d.roles.shared
 		n.Unsure = n.Unsure || record.Unlisted || record.Request != nil || record.Boot != nil && !record.Boot.Registered
 		d.review(n)
 	}

@@ -36,7 +36,9 @@ func (d *Daemon) verify(tasks []task) {
 		// A recorded VM that the list lacks may have been replaced by another controller's daemon, in any zone.
 		replaced := slices.ContainsFunc(t.VMs, func(vm reconcile.VM) bool { return vm.Unread() && vm.Unlisted })
 		stuck := slices.ContainsFunc(t.VMs, func(vm reconcile.VM) bool { return d.syncs.unreadable[vm.Location()] })
-		return kind{t.Set, t.Group, t.Unsure || replaced, t.Unsure && !t.precaution || replaced, stuck}
+		// A login VM's record has its zone, but no id to read it by.
+		hidden := t.Group != nil && t.Member != nil && d.syncs.unreadable[gce.Zone{Project: t.Group.Project, Name: t.Member.Zone}]
+		return kind{t.Set, t.Group, t.Unsure || replaced, t.Unsure && !t.precaution || replaced || hidden, stuck}
 	}
 	for _, batch := range groupBy(tasks, kindOf) {
 		nodes, k := nodesOf(batch), kindOf(batch[0])

@@ -1,6 +1,8 @@
 package ownership
 
 import (
+	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -119,5 +121,24 @@ func TestStandings(t *testing.T) {
 		if vm = ledger.VM(vm); vm.Standing != c.want || vm.Ours != (c.want == instance.Own) {
 			t.Errorf("%+v: got %d, ours %t", c, vm.Standing, vm.Ours)
 		}
+	}
+}
+
+func TestWhatOurVMsUse(t *testing.T) {
+	ours, before := IdentityOf("c", "h"), IdentityOf("c", "before")
+	ledger := NewLedger(parse(t, "max_nodes = 1"), store.NewState())
+	ledger.Identify(ours, false)
+	vm := nodeVM(1, "10.0.0.1")
+	vm.Policy, vm.Identity = "used", ours
+	use := UseOf(slices.Values([]instance.VM{ledger.VM(vm)}))
+	policy := func(name, cluster string, id gce.Identity) instance.Standing {
+		return ledger.Policy(gce.Policy{Project: "p", Region: "us-central1", Name: name, Cluster: cluster, Identity: id}, use)
+	}
+	address := func(id gce.Identity) instance.Standing {
+		return ledger.Address(gce.Address{Project: "p", Region: "us-central1", IP: netip.MustParseAddr(vm.IP), Cluster: "c", Identity: id}, use)
+	}
+	got := []instance.Standing{policy("used", "other", ""), policy("unused", "c", ""), policy("used", "c", before), address(before), address("")}
+	if want := []instance.Standing{instance.Stranger, instance.Unmarked, instance.Own, instance.Foreign, instance.Own}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -16,7 +16,7 @@ func (l *Ledger) standing(where store.Place, id gce.Identity, vouched func() boo
 	case where.Cluster == "":
 	case id != "" && id == l.identity, vouched():
 		s = instance.Own
-	case where.Cluster != l.cfg.Cluster && !l.hasHad(where.Cluster):
+	case !l.hasHad(where.Cluster):
 	case l.identity == "":
 		s = instance.Undecided
 	case id == "":
@@ -58,9 +58,11 @@ func (l *Ledger) Works(vm instance.VM) instance.VM {
 
 // used is whether a VM of ours has the thing now, or our records name it. Such a
 // thing may have an earlier identity, as its description outlasts a claim.
-func (l *Ledger) used(k key, use Use) func() bool {
+func (l *Ledger) used(cluster string, k key, use Use) func() bool {
 	return func() bool {
-		if use[k] {
+		if !l.hasHad(cluster) {
+			return false // a template or a reservation may bring a VM another cluster's policy
+		} else if use[k] {
 			l.vouch(k)
 		}
 		return use[k] || l.vouches(k)
@@ -74,19 +76,19 @@ func (l *Ledger) Policy(p gce.Policy, use Use) instance.Standing {
 	if borrowed || p.Toolkit && l.cfg.Nodeset(p.Nodeset) == nil {
 		return instance.Stranger
 	}
-	return l.standing(PlaceOfPolicy(p), p.Identity, l.used(policyKey(p.Name), use))
+	return l.standing(PlaceOfPolicy(p), p.Identity, l.used(p.Cluster, policyKey(p.Name), use))
 }
 
 // MIG says whose an instance group is.
 func (l *Ledger) MIG(m gce.MIG, use Use) instance.Standing {
-	return l.standing(PlaceOfMIG(m), m.Identity, l.used(orderKey(string(m.Name)), use))
+	return l.standing(PlaceOfMIG(m), m.Identity, l.used(m.Cluster, orderKey(string(m.Name)), use))
 }
 
 // Address says whose a reservation is. Any VM can take one that is free, so that
 // is no reason to think that another cluster's is ours.
 func (l *Ledger) Address(a gce.Address, use Use) instance.Standing {
-	used := l.used(addressKey(a.Project, a.Region, a.IP.String()), use)
-	return l.standing(PlaceOfAddress(a), a.Identity, func() bool { return a.Identity == "" && (a.Cluster == l.cfg.Cluster || l.hasHad(a.Cluster)) && used() })
+	used := l.used(a.Cluster, addressKey(a.Project, a.Region, a.IP.String()), use)
+	return l.standing(PlaceOfAddress(a), a.Identity, func() bool { return a.Identity == "" && used() })
 }
 
 // Doubt says why something with this standing and identity is left alone, and what to do if it is ours.

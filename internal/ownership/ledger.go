@@ -121,7 +121,8 @@ func (l *Ledger) Tidy(now time.Time) {
 		if n.borne || n.since.IsZero() {
 			n.borne, n.since = false, now
 		}
-		gone := l.Trusted() && now.Sub(n.since) > namesKeptFor
+		// One that is not saved has only been taken from a node's record, in case its VM lacks the identity.
+		gone := l.Trusted() && (now.Sub(n.since) > namesKeptFor || !n.saved && now.After(n.since))
 		l.changed = l.changed || gone && n.saved
 		return gone
 	})

@@ -113,8 +113,11 @@ func (l *Ledger) found(where store.Place) {
 	p.occupied, p.seen = true, true
 }
 
-// hasHad reports whether a place is still watched under this name of the cluster.
+// hasHad reports whether the cluster has this name, or a place is still watched under it.
 func (l *Ledger) hasHad(cluster string) bool {
+	if cluster == l.cfg.Cluster {
+		return true
+	}
 	for where := range l.places {
 		if where.Cluster == cluster {
 			return true

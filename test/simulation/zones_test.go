@@ -89,3 +89,19 @@ func TestZoneThatIsAlwaysSlowIsStillWatched(t *testing.T) {
 		w.contains("AdminComment", w.awaitRequeue(3*time.Minute, job), "preempted")
 	})
 }
+
+func TestLoginVMIsMadeAgainAfterARestartBesideAnUnreadableZone(t *testing.T) {
+	const two = "[instances.login]\nhostname = \"login\"\ninstance_template = \"base\"\nnum_instances = 2\n"
+	simulate(t, oneNodeset(two), func(w *world) {
+		time.Sleep(time.Minute)
+		gone, hidden := w.vm("login-001"), w.vm("login-002")
+		w.hosts[0].kill()
+		w.breakZone(hidden.Zone, gcesim.Fault{Status: 503})
+		must(t, w.cloud.Remove(gone.ID))
+		must(t, w.reconfigure(oneNodeset(two+"zone = \""+gone.Zone+"\"").nodesets))
+		w.hosts[0].start()
+		time.Sleep(5 * time.Minute)
+		equal(w, "login VMs", len(w.logins()), 2)
+		equal(w, "the one that is made again", w.vm("login-001").Zone, gone.Zone)
+	})
+}
