@@ -53,15 +53,20 @@ func Worker(cfg *config.Config, node slurm.Node, namesakes []instance.VM, record
 		}
 		return -1
 	}
-	// A name, or an address of the controller's own, tells no two VMs apart.
-	if addr, err := netip.ParseAddr(node.Addr); !answers || err == nil && !addr.IsLoopback() && !addr.IsUnspecified() {
+	runs := func(vm instance.VM) bool { return vm.Role.Node && vm.Status == gce.Running }
+	i := slices.IndexFunc(namesakes, runs)
+	if !answers || i < 0 || slices.ContainsFunc(namesakes[i+1:], runs) || hasOther(namesakes[i]) || isElsewhere(node.Addr, namesakes[i].IP) {
 		return -1
 	}
-	runs := func(vm instance.VM) bool { return vm.Role.Node && vm.Status == gce.Running }
-	if i := slices.IndexFunc(namesakes, runs); i >= 0 && !slices.ContainsFunc(namesakes[i+1:], runs) && !hasOther(namesakes[i]) {
-		return i
-	}
-	return -1
+	return i
+}
+
+// isElsewhere reports whether Slurm's address for a node rules out a VM that has
+// another. A name does not. Nor does loopback if the VM is simulated there too.
+func isElsewhere(nodeAddr, vmAddr string) bool {
+	node, err := netip.ParseAddr(nodeAddr)
+	vm, _ := netip.ParseAddr(vmAddr) // it may have none
+	return err == nil && !node.IsUnspecified() && (!node.IsLoopback() || !vm.IsLoopback())
 }
 
 // Registered returns the nodes on which the records say that a slurmd has registered.

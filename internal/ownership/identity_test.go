@@ -57,6 +57,7 @@ func TestWorker(t *testing.T) {
 	}{
 		"by its address":                {plain, slurm.Allocated, 0, "10.0.0.2", two, 0, 1},
 		"another address":               {plain, slurm.Allocated, 0, "10.0.0.9", one, 0, -1},
+		"the controller itself":         {plain, slurm.Allocated, 0, "127.0.0.1", one, 0, -1},
 		"by its name":                   {plain, slurm.Idle, slurm.Drain, "c-n-0", one, 0, 0},
 		"by its name, which two have":   {plain, slurm.Idle, 0, "c-n-0", two, 0, -1},
 		"by its name, but ours is gone": {plain, slurm.Idle, 0, "c-n-0", one, 7, -1},
