@@ -73,7 +73,7 @@ func listen(t *testing.T, path string) net.Listener {
 
 func TestOwnUserMayDoEverything(t *testing.T) {
 	ctx, changes, client := t.Context(), make(recorder, 1), Client{Socket: filepath.Join(t.TempDir(), "run", "s")}
-	server, listener := NewServer(changes), listen(t, client.Socket)
+	server, listener := NewServer(changes, nil), listen(t, client.Socket)
 	go func() { _ = server.Serve(listener) }()
 	defer func() { _ = server.Close() }()
 
@@ -113,7 +113,7 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 func TestOthersMayOnlyRead(t *testing.T) {
 	ask := func(method, path string) *httptest.ResponseRecorder {
 		answer := httptest.NewRecorder()
-		NewServer(make(recorder, 1)).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
+		NewServer(make(recorder, 1), func(int) Reader { return make(recorder) }).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
 		return answer
 	}
 	for _, path := range []string{prologPath, wakePath, requestPath, reloadPath, holdPath, resetPath} {

@@ -1,5 +1,6 @@
 // Package control is the daemon's Unix socket: versioned HTTP with JSON bodies.
-// Anyone may read; only root and the daemon's own user may change anything.
+// Anyone may read what Slurm would show them; only root
+// and the daemon's own user may change anything.
 package control
 
 import (
@@ -31,6 +32,7 @@ type Status struct {
 	Nodesets []NodesetStatus `json:"nodesets"`
 	Groups   []GroupStatus   `json:"groups"`
 	Failures []store.Event   `json:"recent_failures"`
+	Hidden   []string        `json:"hidden,omitempty"` // from this caller, in the words of Slurm's PrivateData
 }
 
 // Problem is something that needs attention, under a stable name.
@@ -151,6 +153,7 @@ type Explanation struct {
 	Problems []Problem        `json:"problems"` // those that bear on it
 	Next     []Step           `json:"next"`
 	Advice   []string         `json:"advice"`
+	Hidden   []string         `json:"hidden,omitempty"` // as in Status
 }
 
 // Step is something that will happen without anybody's doing.

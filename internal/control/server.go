@@ -20,10 +20,18 @@ import (
 
 const maxBody = inbox.MaxResumeFile + 2*inbox.MaxNodeList
 
-// Daemon is what the socket gives access to.
-type Daemon interface {
+// Anyone is the user id of a caller who is not known.
+const Anyone = -1
+
+// Reader is the part of a daemon that anyone may ask.
+type Reader interface {
 	Status(context.Context) (Status, error)
 	Explain(ctx context.Context, subject string) (Explanation, error)
+}
+
+// Daemon is what the socket gives access to.
+type Daemon interface {
+	Reader
 	Wake()
 	Submit(context.Context, inbox.Request) error
 	Reload(context.Context) error
@@ -65,18 +73,25 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 	return listener, nil
 }
 
-type privilegeKey struct{}
+type callerKey struct{}
 
-// NewServer returns the server for a listener from Listen.
-func NewServer(d Daemon) *http.Server {
+// NewServer returns the server for a listener from Listen. An ordinary user reads
+// through what viewOf returns.
+func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
+	readerFor := func(r *http.Request) Reader {
+		if privileged(r) {
+			return d
+		}
+		return viewOf(caller(r))
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, r *http.Request) {
-		status, err := d.Status(r.Context())
+		status, err := readerFor(r).Status(r.Context())
 		status.Failures = visibleTo(r, status.Failures)
 		reply(w, status, err)
 	})
 	mux.HandleFunc("GET "+explainPath, func(w http.ResponseWriter, r *http.Request) {
-		explanation, err := d.Explain(r.Context(), r.URL.Query().Get("subject"))
+		explanation, err := readerFor(r).Explain(r.Context(), r.URL.Query().Get("subject"))
 		explanation.Events = visibleTo(r, explanation.Events)
 		reply(w, explanation, err)
 	})
@@ -104,8 +119,10 @@ func NewServer(d Daemon) *http.Server {
 		ReadTimeout:       30 * time.Second,
 		IdleTimeout:       5 * time.Second,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			uid, known := peerUID(conn)
-			return context.WithValue(ctx, privilegeKey{}, known && (uid == 0 || uid == os.Geteuid()))
+			if uid, known := peerUID(conn); known {
+				return context.WithValue(ctx, callerKey{}, uid)
+			}
+			return ctx
 		},
 	}
 }
@@ -127,10 +144,14 @@ func peerUID(conn net.Conn) (uid int, known bool) {
 	return uid, known && err == nil
 }
 
-func privileged(r *http.Request) bool {
-	yes, _ := r.Context().Value(privilegeKey{}).(bool)
-	return yes
+func caller(r *http.Request) (uid int) {
+	if uid, known := r.Context().Value(callerKey{}).(int); known {
+		return uid
+	}
+	return Anyone
 }
+
+func privileged(r *http.Request) bool { return caller(r) == 0 || caller(r) == os.Geteuid() }
 
 // visibleTo hides consoles, which show whatever a startup script printed, from ordinary users.
 func visibleTo(r *http.Request, events []store.Event) []store.Event {

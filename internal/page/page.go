@@ -46,7 +46,7 @@ type view struct {
 // program's start, which hooks pay for.
 func New(d Daemon) http.Handler {
 	page := template.Must(template.New("page").Funcs(template.FuncMap{
-		"text": report.Printable, "hostlist": report.Hostlist, "symptoms": report.Symptoms,
+		"text": report.Printable, "hostlist": report.Hostlist, "symptoms": report.Symptoms, "hidden": report.Hidden,
 		"time": func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
 	}).Parse(markup))
 	hash := sha256.Sum256([]byte(styles))

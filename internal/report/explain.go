@@ -30,7 +30,7 @@ func (s Style) Explanation(e control.Explanation, now time.Time) string {
 		}
 	}
 	add("Job "+Printable(e.Subject)+" waits for:", waiting)
-	if add("Timeline:", s.timeline(e.Events)); len(e.Events) == 0 {
+	if add("Timeline:", s.timeline(e.Events)); len(e.Events)+len(e.Hidden) == 0 {
 		add("", "Nothing has happened to it that the daemon remembers.\n")
 	}
 	for _, p := range e.Problems {
@@ -48,6 +48,9 @@ func (s Style) Explanation(e control.Explanation, now time.Time) string {
 		advice += s.fold("  ", line)
 	}
 	add("What to do:", advice)
+	if len(e.Hidden) > 0 {
+		add("", s.fold("", Hidden(e.Hidden)))
+	}
 	return strings.Join(sections, "\n")
 }
 

@@ -49,7 +49,15 @@ func (s Style) Status(status control.Status, now time.Time) string {
 	if len(unexplained) > 0 {
 		out.WriteString("\n" + s.paint(bold, "Recent failures:") + "\n" + s.timeline(unexplained))
 	}
+	if len(status.Hidden) > 0 {
+		out.WriteString("\n" + s.fold("", Hidden(status.Hidden)))
+	}
 	return out.String()
+}
+
+// Hidden says why an answer is not whole.
+func Hidden(kinds []string) string {
+	return "Left out for Slurm's PrivateData, or because that cannot be read: " + strings.Replace(strings.Join(kinds, ", "), "jobs", "others' jobs", 1) + ". Root sees all."
 }
 
 // Headline gives the daemon's role, and how fresh its picture is.

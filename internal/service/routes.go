@@ -19,12 +19,16 @@ type statusSource interface {
 	Status(context.Context) (control.Status, error)
 }
 
-func newRoutes(d statusSource, registry prometheus.Gatherer, page http.Handler) http.Handler {
+// newRoutes takes the daemon, and the view of it that anyone may have, which costs a call to Slurm.
+func newRoutes(d, public statusSource, registry prometheus.Gatherer, page http.Handler) http.Handler {
 	probe := func(faults func(control.Status) []string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
 			defer cancel()
 			status, err := d.Status(ctx)
+			if err == nil && len(faults(status)) > 0 {
+				status, err = public.Status(ctx)
+			}
 			if err != nil {
 				http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			} else if lines := faults(status); len(lines) > 0 {

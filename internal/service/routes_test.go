@@ -37,7 +37,7 @@ func TestProbes(t *testing.T) {
 	} {
 		for path, want := range map[string]string{"/healthz": test.healthz, "/readyz": test.readyz} {
 			answer := httptest.NewRecorder()
-			newRoutes(test.daemon, prometheus.NewRegistry(), http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+			newRoutes(test.daemon, test.daemon, prometheus.NewRegistry(), http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 			if !strings.HasPrefix(answer.Body.String(), want) || (answer.Code == http.StatusOK) != (want == "ok") {
 				t.Errorf("%s, %s: %d %q, want %q", name, path, answer.Code, answer.Body, want)
 			}

@@ -26,6 +26,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/page"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/privacy"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -97,9 +98,15 @@ func Run(ctx context.Context, opts Options) (err error) {
 		d.Run(ctx)
 		return nil
 	})
-	commands := control.NewServer(d)
+	guard := privacy.NewGuard(opts.Slurm, cfg.Slurm.Conf)
+	parts.Go(func() error {
+		guard.Run(ctx)
+		return nil
+	})
+	commands := control.NewServer(d, func(uid int) control.Reader { return guard.View(d, uid) })
 	serve(ctx, parts, commands, socket, commands.Serve)
-	pages := &http.Server{Handler: newRoutes(d, registry, page.New(d)), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	public := guard.View(d, control.Anyone)
+	pages := &http.Server{Handler: newRoutes(d, public, registry, page.New(public)), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
 	serve(ctx, parts, pages, port, func(l net.Listener) error {
 		// Its notes at the start only repeat ours.
 		log := slog.New(zapslog.NewHandler(opts.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, opts.Log.Level()))).Core()))

@@ -77,3 +77,20 @@ func parseOwner(record []byte, alone string) (JobID, Owner, error) {
 	}
 	return JobID(id), Owner{User: user, Account: strings.ToValidUTF8(account, ""), Exclusive: sharing == alone || sharing == "TOPO"}, nil
 }
+
+// JobUsers returns the user id of every job that Slurm still knows.
+func (c *Client) JobUsers(ctx context.Context) (map[JobID]int, error) {
+	users := map[JobID]int{}
+	err := c.read(ctx, func(line []byte) {
+		job, user, _ := strings.Cut(string(line), "|")
+		id, idErr := strconv.ParseUint(job, 10, 32)
+		uid, uidErr := strconv.ParseUint(user, 10, 32)
+		if idErr == nil && uidErr == nil { // a job that is left out is nobody's
+			users[JobID(id)] = int(uid)
+		}
+	}, "squeue", "--all", "--noheader", "--format=%A|%U", "--states=all")
+	if err != nil {
+		return nil, fmt.Errorf("reading jobs' users: %w", err)
+	}
+	return users, nil
+}

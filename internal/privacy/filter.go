@@ -1,0 +1,151 @@
+package privacy
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+const hidden = "(hidden)"
+
+// patterns find in free text, ours, Slurm's or Google's, what may be private.
+type patterns struct {
+	job, number, policy, reservation *regexp.Regexp
+}
+
+func newPatterns() patterns {
+	return patterns{
+		job:         regexp.MustCompile(`(?i)\b(?:(?:job|step|task)s?(?:[ _]?ids?)?|release)[ =:#]*\d+(?:(?:, ?| and | )\d+\b)*`),
+		number:      regexp.MustCompile(`\d+`),
+		policy:      regexp.MustCompile(`-(\d+)-\d+-[0-9a-f]{10}\b`), // as placement.PolicyName ends
+		reservation: regexp.MustCompile(`\bslurm-gcpd-(?:rest|closed|expiry|maintenance)[\w-]*`),
+	}
+}
+
+// filter takes from the daemon's answers what one user may not see. It changes none of what it is given.
+type filter struct {
+	Policy
+	patterns
+	owns func(slurm.JobID) bool
+}
+
+func (f filter) hides(job slurm.JobID) bool { return f.Jobs && !f.owns(job) }
+
+func (f filter) hidesNumber(digits string) bool {
+	id, err := strconv.ParseUint(digits, 10, 32)
+	return err != nil || id != 0 && f.hides(slurm.JobID(id))
+}
+
+// text ends where it begins to speak of another's job, since the rest is about that job too.
+func (f filter) text(text string) string {
+	if f.Reservations {
+		text = f.reservation.ReplaceAllString(text, hidden)
+	}
+	if !f.Jobs {
+		return text
+	}
+	for _, at := range f.job.FindAllStringIndex(text, -1) {
+		if slices.ContainsFunc(f.number.FindAllString(text[at[0]:at[1]], -1), f.hidesNumber) {
+			text = text[:at[0]] + "(about another user's job)"
+			break
+		}
+	}
+	return f.policy.ReplaceAllStringFunc(text, func(end string) string {
+		if f.hidesNumber(f.number.FindString(end)) {
+			return "-" + hidden
+		}
+		return end
+	})
+}
+
+// each returns a copy of a list with every item edited.
+func each[T any](list []T, edit func(*T)) []T {
+	list = slices.Clone(list)
+	for i := range list {
+		edit(&list[i])
+	}
+	return list
+}
+
+func (f filter) texts(list []string) []string {
+	return each(list, func(text *string) { *text = f.text(*text) })
+}
+
+func (f filter) jobs(jobs []slurm.JobID) []slurm.JobID {
+	return slices.DeleteFunc(slices.Clone(jobs), f.hides)
+}
+
+func (f filter) events(events []store.Event) []store.Event {
+	return each(events, func(e *store.Event) {
+		if e.Jobs, e.Message = f.jobs(e.Jobs), f.text(e.Message); f.Nodes {
+			e.Nodes = "" // one event can be about the nodes of many jobs
+		}
+	})
+}
+
+// history is events for those that are not a job's own.
+func (f filter) history(events []store.Event) []store.Event {
+	if f.Nodes || f.Events {
+		return []store.Event{}
+	}
+	return f.events(events)
+}
+
+func (f filter) problems(problems []control.Problem) []control.Problem {
+	return each(problems, func(p *control.Problem) {
+		p.Detail, p.Advice, p.Symptoms = f.text(p.Detail), f.text(p.Advice), f.texts(p.Symptoms)
+		switch {
+		case f.Nodes:
+			*p = control.Problem{Name: p.Name, Detail: hidden, Since: p.Since, Blocking: p.Blocking}
+		case (f.Jobs || f.Reservations) && quotesSlurm(p.Name):
+			p.Detail = hidden
+		}
+	})
+}
+
+// quotesSlurm matches the problems whose detail can be any line that Slurm has printed or a hook has brought.
+func quotesSlurm(problem string) bool {
+	return slices.Contains(strings.Fields("slurm_unreadable nodes_unreadable reservation_failed inbox_file_rejected"), problem)
+}
+
+func (f filter) status(s control.Status) control.Status {
+	s.Hidden, s.Problems, s.Failures = f.words(), f.problems(s.Problems), f.history(s.Failures)
+	if f.Nodes {
+		s.Nodesets = []control.NodesetStatus{}
+	}
+	s.Nodesets = each(s.Nodesets, func(set *control.NodesetStatus) {
+		set.Rollout.Halted = f.text(set.Rollout.Halted)
+		set.Queued = each(set.Queued, func(order *control.QueuedOrder) {
+			order.Jobs, order.Obstacle = f.jobs(order.Jobs), f.text(order.Obstacle)
+		})
+	})
+	return s
+}
+
+func (f filter) overview(o control.Overview) control.Overview {
+	if o.Status, o.Events = f.status(o.Status), f.history(o.Events); f.Nodes {
+		o.Maps = nil
+	}
+	return o
+}
+
+func (f filter) explanation(e control.Explanation, ofJob bool) control.Explanation {
+	e.Hidden, e.Problems, e.Advice = f.words(), f.problems(e.Problems), f.texts(e.Advice)
+	e.Next = each(e.Next, func(step *control.Step) { step.What = f.text(step.What) })
+	if ofJob {
+		e.Events = f.events(e.Events)
+	} else {
+		e.Events = f.history(e.Events)
+	}
+	if e.Node != nil {
+		node := *e.Node
+		node.SlurmReason, node.Waiting = f.text(node.SlurmReason), f.text(node.Waiting)
+		e.Node = &node
+	}
+	return e
+}

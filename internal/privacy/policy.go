@@ -1,0 +1,50 @@
+// Package privacy keeps from ordinary users what Slurm's PrivateData keeps from them.
+package privacy
+
+import "strings"
+
+// Policy is what ordinary users may not see.
+type Policy struct {
+	Jobs         bool // of others
+	Nodes        bool // their state
+	Events       bool // what has happened to nodes
+	Reservations bool // Slurm's
+}
+
+func closed() Policy { return Policy{Jobs: true, Nodes: true, Events: true, Reservations: true} }
+
+// PolicyOf reads the values of PrivateData. One that a later Slurm has added could mean anything.
+func PolicyOf(values []string) (p Policy) {
+	for _, value := range values {
+		// slurm.conf takes the singular too.
+		switch strings.TrimSuffix(strings.ToLower(strings.TrimSpace(value)), "s") {
+		case "job":
+			p.Jobs = true
+		case "node":
+			p.Nodes = true
+		case "event":
+			p.Events = true
+		case "reservation":
+			p.Reservations = true
+		case "", "none", "cloud": // these hide nothing
+		case "account", "partition", "usage", "user": // we show none of these
+		default:
+			return closed()
+		}
+	}
+	return p
+}
+
+func (p Policy) or(other Policy) Policy {
+	return Policy{p.Jobs || other.Jobs, p.Nodes || other.Nodes, p.Events || other.Events, p.Reservations || other.Reservations}
+}
+
+// words names what is hidden, as PrivateData does.
+func (p Policy) words() (words []string) {
+	for i, hidden := range []bool{p.Jobs, p.Nodes, p.Events, p.Reservations} {
+		if hidden {
+			words = append(words, []string{"jobs", "nodes", "events", "reservations"}[i])
+		}
+	}
+	return words
+}
