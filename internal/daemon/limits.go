@@ -2,11 +2,9 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -18,7 +16,7 @@ const (
 	promptAnswer = 5 * time.Second
 )
 
-// limits are the time limits of jobs whose VMs have a run duration.
+// limits are the time limits of jobs whose VMs have an end.
 type limits struct {
 	slurmRead
 	outdated bool
@@ -37,12 +35,11 @@ func (d *Daemon) limitsKnown(nodes []*node) bool {
 	return known
 }
 
-// longestJob returns the job with the longest limit that waits for the nodes. One
-// without a limit comes first only if the others fit, since it can be given one.
-func (d *Daemon) longestJob(nodes []*node) (longest slurm.TimedJob) {
+// longestJob returns one of the nodes' jobs that does not fit in a run, or else the one with the longest limit.
+func (d *Daemon) longestJob(nodes []*node, run time.Duration) (longest slurm.TimedJob) {
 	for _, n := range nodes {
 		for _, job := range d.limits.byNode[n.Name] {
-			if !reconcile.Fits(job.Limit, reconcile.LongestRun(n.Set)) {
+			if !reconcile.Fits(job.Limit, run) {
 				return job
 			} else if job.Limit > longest.Limit {
 				longest = job
@@ -56,7 +53,6 @@ func (d *Daemon) longestJob(nodes []*node) (longest slurm.TimedJob) {
 // ever serve that job, it is held.
 func (d *Daemon) refuseJob(n *node, job slurm.TimedJob, left time.Duration, hopeless bool) {
 	detail := reconcile.TooLong(job, left)
-	hopeless = hopeless && !slices.ContainsFunc(n.Set.Rungs, func(r config.Rung) bool { return r.Provisioning != config.FlexStart })
 	if hopeless {
 		detail += "; it is held, so lower its time limit and then run scontrol release"
 	} else if n.LastError != nil {
@@ -72,9 +68,7 @@ func (d *Daemon) refuseJob(n *node, job slurm.TimedJob, left time.Duration, hope
 // syncLimits has the limits read while an order is queued or a VM has an end:
 // Slurm gives a booting node further jobs without a hook.
 func (d *Daemon) syncLimits() {
-	if !d.migs.configured {
-		return
-	}
+	d.noteReservationEnds()
 	orders := d.queuedOrders()
 	for _, a := range orders {
 		d.tellQueued(a)
@@ -117,7 +111,7 @@ func (d *Daemon) applyLimits(jobs []slurm.TimedJob, epoch uint64, began time.Tim
 		var first *node // whose VM ends first
 		for _, name := range job.Nodes {
 			switch n := d.nodes[name]; {
-			case n == nil || n.Set == nil || !n.Set.Queues() || n.Failure != nil:
+			case n == nil || n.Set == nil || n.Failure != nil:
 			case n.Resuming():
 				l.byNode[name] = append(l.byNode[name], job)
 				if a := d.attempts[n.Request.Attempt]; a != nil && a.queue != nil && !reconcile.Suits(n.Set, job.Limit, a.queue.runFor) {
@@ -164,7 +158,7 @@ func (d *Daemon) fitJob(job slurm.TimedJob, n *node, nodeToFail func() *node) {
 	case (job.Limit == slurm.Infinite || d.limits.imposed[job.ID]) && (!waiting || left > reconcile.RunMargin):
 		limit := reconcile.LimitFor(n.Set, job, left)
 		d.limits.imposed[job.ID] = true
-		detail := fmt.Sprintf("the time limit is now %s, since the flex-start VMs end at %s", limit, n.Ends().Local().Format(time.DateTime))
+		detail := reconcile.Limited(limit, n.Ends(), n.EndsWithReservation())
 		d.spawn(func(ctx context.Context) func() {
 			if d.opts.Slurm.LimitJob(ctx, job.ID, limit) != nil {
 				return nil // the next read shows it again
@@ -177,7 +171,9 @@ func (d *Daemon) fitJob(job slurm.TimedJob, n *node, nodeToFail func() *node) {
 	default:
 		// If even the longest-lived VMs, made for it just now, are too slow to boot, it would never start.
 		longest := reconcile.LongestRun(n.Set)
-		madeForIt := slices.Contains(n.jobs(), job.ID) && time.Since(n.Boot.Since) < n.Set.BootLimit && n.Ends().Sub(n.Boot.Since) > longest-reconcile.RunMargin
+		vm, _ := n.Primary()
+		madeForIt := n.Set.QueuingRungs == len(n.Set.Rungs) && slices.Contains(n.jobs(), job.ID) &&
+			time.Since(n.Boot.Since) < n.Set.BootLimit && n.Ends().Sub(vm.Created) > longest-reconcile.RunMargin
 		if failed := nodeToFail(); failed != nil {
 			d.refuseJob(failed, job, left, madeForIt && job.Limit != slurm.Infinite && !d.limits.imposed[job.ID] && !reconcile.Fits(job.Limit+n.Set.BootLimit, longest))
 		}

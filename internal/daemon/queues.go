@@ -90,6 +90,8 @@ func (d *Daemon) dequeued(a *attempt, served bool) {
 		return
 	}
 	if a.queue == nil {
+		ladder := d.catalog.ladders[a.Nodeset]
+		d.limits.outdated = d.limits.outdated || a.Rung < len(ladder) && !ladder[a.Rung].ends().IsZero()
 		if set := d.cfg.Nodeset(a.Nodeset); set != nil && set.QueuesBefore(a.Rung) {
 			d.tellServed(jobsOf(d.servedNodes(a)), fmt.Sprintf("the VMs came from fallback %d, not from the flex-start queue", a.Rung))
 		}

@@ -21,22 +21,30 @@ type route struct {
 // routeOrder takes the first candidate whose VMs would outlast the jobs. Without a
 // route the group is split, or its nodes have been failed or are to wait.
 func (d *Daemon) routeOrder(group placement.Group, nodes []*node, zones jobZones) (_ *route, smaller []placement.Group) {
-	set, strays := nodes[0].Set, d.straysOf(nodes)
-	independent := group.Job == 0 && len(nodes) > 1 && !nodes[0].sliced()
-	var longest slurm.TimedJob
+	set, strays, now := nodes[0].Set, d.straysOf(nodes), time.Now()
+	ladder, independent := d.catalog.ladders[set.Name], group.Job == 0 && len(nodes) > 1 && !nodes[0].sliced()
+	var (
+		longest slurm.TimedJob
+		left    time.Duration
+	)
 	for _, choice := range d.candidates(group, nodes, strays, zones) {
-		r, queues := &route{Choice: choice}, d.catalog.ladders[set.Name][choice.Rung].offer.FlexStart
+		r, queues := &route{Choice: choice}, ladder[choice.Rung].offer.FlexStart
 		if independent && (queues || len(strays) > 0) {
 			return nil, group.Singly() // a queue gives all or nothing
 		}
-		if queues {
+		if run, limited := ladder[choice.Rung].longestRun(set, now); limited {
 			if !d.limitsKnown(nodes) {
 				return nil, nil
 			}
-			if longest = d.longestJob(nodes); !reconcile.Fits(longest.Limit, reconcile.LongestRun(set)) {
+			if longest, left = d.longestJob(nodes, run), run; !reconcile.Fits(longest.Limit, run) {
+				if parts := d.byLongestJob(group, nodes, run); independent && len(parts) > 1 {
+					return nil, parts
+				}
 				d.passOver(nodes, choice.Rung)
 				continue
 			}
+		}
+		if queues {
 			r.runFor = reconcile.RunFor(set, longest.Limit)
 		}
 		if !d.assignMIGs(r, nodes, strays) {
@@ -44,10 +52,28 @@ func (d *Daemon) routeOrder(group placement.Group, nodes []*node, zones jobZones
 		}
 		return r, nil
 	}
+	// Slurm is told of a reservation's end, and so keeps the job waiting unless there is a queue.
+	hopeless := set.Queues() && !slices.ContainsFunc(ladder, func(r *rung) bool {
+		run, _ := r.longestRun(set, now)
+		return reconcile.Fits(longest.Limit, run)
+	})
 	for _, n := range nodes {
-		d.refuseJob(n, longest, reconcile.LongestRun(set), true)
+		d.refuseJob(n, longest, left, hopeless)
 	}
 	return nil, nil
+}
+
+// byLongestJob splits a group, so that one job's limit decides nothing for the nodes of others.
+func (d *Daemon) byLongestJob(group placement.Group, nodes []*node, run time.Duration) (parts []placement.Group) {
+	for _, alike := range groupBy(nodes, func(n *node) slurm.JobID {
+		if job := d.longestJob([]*node{n}, run); !reconcile.Fits(job.Limit, run) {
+			return job.ID
+		}
+		return 0
+	}) {
+		parts = append(parts, placement.Group{Nodeset: group.Nodeset, Nodes: names(alike)})
+	}
+	return parts
 }
 
 // candidates lists where an order may go. The list is never empty.

@@ -10,6 +10,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // rung is a nodeset's own settings, or a fallback's, with what has been read
@@ -34,7 +35,28 @@ func (r *rung) provisioning() config.Provisioning {
 	return gce.ProvisioningOf(r.offer.Spot, r.offer.FlexStart)
 }
 
-func (r *rung) dormant(now time.Time) bool { return r.reservation != nil && r.reservation.Dormant(now) }
+// ends returns when the rung's VMs go with their reservation, or zero.
+func (r *rung) ends() time.Time {
+	if r.reservation == nil {
+		return time.Time{}
+	}
+	return r.reservation.EndOfVMs()
+}
+
+func (r *rung) dormant(now time.Time) bool {
+	return r.reservation != nil && r.reservation.Dormant(now) || !r.ends().IsZero() && r.ends().Sub(now) <= reconcile.ClosingMargin
+}
+
+// longestRun returns the most that VMs which are ordered now can run for.
+func (r *rung) longestRun(set *config.Nodeset, now time.Time) (_ time.Duration, limited bool) {
+	switch {
+	case r.offer.FlexStart:
+		return reconcile.LongestRun(set), true
+	case !r.ends().IsZero():
+		return reconcile.ReservedRun(r.ends(), now), true
+	}
+	return slurm.Infinite, false
+}
 
 type reservationKey struct {
 	zone string
@@ -152,4 +174,44 @@ func (d *Daemon) dropPolicyFor(n *node, a *attempt) bool {
 func (c *catalog) dormant(set *config.Nodeset, now time.Time) bool {
 	ladder := c.ladders[set.Name]
 	return len(ladder) > 0 && !slices.ContainsFunc(ladder, func(r *rung) bool { return !r.dormant(now) })
+}
+
+// lastEnd returns the time that no new VM of a nodeset can outlast, or zero.
+func (c *catalog) lastEnd(set *config.Nodeset, now time.Time) (last time.Time) {
+	for _, r := range c.ladders[set.Name] {
+		switch {
+		case r.dormant(now):
+		case r.ends().IsZero():
+			return time.Time{}
+		case r.ends().After(last):
+			last = r.ends()
+		}
+	}
+	return last
+}
+
+// reservationEnd returns when a VM goes with its reservation, or zero. One that has
+// left the config is still known until a restart.
+func (c *catalog) reservationEnd(vm instance.VM) time.Time {
+	for key, read := range c.reservations {
+		if read.value != nil && key.zone == vm.Zone && key.ref.Name == vm.Outlook.Reservation {
+			return read.value.EndOfVMs()
+		}
+	}
+	return time.Time{}
+}
+
+// reservationsKnown reports whether each in the config has been read, or cannot be.
+func (d *Daemon) reservationsKnown() bool {
+	for _, set := range d.cfg.Nodesets {
+		for _, r := range set.Rungs {
+			if r.Reservation == nil {
+				continue
+			}
+			if read := d.catalog.reservationOf(r); read.value == nil && (read.err == nil || !reconcile.Lasting(gce.AsError(read.err))) {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -57,6 +57,12 @@ func (w *windows) nodes() []*node {
 
 // remember gives a node a VM that was read.
 func (d *Daemon) remember(n *node, vm instance.VM) {
+	if vm.Outlook != nil {
+		vm.Outlook.ReservationEnds = d.catalog.reservationEnd(vm)
+		if *vm.Outlook == (gce.Outlook{Reservation: vm.Outlook.Reservation}) && d.reservationsKnown() {
+			vm.Outlook = nil // its reservation has no end
+		}
+	}
 	n.remember(vm)
 	if !vm.Ours || vm.MIG == "" && vm.Outlook == nil {
 		return
@@ -69,9 +75,20 @@ func (d *Daemon) remember(n *node, vm instance.VM) {
 	}
 }
 
+// noteReservationEnds is for a reservation that was read later than its VMs.
+func (d *Daemon) noteReservationEnds() {
+	for n := range d.windows.watched {
+		for _, vm := range n.VMs {
+			if vm.Outlook != nil {
+				vm.Outlook.ReservationEnds = d.catalog.reservationEnd(vm.VM)
+			}
+		}
+	}
+}
+
 // windowsKnown reports whether a reservation that is not wanted is known not to be.
 func (d *Daemon) windowsKnown() bool {
-	return d.syncs.hasListed && d.syncs.settings != nil && !slices.ContainsFunc(d.roster, func(n *node) bool {
+	return d.syncs.hasListed && d.syncs.settings != nil && d.reservationsKnown() && !slices.ContainsFunc(d.roster, func(n *node) bool {
 		return n.Boot != nil && slices.ContainsFunc(n.VMs, reconcile.VM.Unread)
 	})
 }
@@ -82,7 +99,10 @@ func (d *Daemon) wantedWindows(now time.Time) []slurm.Reservation {
 	wanted, covered := map[string]*slurm.Reservation{}, map[[2]string]bool{}
 	reserve := func(n *node, name string, start, end time.Time) {
 		if wanted[name] == nil {
-			wanted[name] = &slurm.Reservation{Name: name, Start: start, End: slices.MaxFunc([]time.Time{end, lease}, time.Time.Compare)}
+			wanted[name] = &slurm.Reservation{Name: name, Start: start, End: lease}
+		}
+		if end.After(wanted[name].End) {
+			wanted[name].End = end
 		}
 		hosts := n.Set.SliceOf(n.Index)
 		if key := [2]string{name, hosts[0]}; !covered[key] {
@@ -90,6 +110,21 @@ func (d *Daemon) wantedWindows(now time.Time) []slurm.Reservation {
 			wanted[name].Nodes = append(wanted[name].Nodes, slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !d.nodes[host].lastSeen.known })...)
 		}
 	}
+	expire := func(n *node, ends time.Time, margin time.Duration) {
+		start := ends.Add(-margin).Truncate(time.Minute)
+		reserve(n, expiryPrefix+start.Format(windowStamp), start, ends.Add(breakerLease))
+	}
+	for _, set := range d.cfg.Nodesets {
+		if ends := d.catalog.lastEnd(set, now); !ends.IsZero() {
+			for _, n := range d.nodesIn(set) {
+				// The first holds while a node passes from one to the other.
+				if expire(n, ends, reconcile.ExpiryMargin); n.Boot == nil || n.Request != nil {
+					expire(n, ends, reconcile.ClosingMargin)
+				}
+			}
+		}
+	}
+	d.noteReservationEnds()
 	announced := map[string]bool{}
 	for _, n := range d.windows.nodes() {
 		if n.Set == nil {
@@ -102,9 +137,8 @@ func (d *Daemon) wantedWindows(now time.Time) []slurm.Reservation {
 		if vm.Outlook == nil || n.Request != nil {
 			continue
 		}
-		if ends := vm.Outlook.Ends; !ends.IsZero() {
-			start := ends.Add(-reconcile.ExpiryMargin).Truncate(time.Minute)
-			reserve(n, expiryPrefix+start.Format(windowStamp), start, start.Add(breakerLease))
+		if ends := n.Ends(); !ends.IsZero() {
+			expire(n, ends, reconcile.ExpiryMargin)
 		}
 		if m := vm.Outlook.Maintenance; m != nil && n.Set.Maintenance != config.Ignore {
 			name, start, end := maintenanceWindow(m)
@@ -156,6 +190,9 @@ func (n *node) windowSteps() (steps []control.Step) {
 	if ends := vm.Outlook.Ends; !ends.IsZero() {
 		steps = append(steps, control.Step{What: "the run duration of its VM ends; Slurm starts no job that would outlast it", At: ends})
 	}
+	if ends := vm.Outlook.ReservationEnds; !ends.IsZero() {
+		steps = append(steps, control.Step{What: "its reservation ends, and its VM with it; Slurm starts no job that would outlast that", At: ends})
+	}
 	return steps
 }
 
@@ -166,5 +203,6 @@ func maintenanceWindow(m *gce.Maintenance) (name string, start, end time.Time) {
 	if start, end = m.Start, m.End; !end.After(start) {
 		end = start.Add(usualWindow)
 	}
+	start, end = start.Add(-reconcile.ExpiryMargin), end.Add(reconcile.ClockError)
 	return fmt.Sprintf("%s%s-%dm", maintenancePrefix, start.Format(windowStamp), int(end.Sub(start).Minutes())), start, end
 }

@@ -13,6 +13,10 @@ import (
 type Outlook struct {
 	Ends        time.Time // of its run duration; read only for the VMs of a MIG
 	Maintenance *Maintenance
+	// Reservation names the one that it runs in. Only a read of that tells whether
+	// the VM goes with it, so ReservationEnds is the caller's to fill in.
+	Reservation     string
+	ReservationEnds time.Time
 }
 
 // Maintenance is an announced window in which the VM's host is taken down. Its
@@ -24,13 +28,17 @@ type Maintenance struct {
 }
 
 // outlookFields lie in resourceStatus, and most VMs have none of them.
-const outlookFields = "scheduling(terminationTimestamp),upcomingMaintenance(windowStartTime,windowEndTime,maintenanceStatus,canReschedule)"
+const outlookFields = "scheduling(terminationTimestamp),reservationConsumptionInfo(consumedReservation)," +
+	"upcomingMaintenance(windowStartTime,windowEndTime,maintenanceStatus,canReschedule)"
 
 // outlookRecord is outlookFields as the API sends them.
 type outlookRecord struct {
 	Scheduling struct {
 		TerminationTimestamp string `json:"terminationTimestamp"`
 	} `json:"scheduling"`
+	ReservationConsumptionInfo struct {
+		ConsumedReservation string `json:"consumedReservation"`
+	} `json:"reservationConsumptionInfo"`
 	UpcomingMaintenance *struct {
 		WindowStartTime   string `json:"windowStartTime"`
 		WindowEndTime     string `json:"windowEndTime"`
@@ -43,10 +51,11 @@ type outlookRecord struct {
 func (r *outlookRecord) outlook(inMIG bool) *Outlook {
 	ends, upcoming := r.Scheduling.TerminationTimestamp, r.UpcomingMaintenance
 	announced := upcoming != nil && (upcoming.WindowStartTime != "" || upcoming.MaintenanceStatus == "ONGOING")
-	if !announced && (!inMIG || ends == "") {
+	reservation := segmentAfter(r.ReservationConsumptionInfo.ConsumedReservation, "reservations")
+	if !announced && (!inMIG || ends == "") && reservation == "" {
 		return nil
 	}
-	outlook := &Outlook{}
+	outlook := &Outlook{Reservation: interned(reservation)}
 	if inMIG {
 		outlook.Ends = timeOf(ends)
 	}

@@ -54,6 +54,18 @@ func (r ReservationInfo) Dormant(now time.Time) bool {
 	return r.Calendar && (r.Assured == 0 || (!r.End.IsZero() && !now.Before(r.End)))
 }
 
+// binds reports whether its VMs are made to live and die with it.
+func (r ReservationInfo) binds() bool { return r.Dense || r.Calendar }
+
+// EndOfVMs returns when Compute Engine deletes its VMs, or zero. Those of an
+// ordinary reservation outlast it.
+func (r ReservationInfo) EndOfVMs() time.Time {
+	if r.binds() {
+		return r.End
+	}
+	return time.Time{}
+}
+
 // TakesOurPolicy reports whether its VMs can be given a placement policy. They
 // must match it in that too, unless it is dense and has none of its own.
 func (r ReservationInfo) TakesOurPolicy() bool { return r.Dense && len(r.Policies) == 0 }
@@ -150,7 +162,7 @@ func (b *Blueprint) In(r ReservationInfo) *Blueprint {
 		bound.patch.ResourcePolicies = slices.Clone(r.Policies)
 		forbidMigration(bound.patch)
 	}
-	if r.Dense || r.Calendar {
+	if r.binds() {
 		forbidMigration(bound.patch)
 		bound.patch.Scheduling.ProvisioningModel = new("RESERVATION_BOUND")
 		bound.patch.Scheduling.InstanceTerminationAction = new("DELETE")

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -13,8 +14,16 @@ import (
 const (
 	// RunMargin is the least by which a run duration must exceed a job's time limit.
 	RunMargin = 5 * time.Minute
-	// ExpiryMargin is how long before its VM ends a node must be free of jobs.
-	ExpiryMargin = time.Minute
+	// ClockError is how far the controller's clock may be from the cloud's.
+	ClockError = 2 * time.Minute
+	// ExpiryMargin is how long before a deadline of the cloud's a node must be free of jobs.
+	ExpiryMargin = ClockError + time.Minute
+	// ClosingMargin is how long before a reservation ends a job that needs a new VM
+	// must. From then on the reservation is not used.
+	ClosingMargin = RunMargin + usualBoot
+
+	// usualBoot is allowed for where no queue calls for a BootLimit.
+	usualBoot = 5 * time.Minute
 )
 
 // Fits reports whether a job can be given VMs that run for so long. One without
@@ -34,7 +43,7 @@ func Suits(set *config.Nodeset, limit, runFor time.Duration) bool {
 // when nobody remembers that it was ours: after a restart, or on new VMs.
 func LimitFor(set *config.Nodeset, job slurm.TimedJob, left time.Duration) time.Duration {
 	if job.State == slurm.Configuring {
-		left -= min(set.BootLimit, left/4)
+		left -= min(cmp.Or(set.BootLimit, usualBoot), left/4)
 	}
 	return (job.Used + max(time.Minute, left-RunMargin)).Truncate(time.Minute)
 }
@@ -45,6 +54,12 @@ func LongestRun(set *config.Nodeset) time.Duration {
 		return fixed
 	}
 	return config.LongestRun
+}
+
+// ReservedRun is LongestRun for VMs that go with their reservation. It asks a little
+// less of a job than ClosingMargin, so that one which Slurm has just let in passes.
+func ReservedRun(ends, now time.Time) time.Duration {
+	return ends.Sub(now) - (ClosingMargin - RunMargin - ClockError)
 }
 
 // RunFor returns the run duration to ask for, given the longest time limit among
@@ -58,15 +73,30 @@ func RunFor(set *config.Nodeset, limit time.Duration) time.Duration {
 
 // TooLong explains a job that does not fit in what is left of a VM's life.
 func TooLong(job slurm.TimedJob, left time.Duration) string {
-	return fmt.Sprintf("job %s has a time limit of %s, and its flex-start VMs would last only %s, including their boot", job.ID, job.Limit, left.Truncate(time.Minute))
+	return fmt.Sprintf("job %s has a time limit of %s, and its VMs would last only %s, including their boot", job.ID, job.Limit, max(0, left).Truncate(time.Minute))
 }
 
 // Ends returns when the node's VM will be taken away, or zero.
 func (n *Node) Ends() time.Time {
 	if vm, _ := n.Primary(); vm.Outlook != nil {
-		return vm.Outlook.Ends
+		return cmp.Or(vm.Outlook.Ends, vm.Outlook.ReservationEnds) // flex-start takes no reservation
 	}
 	return time.Time{}
+}
+
+// EndsWithReservation reports whether it is a reservation that Ends speaks of.
+func (n *Node) EndsWithReservation() bool {
+	vm, _ := n.Primary()
+	return vm.Outlook != nil && !vm.Outlook.ReservationEnds.IsZero()
+}
+
+// Limited tells a job of a limit that it was given.
+func Limited(limit time.Duration, ends time.Time, withReservation bool) string {
+	what := "the flex-start VMs end"
+	if withReservation {
+		what = "the reservation ends"
+	}
+	return fmt.Sprintf("the time limit is now %s, since %s at %s", limit, what, ends.Local().Format(time.DateTime))
 }
 
 // abandoned withdraws an order that no job waits for. Slurm calls no hook for
@@ -107,10 +137,10 @@ func overdueReboot(w *World, n *Node) (Action, bool) {
 
 // expiring powers an idle node down before its VM is taken away.
 func expiring(w *World, n *Node) (Action, bool) {
-	if n.Set == nil || !n.Set.Queues() {
+	if n.Set == nil {
 		return pass()
 	}
-	if v, ends := n.Slurm, n.Ends(); ends.IsZero() || ends.Sub(w.Now) > 2*ExpiryMargin || !v.Up() || v.Busy() || v.leaving() {
+	if v, ends := n.Slurm, n.Ends(); ends.IsZero() || ends.Sub(w.Now) > ExpiryMargin+time.Minute || !v.Up() || v.Busy() || v.leaving() {
 		return pass()
 	}
 	return do(powerDown(Expiring))

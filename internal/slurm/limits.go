@@ -20,7 +20,7 @@ type TimedJob struct {
 	Used  time.Duration // of the limit, once it runs
 }
 
-// TimedJobs returns the jobs that run, or wait for their nodes to boot.
+// TimedJobs returns the jobs that have begun, even if suspended or stopped, or wait for their nodes to boot.
 func (c *Client) TimedJobs(ctx context.Context) ([]TimedJob, error) {
 	var jobs []TimedJob
 	var bad error
@@ -29,7 +29,7 @@ func (c *Client) TimedJobs(ctx context.Context) ([]TimedJob, error) {
 		if jobs = append(jobs, job); err != nil && bad == nil {
 			bad = fmt.Errorf("squeue printed %q", excerpt(line))
 		}
-	}, "squeue", "--all", "--noheader", "--format=%A|%T|%N|%l|%M", "--states=CONFIGURING,RUNNING")
+	}, "squeue", "--all", "--noheader", "--format=%A|%T|%N|%l|%M", "--states=CONFIGURING,RUNNING,SUSPENDED,STOPPED")
 	if err = errors.Join(err, bad); err != nil {
 		return nil, fmt.Errorf("reading jobs' time limits: %w", err)
 	}

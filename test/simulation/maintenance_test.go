@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -21,7 +22,7 @@ func (w *world) announce(node string, in time.Duration) time.Time {
 
 func (w *world) windows() (text string) {
 	for _, r := range w.slurm.Reservations() {
-		text += fmt.Sprint(r.Nodes, r.Start.Round(time.Minute).Unix())
+		text += fmt.Sprint(r.Nodes, r.Start.Add(reconcile.ExpiryMargin).Round(time.Minute).Unix())
 	}
 	return text
 }
