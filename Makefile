@@ -16,9 +16,9 @@ BINARY   := bin/slurm-gcpd
 ARCH     := amd64
 HOOKS    := resume suspend resume-fail prolog
 SEEDS    ?= 10000
+FIRST_SEED ?= 1
 FUZZTIME ?= 3m
 CASES    ?= .
-CHURN    ?= 1h
 
 # Set these on the command line; the environment is not asked.
 GCE_PROJECT :=
@@ -28,7 +28,7 @@ GCE_SUBNET  := default
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
 
-.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix bench bench-slurm-matrix bench-churn soak sabotage fuzz lint clean
+.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix churn churn-slurm-matrix bench bench-slurm-matrix bench-churn soak sabotage fuzz lint clean
 
 build:
 	$(BUILD) -o bin/slurm-gcpd ./cmd/slurm-gcpd
@@ -80,6 +80,17 @@ test-slurm-matrix: build
 	$(GO) test -c -o .cache/ ./test/contract ./test/cluster
 	scripts/slurm-matrix.sh .cache/contract.test .cache/cluster.test
 
+churn churn-slurm-matrix: export CHURN ?= 20m
+churn churn-slurm-matrix: export CHURN_SEED ?= $(shell date +%s)
+
+churn: build
+	scripts/setup-slurm.sh
+	$(GO) test -count=1 -timeout 0 -v -run TestChurn ./test/cluster
+
+churn-slurm-matrix: build
+	$(GO) test -c -o .cache/ ./test/cluster
+	scripts/slurm-matrix.sh .cache/cluster.test -- -test.v -test.run TestChurn
+
 bench: build
 	scripts/setup-slurm.sh
 	cd test/bench && $(GO) test -tags bench -timeout 0 -run '$(CASES)' -skip TestChurn
@@ -90,10 +101,10 @@ bench-slurm-matrix: build
 
 bench-churn: build
 	scripts/setup-slurm.sh
-	cd test/bench && CHURN=$(CHURN) $(GO) test -tags bench -timeout 0 -v -run TestChurn
+	cd test/bench && CHURN=$(or $(CHURN),1h) $(GO) test -tags bench -timeout 0 -v -run TestChurn
 
 soak:
-	cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -seeds $(SEEDS)
+	cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -first-seed $(FIRST_SEED) -seeds $(SEEDS)
 
 sabotage:
 	scripts/sabotage.sh

@@ -57,7 +57,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The sync would delete or fail most nodes, and holds back for ten minutes."
+          summary: "The sync would delete or fail most nodes, and holds back."
           runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#the-sync-has-stopped
 
       - alert: SlurmGcpdResumesFailing

@@ -7,6 +7,7 @@
 #
 #   SLURM_SUITES       Debian suites; default "trixie sid" (Slurm 24.11 and 26.05)
 #   SLURM_GCPD_BINARY  what the tests find under that name; default bin/slurm-gcpd, if built
+#   CHURN, CHURN_SEED  passed on to the tests
 #
 # The repository is mounted read-only at /src. A binary named NAME.test runs in
 # /src/test/NAME if there is one, so that it finds its files as under "go test".
@@ -45,7 +46,7 @@ run() {
 		mount -t tmpfs -o mode=755 tmpfs "$root/opt"
 		mount --bind -o ro "$repo" "$root/src"
 		install -m 755 "$binary" "$root/opt/test"
-		settings=(PATH=/usr/sbin:/usr/bin HOME=/tmp CI=true)
+		settings=(PATH=/usr/sbin:/usr/bin HOME=/tmp CI=true "CHURN=${CHURN:-}" "CHURN_SEED=${CHURN_SEED:-}")
 		if [ -n "$product" ]; then
 			install -m 755 "$product" "$root/opt/slurm-gcpd"
 			settings+=(SLURM_GCPD_BINARY=/opt/slurm-gcpd)

@@ -190,7 +190,7 @@ func (r *smokeRun) takeDown(ctx context.Context, cameUp bool) {
 	_ = r.read(lasting) // the last read will do
 	how := slurm.SetPowerDown
 	switch n := r.seen; {
-	case n.Busy():
+	case n.Working(): // Slurm itself keeps the node up for a suspended job
 		r.warn("smoke test", "a job has taken "+r.Node+", so it was left up", "test again, to time the delete too")
 		return
 	case r.reason() != "" && !strings.HasPrefix(r.reason(), "slurm-gcpd:"):

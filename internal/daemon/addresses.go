@@ -27,7 +27,7 @@ type addresses struct {
 }
 
 func (d *Daemon) steerAddresses() {
-	if d.addresses.running || time.Now().Before(d.addresses.next) {
+	if d.addresses.running || d.ledger.Identity() == "" || time.Now().Before(d.addresses.next) {
 		return
 	}
 	regions := d.ledger.Regions(store.Addresses)
@@ -79,9 +79,6 @@ func (d *Daemon) addressesFound(answers []found[gce.Address]) {
 		existing = append(existing, answer.items...)
 	}
 	plan := reconcile.PlanAddresses(d.cfg, d.ledger, subnets, existing, ours)
-	for _, a := range plan.Reserve {
-		d.ledger.Reserving(a)
-	}
 	d.spawn(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, addressTimeout)
 		defer cancel()

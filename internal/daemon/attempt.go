@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
@@ -142,4 +143,12 @@ func (d *Daemon) dropUnsent() {
 			d.journal.attempts[id] = true
 		}
 	}
+}
+
+// orderedAt returns when the interrupted order for a node was recorded, or zero.
+func (d *Daemon) orderedAt(n *node) time.Time {
+	if record := d.unsent[n.Request.Attempt]; record != nil {
+		return record.Started
+	}
+	return time.Time{}
 }

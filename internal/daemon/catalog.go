@@ -40,7 +40,7 @@ type catalog struct {
 	takesNoPolicy map[string]bool    // by reservation, of those that cannot be read
 	reservations  map[reservationKey]*reading[*gce.ReservationInfo]
 	machineTypes  map[machineTypeKey]*reading[gce.MachineType]
-	readyAt       time.Time // until then the specs may be about to get the identity
+	identified    bool // the specs have the cluster's identity
 }
 
 func newCatalog() catalog {
@@ -83,7 +83,7 @@ func machines(cfg *config.Config) []config.Machine {
 
 func (c *catalog) describe(m config.Machine, spec *instance.Spec, ownZones []string) reconcile.Nodeset {
 	template, zones := entry(c.templates, m.Template), c.regionOf(m)
-	known := reconcile.Nodeset{Spec: spec, Ready: spec != nil && len(ownZones)+len(zones.value) > 0 && !time.Now().Before(c.readyAt)}
+	known := reconcile.Nodeset{Spec: spec, Ready: spec != nil && len(ownZones)+len(zones.value) > 0 && c.identified}
 	err, began, running := template.err, template.began, template.running
 	if err == nil && len(ownZones) == 0 {
 		err, began, running = zones.err, zones.began, zones.running
@@ -166,6 +166,7 @@ func refresh[T any](d *Daemon, r *reading[T], maxAge time.Duration, read func(co
 // with the config and the identity.
 func (d *Daemon) buildSpecs(reloaded bool) {
 	c := &d.catalog
+	c.identified = d.ledger.Identity() != ""
 	var faults []error
 	update := func(what string, m config.Machine, zones []string, spec *instance.Spec, build func(*gce.Template) *instance.Spec) *instance.Spec {
 		if e := c.describe(m, spec, zones).Err; e != nil {

@@ -18,7 +18,6 @@ type firstOrder struct {
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
 	j := &d.journal
-	d.noteOrders()
 	sent := d.sendFirstOrders()
 	if j.lines < linesPerTick || d.root.Err() != nil {
 		d.publishNotes()

@@ -130,6 +130,9 @@ func (d *Daemon) order(group placement.Group, nodes []*node, choice *route, shar
 		n.Request.Attempt, n.CloudBusy, n.ready, n.touched = a.RequestID, true, false, d.epoch
 		n.Confirmed = time.Time{}
 		d.save(n)
+		if !n.Nowhere {
+			d.askSlurm(n) // for its address: a scancel or a reconfigure would have Slurm look up its name
+		}
 	}
 	d.metrics.bulkSize.Observe(float64(len(nodes)))
 	d.note(note{reason: reconcile.Resume, message: "creating VMs", detail: describeOrder(record, r)}, nodes...)

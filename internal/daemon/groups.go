@@ -52,7 +52,6 @@ func (d *Daemon) createMember(n *node) {
 	if n.Member.RequestID == "" || n.Member.Zone != zone {
 		n.Member.RequestID = uuid.NewString()
 	}
-	d.ledger.Ordering(n.Member.RequestID)
 	n.Member.Zone, n.CloudBusy, n.touched = zone, true, d.epoch
 	d.save(n)
 

@@ -15,11 +15,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-// identityPatience is how long a term's creates wait for Slurm to say which
-// cluster this is. After that VMs are made without, and gain it later.
-const identityPatience = 3 * time.Second
-
-// introduction is the read of Slurm that gives the cluster's identity.
+// introduction is the read of Slurm that gives the cluster's identity. Nothing is made before
+// it: without the records, nobody could tell whose that was.
 type introduction struct {
 	slurmRead
 	// registered are the nodes by which Slurm can deny records that have no identity.
@@ -53,7 +50,7 @@ func (d *Daemon) askIdentity() {
 			table, err = d.opts.Slurm.Nodes(ctx)
 		}
 		return func() {
-			intro.running, d.catalog.readyAt = false, time.Time{}
+			intro.running = false
 			if id := identityIn(settings); err != nil || id == "" {
 				intro.retryAt = time.Now().Add(min(backupPing, d.cfg.Daemon.SyncInterval)) // the sync reports it
 			} else if id != d.ledger.Identity() {
@@ -127,19 +124,4 @@ func (n *node) instances() []instance.VM {
 		vms[i] = vm.VM
 	}
 	return vms
-}
-
-// noteOrders tells the ledger of the turn's orders, whose VMs may have nothing else to show that they are ours.
-func (d *Daemon) noteOrders() {
-	if d.ledger.Identity() != "" {
-		return
-	}
-	for id := range d.journal.attempts {
-		if a := d.attempts[id]; a != nil && !a.recovered {
-			d.ledger.Ordering(id)
-			for _, m := range a.MIGs {
-				d.ledger.Ordering(string(m.Name))
-			}
-		}
-	}
 }

@@ -25,6 +25,7 @@ type limits struct {
 	byNode map[string][]slurm.TimedJob
 	// imposed are the jobs that had no limit, so that we may lower it again.
 	imposed map[slurm.JobID]bool
+	waiting waitingJobs
 }
 
 // limitsKnown reports whether a read has shown the jobs that the nodes were resumed for, and otherwise asks for one.
@@ -69,6 +70,7 @@ func (d *Daemon) refuseJob(n *node, job slurm.TimedJob, left time.Duration, hope
 // Slurm gives a booting node further jobs without a hook.
 func (d *Daemon) syncLimits() {
 	d.noteReservationEnds()
+	d.limitWaitingJobs()
 	orders := d.queuedOrders()
 	for _, a := range orders {
 		d.tellQueued(a)
@@ -160,12 +162,11 @@ func (d *Daemon) fitJob(job slurm.TimedJob, n *node, nodeToFail func() *node) {
 		d.limits.imposed[job.ID] = true
 		detail := reconcile.Limited(limit, n.Ends(), n.EndsWithReservation())
 		d.spawn(func(ctx context.Context) func() {
-			if d.opts.Slurm.LimitJob(ctx, job.ID, limit) != nil {
+			if d.opts.Slurm.TellJobs(ctx, []slurm.Notice{{Job: job.ID, Text: reconcile.SlurmReason(reconcile.Expiring, detail), Limit: limit}}) != nil {
 				return nil // the next read shows it again
 			}
 			return func() {
 				d.note(note{reason: reconcile.Expiring, message: "job " + job.ID.String() + " had no time limit", detail: detail}, n)
-				d.comment([]slurm.JobID{job.ID}, reconcile.SlurmReason(reconcile.Expiring, detail), func() {})
 			}
 		})
 	default:

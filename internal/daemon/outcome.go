@@ -99,7 +99,7 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 		d.note(note{reason: reconcile.Resume, message: "VMs created", detail: vm.Zone}, n)
 		d.metrics.phase(c.Nodeset, phaseCreate, time.Since(c.Started))
 		d.metrics.created(c.attempt, *outcome.VM)
-		d.served(n, reconcile.VM{VM: vm})
+		d.served(n, reconcile.VM{VM: vm}, c.Started)
 		return nil
 	}
 
@@ -123,7 +123,7 @@ func (d *Daemon) concludeNode(n *node, c *conclusion, outcome gce.Outcome) *gce.
 	}
 	if isNew {
 		// The rollback takes it once the job has been told, unless another job has come to it.
-		d.served(n, reconcile.VM{VM: vm})
+		d.served(n, reconcile.VM{VM: vm}, c.Started)
 		return nil
 	}
 	d.failCreate(n, c, e)

@@ -151,7 +151,6 @@ func (d *Daemon) preparePolicies(set *config.Nodeset, a *attempt) func(context.C
 		if p == nil {
 			p = &policy{Policy: gce.Policy{Project: set.Project, Region: set.Region, Name: name, Cluster: d.cfg.Cluster, Nodeset: set.Name, Identity: d.ledger.Identity()}}
 			d.policies.known[name] = p
-			d.ledger.MakingPolicy(p.Policy)
 		}
 		needed[name], a.trustedPolicy = *p, a.trustedPolicy || p.ready
 	}

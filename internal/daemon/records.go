@@ -40,7 +40,7 @@ func (d *Daemon) keepRecords(n *node, verb reconcile.Verb, a reconcile.Action) b
 		d.note(note{reason: a.Reason, message: "found the VM already created", detail: a.VMs[0].Zone}, n)
 		d.pinJobs(n, a.VMs[0].Zone)
 		d.dequeuedUnseen(n)
-		d.served(n, a.VMs[0])
+		d.served(n, a.VMs[0], d.orderedAt(n))
 	case reconcile.Register:
 		d.registered(n, a.VMs[0])
 	case reconcile.Finish:
@@ -205,11 +205,11 @@ func (d *Daemon) expect(n *node) {
 	d.note(note{reason: reconcile.MissedResume, message: "Slurm waits for a node that no hook has asked for"}, n)
 }
 
-// served ends a resume with a VM.
-func (d *Daemon) served(n *node, vm reconcile.VM) {
+// served ends a resume with a VM, which was ordered at a time that may not be known.
+func (d *Daemon) served(n *node, vm reconcile.VM, ordered time.Time) {
 	d.metrics.resumed(n.nodeset(), resultOK)
 	n.Job, n.Mute = 0, nil
-	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Since: time.Now(), Jobs: union(n.Request.Jobs, n.Request.PassedOver)}
+	n.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.nodeset(), Spot: vm.Spot, Asked: n.Request.At, Ordered: ordered, Since: time.Now(), Jobs: union(n.Request.Jobs, n.Request.PassedOver)}
 	d.endRequest(n)
 }
 

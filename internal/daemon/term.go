@@ -198,7 +198,7 @@ func (d *Daemon) beginTerm(disowning *ownership.Ledger) {
 		d.disown(state)
 	} else {
 		t.ledger, t.introduction = ownership.NewLedger(d.cfg, state), introductionFor(state)
-		t.recorded, t.catalog.readyAt = err == nil && state.Estate != nil, time.Now().Add(identityPatience)
+		t.recorded = err == nil && state.Estate != nil
 	}
 	d.recover(state)
 	d.relinkUnsent()

@@ -43,6 +43,6 @@ func (d *Daemon) unusableFindings() (list []finding) {
 	add(problemSetAside, aside, "these nodes are off, and somebody else's DOWN or DRAIN keeps jobs from them",
 		`if that is not meant, run "scontrol update nodename=NODE state=resume"`)
 	add(problemStranded, stranded, "Slurm has lost track of these nodes' boots while jobs run on them",
-		`their VMs stay until those jobs end; one that cannot start its first srun needs "scontrol requeue"`)
+		`their VMs stay until those jobs end; one that hangs needs "scontrol requeue"`)
 	return list
 }

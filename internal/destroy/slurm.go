@@ -23,7 +23,8 @@ const (
 // busy returns those of the nodes that a job holds.
 func busy(cluster *inventory.Cluster, nodes []string) []string {
 	return slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
-		return !cluster.Nodes[name].Busy() && len(cluster.Jobs[name]) == 0
+		view := reconcile.View{Node: cluster.Nodes[name], Jobs: cluster.Jobs[name]}
+		return !view.Busy()
 	})
 }
 

@@ -87,8 +87,8 @@ func (c *Client) candidates(ctx context.Context, s Search, zone Zone, wanted map
 		if op.GetOperationType() == "insert" && op.GetHttpErrorStatusCode() == 0 {
 			add(lastSegment(op.GetTargetLink()))
 		}
-		began, err := time.Parse(time.RFC3339, op.GetInsertTime())
-		return err != nil || time.Since(began) < listLagBound
+		began := c.transport.clock.past(op.GetInsertTime())
+		return began.IsZero() || time.Since(began) < listLagBound
 	})
 	return places, err
 }

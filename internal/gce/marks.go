@@ -6,7 +6,7 @@ import (
 )
 
 // Identity tells apart clusters that have the same name. It is empty on what the
-// first release made, and on what is made before Slurm has answered.
+// first release made.
 type Identity string
 
 const (

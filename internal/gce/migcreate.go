@@ -215,7 +215,7 @@ func (o *migOrder) standing(ctx context.Context) (standing, error) {
 	if o.bulk() {
 		manager, err := o.client.getMIG(ctx, o.mig)
 		bulk := manager.GetStatus().GetBulkInstanceOperation()
-		s := standing{since: timeOf(manager.GetCreationTimestamp()), why: causeOf(bulk.GetLastProgressCheck().GetError())}
+		s := standing{since: o.client.transport.clock.past(manager.GetCreationTimestamp()), why: causeOf(bulk.GetLastProgressCheck().GetError())}
 		if err != nil || bulk.GetInProgress() {
 			return s, err
 		}
@@ -223,7 +223,7 @@ func (o *migOrder) standing(ctx context.Context) (standing, error) {
 		return standing{over: len(all.where(member.awaited)) == 0, since: s.since}, err
 	}
 	request, err := o.client.resizeRequest(ctx, o.mig)
-	s := standing{over: !isActive(request), since: timeOf(request.GetCreationTimestamp()), why: causeOf(request.GetStatus().GetLastAttempt().GetError())}
+	s := standing{over: !isActive(request), since: o.client.transport.clock.past(request.GetCreationTimestamp()), why: causeOf(request.GetStatus().GetLastAttempt().GetError())}
 	if s.over {
 		if s.why = nil; request.GetState() != "SUCCEEDED" {
 			s.why = cmp.Or(causeOf(request.GetStatus().GetError()), &Error{Class: Internal, Message: "the resize request has been cancelled or deleted"})

@@ -95,7 +95,7 @@ func readMIG(project string, part migPart) MIG {
 	id, _ := Unstamp(strings.Join(fields[4:], ":"))
 	return MIG{
 		Name: MIGName(part.GetName()), Project: project, Cluster: fields[0], Nodeset: fields[1], Zone: fields[2], Rung: max(rung, 0),
-		Identity: id, Created: timeOf(part.GetCreationTimestamp()),
+		Identity: id,
 	}
 }
 
@@ -105,6 +105,7 @@ func (c *Client) MIGs(ctx context.Context, project, region string) ([]MIG, error
 	seen, filter := map[MIGName]bool{}, new("name eq '"+migPrefix+".*'")
 	add := func(part migPart) bool {
 		if m := readMIG(project, part); m.Cluster != "" && !seen[m.Name] {
+			m.Created = c.transport.clock.past(part.GetCreationTimestamp())
 			all, seen[m.Name] = append(all, m), true
 		}
 		return true

@@ -35,9 +35,8 @@ type Policy struct {
 	Created time.Time
 }
 
-func policyOf(project, region string, p *computepb.ResourcePolicy) Policy {
-	created, _ := time.Parse(time.RFC3339, p.GetCreationTimestamp()) // zero reads as old
-	policy := Policy{Project: project, Region: region, Name: p.GetName(), Created: created.UTC()}
+func (c *Client) policyOf(project, region string, p *computepb.ResourcePolicy) Policy {
+	policy := Policy{Project: project, Region: region, Name: p.GetName(), Created: c.transport.clock.past(p.GetCreationTimestamp())}
 	if policy.Cluster, policy.Nodeset, policy.Identity = readMark(p.GetDescription()); p.GetDescription() == "" {
 		policy.Cluster, policy.Nodeset, policy.Toolkit = readToolkitName(policy.Name)
 	}
@@ -52,7 +51,7 @@ func (c *Client) Policies(ctx context.Context, project, region string) ([]Policy
 			return c.policies.List(ctx, &computepb.ListResourcePoliciesRequest{Project: project, Region: region}).InternalFetch
 		},
 		func(p *computepb.ResourcePolicy) bool {
-			all = append(all, policyOf(project, region, p))
+			all = append(all, c.policyOf(project, region, p))
 			return true
 		})
 	if err != nil {
@@ -67,7 +66,7 @@ func (c *Client) Policy(ctx context.Context, project, region, name string) (Poli
 	if err != nil {
 		return Policy{}, fmt.Errorf("read placement policy %s in %s: %w", name, region, err)
 	}
-	return policyOf(project, region, reply), nil
+	return c.policyOf(project, region, reply), nil
 }
 
 func (c *Client) getPolicy(ctx context.Context, p Policy) (*computepb.ResourcePolicy, error) {
@@ -79,7 +78,7 @@ func (c *Client) getPolicy(ctx context.Context, p Policy) (*computepb.ResourcePo
 // getOurPolicy is getPolicy, for which another's policy is Protected.
 func (c *Client) getOurPolicy(ctx context.Context, cluster string, p Policy) (*computepb.ResourcePolicy, error) {
 	current, err := c.getPolicy(ctx, p)
-	if found := policyOf(p.Project, p.Region, current); err == nil && (cluster == "" || found.Cluster != cluster || found.Identity != p.Identity) {
+	if found := c.policyOf(p.Project, p.Region, current); err == nil && (cluster == "" || found.Cluster != cluster || found.Identity != p.Identity) {
 		return nil, &Error{Class: Protected, Message: "a policy of that name exists, and this cluster did not make it"}
 	}
 	return current, err

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 	"unique"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -86,16 +85,15 @@ func (sets labelSets) decode(text labelText) (map[string]string, error) {
 	return labels, nil
 }
 
-func (r *record) instance(zone Zone, sets labelSets) (Instance, error) {
+func (r *record) instance(zone Zone, sets labelSets, clock *clock) (Instance, error) {
 	if r.Name == "" {
 		return Instance{}, errors.New("the answer has a VM without a name")
 	}
-	created, _ := time.Parse(time.RFC3339, r.CreationTimestamp) // zero reads as old
 	labels, err := sets.decode(r.Labels)
 	vm := Instance{
 		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: r.Name, ID: r.ID},
 		Status:      interned(r.Status),
-		Created:     created.UTC(),
+		Created:     clock.past(r.CreationTimestamp),
 		Labels:      labels,
 		RequestID:   r.Labels.request,
 		MachineType: interned(lastSegment(r.MachineType)),
@@ -145,7 +143,7 @@ func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, vi
 		err := json.Unmarshal(body, &page)
 		vms, next = append(vms[:0], make([]Instance, len(page.Items))...), page.NextPageToken
 		for i := 0; i < len(vms) && err == nil; i++ {
-			vms[i], err = page.Items[i].instance(zone, sets)
+			vms[i], err = page.Items[i].instance(zone, sets, &c.transport.clock)
 		}
 		return err
 	}}
@@ -170,7 +168,7 @@ func (c *Client) read(ctx context.Context, zone Zone, name string) (vm Instance,
 	_, err = c.getWith(ctx, zone, name, call{fields: instanceFields, decode: func(body []byte) (err error) {
 		var r record
 		if err = json.Unmarshal(body, &r); err == nil {
-			vm, err = r.instance(zone, labelSets{})
+			vm, err = r.instance(zone, labelSets{}, &c.transport.clock)
 		}
 		return err
 	}})

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/googleapis/gax-go/v2/callctx"
 
@@ -36,6 +37,7 @@ type transport struct {
 	userAgent   string
 	buffers     sync.Pool            // of *bytes.Buffer
 	refused     func(request string) // set if it is read-only
+	clock       clock
 
 	mu     sync.Mutex
 	nextID uint64
@@ -111,7 +113,11 @@ func (t *transport) RoundTrip(sdkRequest *http.Request) (*http.Response, error) 
 		masked.RawQuery = query.Encode()
 		request.URL = &masked
 	}
+	sent := time.Now()
 	response, err := t.send(request)
+	if err == nil {
+		t.clock.note(response.Header, sent, time.Now())
+	}
 	if err != nil || call.decode == nil || response.StatusCode >= http.StatusMultipleChoices {
 		return response, err
 	}

@@ -65,7 +65,7 @@ type VM struct {
 	SubBlock    string
 	Cluster     string
 	Identity    gce.Identity
-	Order       string // that made it; kept only if it has no Identity
+	Order       string // that made it
 	Role        Role
 	Nodeset     string
 	Group       string // set for a VM of one of this cluster's [instances.*], past or present
@@ -94,14 +94,11 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 	if role == "" && vm.Labels[GroupLabel] != "" {
 		role = loginRole
 	}
-	group, order := "", ""
+	group := ""
 	if configured, _ := cfg.GroupOf(vm.Name); role == loginRole && configured != nil {
 		group = configured.Name
 	} else if role == loginRole && stamped {
 		group = cmp.Or(vm.Labels[GroupLabel], loginRole)
-	}
-	if identity == "" {
-		order = gce.OrderOf(vm.RequestID)
 	}
 	hold, held := vm.Labels[HoldLabel]
 	return VM{
@@ -116,7 +113,7 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		Nodeset:     vm.Labels[NodesetLabel],
 		Cluster:     vm.Labels[ClusterLabel],
 		Identity:    identity,
-		Order:       order,
+		Order:       gce.OrderOf(vm.RequestID),
 		Role:        Role{Node: (role == computeRole || role == "") && (stamped || set != nil), Group: group},
 		Labels:      labelsOf(vm.Labels),
 		Fingerprint: fingerprint,

@@ -42,7 +42,7 @@ func Worker(cfg *config.Config, node slurm.Node, namesakes []instance.VM, record
 		return -1
 	}
 	// A node that has just been failed is neither off nor booting.
-	answers := node.Base != slurm.Down && !node.Has(slurm.NotResponding|slurm.PoweringDown) && (node.Busy() || !node.Has(slurm.PowerDownRequested))
+	answers := node.Base != slurm.Down && !node.Has(slurm.NotResponding|slurm.PoweringDown) && (node.Working() || !node.Has(slurm.PowerDownRequested))
 	hasOther := func(vm instance.VM) bool {
 		return recorded != gce.Ref{} && recorded != vm.Ref || slices.ContainsFunc(namesakes, func(other instance.VM) bool { return other.Ours && other.Ref != vm.Ref })
 	}

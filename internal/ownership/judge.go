@@ -52,7 +52,7 @@ func (l *Ledger) Works(vm instance.VM) instance.VM {
 	if vm.Identity != "" || !vm.Standing.Doubted() {
 		return vm
 	}
-	l.vouch(vmKey(vm.ID)).made = true
+	l.vouch(vmKey(vm.ID)).proved = true
 	return vm.Claimed()
 }
 

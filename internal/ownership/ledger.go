@@ -28,10 +28,10 @@ type Ledger struct {
 
 // name is our word for something that lacks the identity.
 type name struct {
-	made  bool // by this ledger's daemon, so that it holds whoever's the records are
-	saved bool // it belongs in the estate
-	borne bool // since the last Tidy
-	since time.Time
+	proved bool // by this Slurm, so that it holds whoever's the records are
+	saved  bool // it belongs in the estate
+	borne  bool // since the last Tidy
+	since  time.Time
 }
 
 // NewLedger starts from the records, and does not yet know the identity.
@@ -69,7 +69,7 @@ func (l *Ledger) Trusted() bool { return l.stamp == l.identity }
 // denied matters only if they do not say whose they are: see Denies.
 func (l *Ledger) Identify(id gce.Identity, denied bool) (ours bool) {
 	if ours = l.stamp == id || l.stamp == "" && !denied; !ours {
-		maps.DeleteFunc(l.names, func(_ key, n *name) bool { return !n.made || l.identity != "" })
+		maps.DeleteFunc(l.names, func(_ key, n *name) bool { return !n.proved || l.identity != "" })
 	}
 	if l.stamp != "" && !slices.Contains(l.earlier, l.stamp) {
 		l.earlier = append(slices.Clone(l.earlier), l.stamp)
@@ -78,21 +78,6 @@ func (l *Ledger) Identify(id gce.Identity, denied bool) (ours bool) {
 	l.changed = l.changed || l.stamp != id
 	l.identity, l.stamp = id, id
 	return ours
-}
-
-// Ordering is told of each order for VMs before it leaves, by its requestId or its MIG's name.
-func (l *Ledger) Ordering(request string) { l.making(orderKey(gce.OrderOf(request))) }
-
-// MakingPolicy is told of each policy before it is made.
-func (l *Ledger) MakingPolicy(p gce.Policy) { l.making(policyKey(p.Name)) }
-
-// Reserving is told of each address before it is reserved.
-func (l *Ledger) Reserving(a gce.Address) { l.making(addressKey(a.Project, a.Region, a.IP.String())) }
-
-func (l *Ledger) making(k key) {
-	if l.identity == "" {
-		l.vouch(k).made = true
-	}
 }
 
 // vouch keeps our word for something.
@@ -108,7 +93,7 @@ func (l *Ledger) vouch(k key) *name {
 }
 
 func (l *Ledger) vouches(k key) bool {
-	if n := l.names[k]; n == nil || !n.made && !l.Trusted() {
+	if n := l.names[k]; n == nil || !n.proved && !l.Trusted() {
 		return false
 	}
 	l.vouch(k)

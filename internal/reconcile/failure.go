@@ -30,6 +30,9 @@ func deliverFailure(w *World, n *Node) (Action, bool) {
 	jobs := slices.Clone(f.Jobs)
 	if failing {
 		for _, job := range v.Jobs {
+			if f.Reason == Rollback && slices.Contains(f.Told, job.ID) {
+				continue // its other parts are lost with it
+			}
 			for _, part := range job.Whole() {
 				jobs = append(jobs, part.ID)
 			}

@@ -121,7 +121,7 @@ type View struct {
 
 // Busy is the one definition of "in use". A node's state does not tell: a
 // suspended job leaves it IDLE.
-func (v *View) Busy() bool { return v.Node.Busy() || len(v.Jobs) > 0 }
+func (v *View) Busy() bool { return v.Working() || len(v.Jobs) > 0 }
 
 // Started reports whether a job has begun on the node, and has not ended.
 func (v *View) Started() bool { return slices.ContainsFunc(v.Jobs, slurm.Job.Started) }

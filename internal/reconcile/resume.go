@@ -100,13 +100,14 @@ func searchFirst(w *World, n *Node) (Action, bool) {
 
 // adoptNewVM accepts a VM that boots, or has booted, after Slurm's call.
 func adoptNewVM(_ *World, n *Node) (Action, bool) {
-	earliest := n.Request.At
+	earliest := n.Request.At.Add(-time.Second) // the cloud gives its time of day in seconds
 	if n.Request.Missed {
 		earliest = earliest.Add(-n.ResumeTimeout)
 	}
 	vms := n.vms(func(vm VM) bool {
 		fits := n.Set.SliceSize <= 1 || vm.MIG.Whole() // a lone VM has no links to the other hosts
-		return fits && vm.alive() && !vm.Spent && (vm.Status != gce.Running || !vm.Created.Before(earliest))
+		ordered := vm.Order != "" && vm.Order == gce.OrderOf(n.Request.Attempt)
+		return fits && vm.alive() && !vm.Spent && (ordered || vm.Status != gce.Running || !vm.Created.Before(earliest))
 	})
 	return Action{Verb: Adopt, Reason: Adopted, VMs: vms}, len(vms) > 0
 }

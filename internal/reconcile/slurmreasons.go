@@ -10,6 +10,7 @@ import (
 // Slurm's own reasons. It joins them with " : ".
 const (
 	resumeTimeoutReason = "ResumeTimeout reached"
+	rebootAskedReason   = "reboot requested"
 	rebootIssuedReason  = "reboot issued"
 	rebootTimeoutReason = "reboot timed out"
 	asapReason          = "POWER_DOWN_ASAP"
@@ -31,8 +32,8 @@ func (n *Node) wordingOf(v *View) wording {
 		switch part {
 		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":
 			w.failed = true
-		case "Reboot ASAP", "reboot requested", rebootIssuedReason:
-			w.drains = true
+		case "Reboot ASAP", rebootAskedReason, rebootIssuedReason:
+			w.failed, w.drains = w.failed || v.drainedBeforeAReboot(), true
 		default:
 			if !isInvalidRegistration(part, v.Has(slurm.InvalidReg)) && !isJobFault(part) {
 				return wording{}
@@ -91,5 +92,11 @@ func isJobFault(reason string) bool {
 
 // blamesVM reports whether the node's reason is such a drain's.
 func (v *View) blamesVM() bool {
-	return slices.ContainsFunc(strings.Split(v.Reason, " : "), isJobFault)
+	return slices.ContainsFunc(strings.Split(v.Reason, " : "), isJobFault) || v.drainedBeforeAReboot()
+}
+
+// drainedBeforeAReboot knows such a drain under a past reboot's reason, which Slurm does not
+// overwrite. That kind of reboot drains nothing itself, and an administrator would give a reason.
+func (v *View) drainedBeforeAReboot() bool {
+	return v.Has(slurm.Drain) && !v.rebooting() && strings.TrimSuffix(v.Reason, " : "+rebootIssuedReason) == rebootAskedReason
 }

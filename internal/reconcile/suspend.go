@@ -43,9 +43,7 @@ func registeredUnseen(_ *World, n *Node) (Action, bool) {
 	if v == nil || n.Boot == nil || n.Boot.Registered || n.Request.Kind != inbox.Suspend || v.Base == slurm.Down || v.Has(slurm.InvalidReg) {
 		return pass()
 	}
-	vms := n.vms(func(vm VM) bool {
-		return n.serves(vm) && !vm.Unread() && v.BootTime.After(vm.Created.Add(-bootTimeError))
-	})
+	vms := n.vms(func(vm VM) bool { return n.serves(vm) && !vm.Unread() && n.reportedBoot(vm) })
 	return Action{Verb: Register, Reason: Registered, VMs: vms}, len(vms) > 0
 }
 

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -203,10 +204,19 @@ func (n *Node) loss() (Reason, string) {
 func turnedAway(w *World, n *Node) (Action, bool) {
 	vm, exists := n.Primary()
 	v := n.Slurm
-	if !exists || n.Set == nil || !v.Booting() || v.Started() || !vm.Deletable() || vm.Unread() || !v.BootTime.After(vm.Created.Add(-bootTimeError)) {
+	if !exists || n.Set == nil || !v.Booting() || v.Started() || !vm.Deletable() || vm.Unread() || !n.reportedBoot(vm) {
 		return pass()
 	}
 	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: FreshBoot, VMs: []VM{vm}}))
+}
+
+// reportedBoot reports whether the latest boot that Slurm has heard of is this VM's.
+func (n *Node) reportedBoot(vm VM) bool {
+	born := vm.Created
+	if n.serves(vm) {
+		born = cmp.Or(n.Boot.Ordered, born) // on Slurm's own clock
+	}
+	return n.Slurm.BootTime.After(born.Add(-bootTimeError))
 }
 
 func (n *Node) recyclable() bool {

@@ -1,6 +1,10 @@
 package slurm
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+	"time"
+)
 
 // Our part of a job's AdminComment lies between these. The rest is the site's.
 const (
@@ -8,12 +12,13 @@ const (
 	ownSuffix = " [/slurm-gcpd]"
 )
 
-// Two remarks in our part are also our only record of what they say, so that it
+// These remarks in our part are also our only record of what they say, so that it
 // outlasts a crash, a lost state directory and a change of controller.
 const (
 	// ReleaseRemark is part of what a job that we hold is told.
 	ReleaseRemark = "scontrol release"
 	waitsRemark   = "; a job that has not begun waits, although it has --no-requeue"
+	limitRemark   = "; minutes given in place of no limit: "
 )
 
 // adminComment is a job's AdminComment, cut around our part.
@@ -34,4 +39,11 @@ func (a adminComment) with(ours string) string {
 		a.before += " "
 	}
 	return a.before + OwnPrefix + strings.ReplaceAll(strings.TrimPrefix(ours, OwnPrefix), ownSuffix, "") + ownSuffix + a.after
+}
+
+// givenLimit returns the time limit that we gave a job without one, or 0.
+func (a adminComment) givenLimit() time.Duration {
+	_, number, _ := strings.Cut(a.ours, limitRemark)
+	minutes, _ := strconv.Atoi(number) // 0 without the remark
+	return time.Duration(minutes) * time.Minute
 }

@@ -141,9 +141,10 @@ func (c *Client) queue(ctx context.Context, columns []string, each func(id JobID
 		if bad != nil {
 			return
 		}
-		text, whole := bytes.CutSuffix(append(record, line...), []byte(recordEnd))
+		record = append(record, line...)
+		text, whole := bytes.CutSuffix(record, []byte(recordEnd))
 		if !whole && len(text) < maxLine {
-			record = append(text, '\n')
+			record = append(record, '\n')
 			return
 		}
 		fields := strings.SplitN(string(text), "|", len(columns)+1)

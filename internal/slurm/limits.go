@@ -69,12 +69,30 @@ func parseLimit(text string) (limit time.Duration, err error) {
 	return limit, err
 }
 
-// LimitJob sets a job's time limit, rounded down to minutes and at least one.
-func (c *Client) LimitJob(ctx context.Context, id JobID, limit time.Duration) error {
-	if err := c.updateJobs(ctx, []JobID{id}, fmt.Sprintf("timelimit=%d", max(1, int(limit/time.Minute)))); err != nil {
-		return fmt.Errorf("limiting job %s: %w", id, err)
+func spellLimit(limit time.Duration) string {
+	if limit == Infinite {
+		return "UNLIMITED"
 	}
-	return nil
+	return strconv.Itoa(max(1, int(limit/time.Minute)))
+}
+
+// OpenEnded is a pending job whose owner gave it no time limit.
+type OpenEnded struct {
+	ID         JobID
+	Partitions []string
+	Limit      time.Duration // Infinite, or one that a Notice gave it
+}
+
+// OpenEndedJobs returns those that are not held.
+func (c *Client) OpenEndedJobs(ctx context.Context) (jobs []OpenEnded, err error) {
+	err = c.queue(ctx, []string{"TimeLimit", "Partition", "PriorityLong", "Admin_Comment"}, func(id JobID, fields []string) error {
+		limit, err := parseLimit(fields[0])
+		if err == nil && fields[2] != "0" && (limit == Infinite || limit == parseComment(fields[3]).givenLimit()) {
+			jobs = append(jobs, OpenEnded{ID: id, Partitions: splitList(fields[1]), Limit: limit})
+		}
+		return err
+	}, "--states=PENDING")
+	return jobs, err
 }
 
 // SuspendTimeFor returns how long a node of these partitions idles before Slurm

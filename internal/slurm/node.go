@@ -68,5 +68,5 @@ type Node struct {
 // Has reports whether any of the flags is set.
 func (n Node) Has(flags Flags) bool { return n.Flags&flags != 0 }
 
-// Busy reports whether a job holds the node.
-func (n Node) Busy() bool { return n.Base == Allocated || n.Base == Mixed || n.Has(Completing) }
+// Working reports whether a job has CPUs of the node. A suspended one has none, so this is not "in use".
+func (n Node) Working() bool { return n.Base == Allocated || n.Base == Mixed || n.Has(Completing) }

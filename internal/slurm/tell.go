@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -24,6 +25,8 @@ type Notice struct {
 	// Hold keeps the job pending, once it is requeued, until "scontrol release", which its
 	// owner may run. Text must say so.
 	Hold bool
+	// Limit is a time limit, in whole minutes, for a job that has none of its own. Infinite takes it back.
+	Limit time.Duration
 }
 
 // listener is a job as TellJobs needs to know it.
@@ -58,7 +61,24 @@ func (l listener) commentFor(n Notice) string {
 	if l.lifted() || n.Failing && l.batch && !l.requeues && l.state == Configuring {
 		text += waitsRemark
 	}
+	if limit := cmp.Or(n.Limit, l.comment.givenLimit()); limit != 0 && limit != Infinite {
+		text += limitRemark + spellLimit(limit)
+	}
 	return l.comment.with(text)
+}
+
+// jobEdit is set by one command, so that a limit of ours is never without its remark.
+type jobEdit struct {
+	comment string
+	limit   time.Duration
+}
+
+func (e jobEdit) args(list string) []string {
+	args := updating("admincomment=" + e.comment)(list)
+	if e.limit != 0 {
+		args = append(args, "timelimit="+spellLimit(e.limit))
+	}
+	return args
 }
 
 // TellJobs puts each text in its job's AdminComment, beside whatever the site has put there, and
@@ -75,13 +95,13 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 			byJob[n.Job] = n
 		}
 	}
-	comments := map[string][]JobRef{}
+	edits := map[jobEdit][]JobRef{}
 	var held []JobRef
 	var messages []string
 	err := c.someJobs(ctx, slices.Collect(maps.Keys(byJob)), listenerColumns(), func(id JobID, fields []string) error {
 		job, n := listenerOf(fields), byJob[id]
-		if text := job.commentFor(n); text != "" {
-			comments[text] = append(comments[text], job.ref)
+		if edit := (jobEdit{job.commentFor(n), n.Limit}); edit.comment != "" {
+			edits[edit] = append(edits[edit], job.ref)
 		}
 		if n.Hold {
 			held = append(held, job.ref)
@@ -93,7 +113,7 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 		return nil
 	})
 	if err == nil {
-		err = c.setComments(ctx, comments)
+		err = c.editJobs(ctx, edits)
 	}
 	if err == nil || refused(err) {
 		hold := c.commandJobs(ctx, held, func(list string) []string { return []string{"uhold", list} })
@@ -105,16 +125,16 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 	return nil
 }
 
-// setComments stops at the first command that gets no answer.
-func (c *Client) setComments(ctx context.Context, comments map[string][]JobRef) error {
-	texts := slices.Sorted(maps.Keys(comments))
-	refusals := make([]error, len(texts))
+// editJobs stops at the first command that gets no answer.
+func (c *Client) editJobs(ctx context.Context, jobs map[jobEdit][]JobRef) error {
+	edits := slices.SortedFunc(maps.Keys(jobs), func(a, b jobEdit) int { return cmp.Compare(a.comment, b.comment) })
+	refusals := make([]error, len(edits))
 	tellers, ctx := errgroup.WithContext(ctx)
 	tellers.SetLimit(maxTellers)
-	for i, text := range texts {
+	for i, edit := range edits {
 		tellers.Go(func() error {
 			// On scontrol's input, the quotes around a comment would become part of it.
-			err := c.commandJobs(ctx, comments[text], updating("admincomment="+text))
+			err := c.commandJobs(ctx, jobs[edit], edit.args)
 			if refused(err) {
 				refusals[i], err = err, nil
 			}

@@ -1,9 +1,12 @@
 package store
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
@@ -61,5 +64,18 @@ func TestReadsFormat1(t *testing.T) {
 			delete(state.Nodes, "n1")
 			wantStored(t, s, state, events)
 		})
+	}
+}
+
+// Fields that format 1 has gained are optional, so a release on either side reads the other's file.
+func TestLaterFieldsOfFormat1KeepTheirNames(t *testing.T) {
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	var node Node
+	var health Health
+	must(t, json.Unmarshal([]byte(`{"withheld":true,"boot":{"ordered":"2026-01-02T03:04:05Z"}}`), &node))
+	must(t, json.Unmarshal([]byte(`{"drains":2,"stalls":[{"jobs":[7],"wasted":3,"at":"2026-01-02T03:04:05Z"}]}`), &health))
+	if diff := cmp.Diff(Node{Withheld: true, Boot: &Boot{Ordered: at}}, node) +
+		cmp.Diff(Health{Drains: 2, Stalls: []Stall{{Jobs: []slurm.JobID{7}, Wasted: 3, At: at}}}, health); diff != "" {
+		t.Errorf("(-want +got)\n%s", diff)
 	}
 }

@@ -92,7 +92,8 @@ type Boot struct {
 	VM         gce.Ref       `json:"vm"`
 	Nodeset    string        `json:"nodeset"`
 	Spot       bool          `json:"spot,omitempty"`
-	Asked      time.Time     `json:"asked,omitzero"` // by Slurm
+	Asked      time.Time     `json:"asked,omitzero"`   // by Slurm
+	Ordered    time.Time     `json:"ordered,omitzero"` // by us; zero for a VM that was taken over
 	Since      time.Time     `json:"since"`
 	Jobs       []slurm.JobID `json:"jobs,omitempty"` // those it was resumed for
 	Registered bool          `json:"registered,omitempty"`

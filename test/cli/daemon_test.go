@@ -171,6 +171,7 @@ func TestFixedMetrics(t *testing.T) {
 	s.ok("-resume", "n[1-3]")
 	awaitSeries(`nodes{nodeset="n",state="booting"} 3`, `node_resumes_total{nodeset="n",result="ok"} 3`,
 		`resume_duration_seconds_count{nodeset="n",phase="create"} 3`, `compute_requests_total{code="200",method="regionInstances.bulkInsert"} 1`)
+	s.powerDown("n1", "n2", "n3")
 	s.ok("-suspend", "n[1-3]")
 	awaitSeries(`node_suspends_total{nodeset="n",result="ok"} 3`, `compute_requests_total{code="200",method="instances.delete"} 3`)
 	if page := d.get("/metrics", http.StatusOK); strings.Contains(page, `"n1"`) {

@@ -21,7 +21,19 @@ import (
 
 const patience = time.Minute
 
-// Slurm's files are missing, so that nothing dials out.
+// muteScontrol says which cluster this is, and shows nodes only once a test has written
+// some. So a VM follows the hooks alone.
+const muteScontrol = `#!/bin/sh
+PATH=/usr/bin:/bin
+case "$*" in
+*partition) ;;
+*config) printf '%s\n' SLURM_VERSION=24.11.5 ClusterName=hpc 'SlurmctldHost[0]=ctl' ResumeRate=0 SuspendRate=0 \
+	ResumeTimeout=600 SuspendTimeout=600 SlurmdTimeout=300 SuspendTime=600 "$(grep SlurmUser "$SLURM_CONF")" ;;
+*nodes) cat "${0%/*}/nodes" ;;
+*) echo 'Unable to contact slurm controller' >&2; exit 1 ;;
+esac
+`
+
 const configFormat = `cluster = "hpc"
 project = "my-project"
 region  = "us-central1"
@@ -66,6 +78,8 @@ func newSite(t *testing.T) site {
 	cfg, err := config.Load(s.write("config.toml", fmt.Sprintf(configFormat, s.server.URL)))
 	must(t, err)
 	seed.Cloud(s.cloud, cfg, seed.DefaultMachineType)
+	must(t, os.Chmod(s.write("no-slurm/scontrol", muteScontrol), 0o755))
+	s.write("slurm.conf", "")
 	return s
 }
 
@@ -96,6 +110,17 @@ func (s site) read(name string) string {
 	data, err := os.ReadFile(s.path(name))
 	must(s.t, err)
 	return string(data)
+}
+
+// powerDown has Slurm show nodes as it does when it calls the suspend hook.
+func (s site) powerDown(nodes ...string) {
+	s.t.Helper()
+	must(s.t, os.Chmod(s.write("no-slurm/squeue", "#!/bin/sh\n"), 0o755))
+	var lines strings.Builder
+	for _, node := range nodes {
+		fmt.Fprintf(&lines, "NodeName=%s CPUTot=2 NodeAddr=%[1]s RealMemory=1 State=IDLE+CLOUD+POWERING_DOWN Partitions=main BootTime=None CurrentWatts=0 AveWatts=0\n", node)
+	}
+	s.write("no-slurm/nodes", lines.String())
 }
 
 func (s site) editConfig(old, replacement string) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -170,7 +171,7 @@ func TestMaintenanceWindowKeepsALongJobOff(t *testing.T) {
 			s.check(s.cloud.AnnounceMaintenance(vm.ID, gcesim.Maintenance{Start: start, End: start.Add(time.Hour)}))
 			s.WaitFor("one reservation, for that window", func() bool {
 				listed := s.Must("scontrol", "-o", "show", "reservation")
-				return strings.Count(listed, "ReservationName=") == 1 && strings.Contains(listed, start.Format("20060102T1504"))
+				return strings.Count(listed, "ReservationName=") == 1 && strings.Contains(listed, start.Add(-reconcile.ExpiryMargin).Format("20060102T1504"))
 			})
 		}
 		announce(2 * time.Hour)
@@ -184,6 +185,28 @@ func TestMaintenanceWindowKeepsALongJobOff(t *testing.T) {
 		long.finish(1)
 		s.check(s.cloud.AnnounceMaintenance(vm.ID, gcesim.Maintenance{}))
 		s.WaitFor("the reservation to go", func() bool { return !strings.Contains(s.Must("scontrol", "show", "reservation"), "slurm-gcpd") })
+	})
+}
+
+func TestCalendarReservationTakesOnlyJobsThatEndInTime(t *testing.T) {
+	reserve := func(s *site) {
+		s.check(s.cloud.AddReservation(gcesim.Reservation{Project: project, Zone: region + "-a", Name: "r", Count: 3, MachineType: "n2-standard-2", End: time.Now().Add(3 * time.Hour)}))
+	}
+	with := setup{config: cpuNodes + "min_nodes = 1\nreservation = 'r'\nzones = ['us-central1-a']", prepare: reserve}
+	runSite(t, with, func(t *testing.T, s *site) {
+		s.waitUp(node0)
+		s.WaitFor("Slurm to be told", func() bool { return strings.Contains(s.Must("scontrol", "show", "reservation"), "slurm-gcpd-expiry-") })
+		tooLong := s.submitLongJob("--time=3:00:00")
+		tasks := s.Sbatch("--array=1-2", "--wrap=true")
+		unlimited := s.submitLongJob("-N2")
+		unlimited.waitRun(1)
+		s.wantText("the time limit", s.jobField(unlimited.id, "TimeLimit"), "2:4")
+		s.wantText("AdminComment", s.jobField(unlimited.id, "admin_comment"), "the reservation ends")
+		unlimited.finish(1)
+		s.WaitJob(tasks, completed)
+		if state := s.jobField(tooLong.id, "State"); state != string(slurm.Pending) {
+			t.Errorf("the long job is %s", state)
+		}
 	})
 }
 

@@ -39,7 +39,7 @@ func TestSuspendedJobKeepsItsHost(t *testing.T) {
 
 func TestDeleteThatWaitsKillsNoJob(t *testing.T) {
 	with := setup{config: keepIdleNodes + shortBoots + "slurm.suspend_timeout = '2s'" + cpuNodes, slurmConf: "ReturnToService=2"}
-	runSite(t, with, func(t *testing.T, s *site) {
+	runSite(t, with, func(_ *testing.T, s *site) {
 		s.missTheTimeout(node0).open()
 		late := s.cloud.waitVM(node0)
 		var tries atomic.Int32

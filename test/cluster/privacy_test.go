@@ -63,7 +63,7 @@ func runPrivateSite(t *testing.T, privateData string, body func(s *site)) {
 		t.Skip("only root can run commands as other users")
 	}
 	with := setup{
-		config:    cpuNodes + "machine_type = 'c2-standard-4'\nplacement = { type = 'compact', scope = 'job' }",
+		config:    strings.Replace(cpuNodes, "default", "exclusive = true\ndefault", 1) + "machine_type = 'c2-standard-4'\nplacement = { type = 'compact', scope = 'job' }",
 		slurmConf: "FirstJobId=" + firstJob + "\nPrivateData=" + privateData,
 	}
 	runSite(t, with, func(_ *testing.T, s *site) {

@@ -45,6 +45,18 @@ func TestSlurmAnswersWhileNodesFail(t *testing.T) {
 	}
 }
 
+func TestCancelAndReconfigureLookUpNoBootingNode(t *testing.T) {
+	runSite(t, setup{config: "daemon.sync_interval = '10m'\n" + cpuNodes}, func(_ *testing.T, s *site) {
+		s.cloud.holdBack(node0)
+		job := s.Sbatch("--nodelist="+node0, "--wrap=true")
+		s.WaitNode(node0, "given an address", func(n slurm.Node) bool { return n.Addr != node0 })
+		s.Must("scontrol", "reconfigure")
+		s.Must("scancel", job.String())
+		s.WaitJob(job, "CANCELLED")
+		s.wantNoLookUps()
+	})
+}
+
 func TestFailedNodeComesBackWithCloudDNS(t *testing.T) {
 	runSite(t, setup{config: cpuNodes, slurmConf: "SlurmctldParameters=cloud_dns"}, func(_ *testing.T, s *site) {
 		s.cloud.setStock("", 0)

@@ -10,12 +10,12 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// billed returns whom a VM and each of its disks is billed to.
-func (w *world) billed(node string) string {
+// billed returns whom the first node's VM and each of its disks is billed to.
+func (w *world) billed() string {
 	to := func(labels map[string]string) string {
 		return strings.Trim(labels["slurm_job_id"]+"/"+labels["slurm_job_user"]+"/"+labels["slurm_job_account"], "/")
 	}
-	vm := w.vm(node)
+	vm := w.vm("c-n-0")
 	all := []string{to(vm.Labels)}
 	for _, disk := range vm.Disks {
 		all = append(all, to(disk.Labels))
@@ -48,14 +48,14 @@ func billedNodes(t *testing.T, story func(w *world, next func(slurmsim.JobSpec))
 func TestReusedVMAndItsDisksAreBilledToTheNextJob(t *testing.T) {
 	billedNodes(t, func(w *world, next func(slurmsim.JobSpec)) {
 		next(slurmsim.JobSpec{Exclusive: true, User: "ann", Account: "physics"})
-		equal(w, "first job", w.billed("c-n-0"), "1/ann/physics 1/ann/physics 1/ann/physics ")
+		equal(w, "first job", w.billed(), "1/ann/physics 1/ann/physics 1/ann/physics ")
 		equal(w, "relabellings for it", w.cloud.Counts()["instances.setLabels"], 0)
 		next(slurmsim.JobSpec{Exclusive: true, User: "bob"})
-		equal(w, "second job", w.billed("c-n-0"), "2/bob 2/bob 2/bob ")
+		equal(w, "second job", w.billed(), "2/bob 2/bob 2/bob ")
 		equal(w, "the disk's own label", w.vm("c-n-0").Disks[0].Labels["team"], "hpc")
 
 		next(slurmsim.JobSpec{User: "sharing"})
-		equal(w, "a job that shares the node", w.billed("c-n-0"), "   ")
+		equal(w, "a job that shares the node", w.billed(), "   ")
 		calls := w.cloud.Counts()["instances.get"]
 		time.Sleep(10 * time.Minute)
 		equal(w, "reads while it runs", w.cloud.Counts()["instances.get"], calls)
@@ -64,7 +64,7 @@ func TestReusedVMAndItsDisksAreBilledToTheNextJob(t *testing.T) {
 		next(slurmsim.JobSpec{Exclusive: true, User: "cy", Account: "maths"})
 		w.hosts[0].start()
 		time.Sleep(oneSync)
-		equal(w, "a job that began while the daemon was down", w.billed("c-n-0"), "4/cy/maths 4/cy/maths 4/cy/maths ")
+		equal(w, "a job that began while the daemon was down", w.billed(), "4/cy/maths 4/cy/maths 4/cy/maths ")
 	})
 }
 
@@ -74,14 +74,14 @@ func TestBillingOutlastsAFailedDiskCall(t *testing.T) {
 		w.failing("disks.setLabels", 4, gcesim.Fault{Status: 503})
 		next(slurmsim.JobSpec{Exclusive: true, User: "bob"})
 		time.Sleep(3 * oneSync)
-		equal(w, "after an outage", w.billed("c-n-0"), "2/bob 2/bob 2/bob ")
+		equal(w, "after an outage", w.billed(), "2/bob 2/bob 2/bob ")
 
 		w.failing("disks.", 1<<30, gcesim.Fault{Status: 403, Reason: "forbidden"})
 		next(slurmsim.JobSpec{Exclusive: true, User: "cy"})
-		equal(w, "without the permission for disks", w.billed("c-n-0"), "3/cy 2/bob 2/bob ")
+		equal(w, "without the permission for disks", w.billed(), "3/cy 2/bob 2/bob ")
 		w.contains("problem", w.awaitProblem(time.Second, "relabel_failed").Detail, "disk")
 		w.cloud.SetFaults(nil)
 		time.Sleep(10 * time.Minute)
-		equal(w, "once it is granted", w.billed("c-n-0"), "3/cy 3/cy 3/cy ")
+		equal(w, "once it is granted", w.billed(), "3/cy 3/cy 3/cy ")
 	})
 }

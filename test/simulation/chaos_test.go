@@ -115,6 +115,8 @@ func (c *chaos) submitJob() {
 		Exclusive:   c.random.IntN(2) == 0,
 		Duration:    between(c.random, time.Second, 80*time.Second),
 		Interactive: c.random.IntN(6) == 0,
+		NoRequeue:   c.random.IntN(6) == 0,
+		Comment:     pick(c.random, "", "", "grant=4711"),
 	}
 	if c.usesMIGs() {
 		// Without a limit, a job would wait for an always-on flex-start VM to expire.
@@ -125,7 +127,9 @@ func (c *chaos) submitJob() {
 		spec.Partition, spec.Nodes, spec.NodeList = "all", 2, c.anyNode()+","+c.anyNode()
 		spec.TimeLimit = min(cmp.Or(spec.TimeLimit, ifElse(c.usesMIGs(), time.Minute, 0)), 10*time.Minute)
 	} else if spec.Nodes == 1 {
-		count = pick(c.random, 1, 1, len(set.Nodes))
+		if count = pick(c.random, 1, 1, len(set.Nodes)); count > 1 && !spec.Interactive && c.random.IntN(2) == 0 {
+			count, spec.Tasks = 1, count
+		}
 	}
 	for range count {
 		_, _ = c.slurm.Submit(spec) // refused while no controller runs, or if it names a node twice
@@ -140,12 +144,24 @@ func (c *chaos) cancelImpossibleJobs() {
 			if job.State == slurm.Pending && (c.usable(job.Spec) < job.Spec.Nodes || job.Held && strings.Contains(job.AdminComment, "scontrol release")) {
 				c.slurm.Cancel(job.ID)
 			}
+			if job.State == slurm.Running && slices.ContainsFunc(job.Nodes, c.hangsUnseen) {
+				c.slurm.Cancel(job.ID)
+			}
+			if job.State == slurm.Suspended {
+				_ = c.slurm.Admin("resume", job.Ref()) // it may have ended
+			}
 			waiting = waiting || !job.Ended()
 		}
 		if !waiting {
 			return
 		}
 	}
+}
+
+// hangsUnseen reports whether a node has lost its slurmd where Slurm does not ping it, and the status names it.
+func (c *chaos) hangsUnseen(name string) (hangs bool) {
+	locked(c.world, func() { hangs = c.slurmd[name] == 0 })
+	return hangs && c.node(name).Has(slurm.PoweringUp) && c.judge.reported(name)
 }
 
 func (c *chaos) usable(spec slurmsim.JobSpec) int {

@@ -148,3 +148,32 @@ func TestDeadlinesAllowForAWrongClock(t *testing.T) {
 		})
 	})
 }
+
+func TestJobWithoutALimitGetsIntoACalendarReservation(t *testing.T) {
+	inCalendar(t, "min_nodes = 1", func(w *world, end time.Time) {
+		endless := slurmsim.JobSpec{NodeList: "c-n-0", Exclusive: true}
+		first := w.submit(endless)
+		w.awaitJob(2*oneSync, first, slurm.Running)
+		w.endsInTime(first, end)
+
+		second, own := w.submit(endless), w.submit(endless)
+		time.Sleep(2 * oneSync)
+		must(t, w.slurm.Admin("update", "jobid="+own.String(), "timelimit=150"))
+		time.Sleep(time.Hour)
+		equal(w, "a limit that its owner has set since", w.job(own).Spec.TimeLimit, 150*time.Minute)
+
+		w.hosts[0].loseState(false)
+		w.hosts[0].start()
+		time.Sleep(2 * oneSync)
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		w.awaitRequeue(2*oneSync, first)
+		must(t, w.slurm.Admin("uhold", second.String()))
+		w.awaitJob(10*time.Minute, first, slurm.Running)
+		w.endsInTime(first, end)
+
+		must(t, w.slurm.Admin("release", second.String()))
+		time.Sleep(time.Until(end.Add(-20 * time.Minute)))
+		equal(w, "the limit of a job that waits for the next reservation", w.job(second).Spec.TimeLimit, 0)
+		w.slurm.Cancel(first)
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
@@ -125,6 +126,7 @@ func (c *chaos) vmFaults() []fault {
 		})},
 		{"VMs do not register", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.mute = on }) }) }},
 		{"VMs register invalidly", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.invalid = on }) }) }},
+		{"Epilogs fail", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.badEpilog = on }) }) }},
 		{"leftover or duplicate VM", func() {
 			name, zone, status := c.anyNode(), c.anyZone(), pick(c.random, gcesim.StatusRunning, gcesim.StatusTerminated)
 			if !slices.ContainsFunc(c.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == name && vm.Zone == zone }) {
@@ -168,6 +170,24 @@ func (c *chaos) slurmFaults() []fault {
 			if jobs := c.slurm.Jobs(); len(jobs) > 0 {
 				c.slurm.Cancel(jobs[max(0, len(jobs)-1-c.random.IntN(3))].ID)
 			}
+		}},
+		{"a job is suspended", func() {
+			if running := slices.DeleteFunc(c.slurm.Jobs(), func(job slurmsim.Job) bool { return job.State != slurm.Running }); len(running) > 0 {
+				id := pick(c.random, running...).ID
+				c.log(fmt.Sprintf("   job %d: %v", id, c.slurm.Admin("suspend", c.job(id).Ref())))
+			}
+		}},
+		{"scontrol reconfigure", func() { _ = c.slurm.Admin("reconfigure") }}, // refused while no controller runs
+		{"slurmctld comes back with an older node_state", func() {
+			if node := c.busyNode(); slices.ContainsFunc(c.slurm.Jobs(), func(job slurmsim.Job) bool { return job.State == slurm.Running && slices.Contains(job.Nodes, node) }) {
+				c.log("   on " + node)
+				c.slurm.Rewind(node)
+			}
+		}},
+		{"root runs a hook", func() {
+			kind, node := pick(c.random, inbox.Suspend, inbox.ResumeFail, inbox.Resume), c.busyNode()
+			c.log(fmt.Sprintf("   %s %s", kind, node))
+			c.byHand(kind, node)
 		}},
 		{"slurmctld stops", func() {
 			c.blindly(90*time.Second, func(on bool) {

@@ -27,7 +27,6 @@ func (w *world) awaitLogins() []gcesim.VM {
 
 func TestLoginVMsAreSpreadRecreatedAndNeverMoved(t *testing.T) {
 	simulate(t, oneNodeset(threeLogins), func(w *world) {
-		must(t, w.slurm.StopController("primary")) // they do not need Slurm
 		old := w.awaitLogins()
 		equal(w, "zones", old[0].Zone+old[1].Zone+old[2].Zone, zoneA+zoneB+zoneC)
 		equal(w, "name", old[1].Name, "login-002")
@@ -36,6 +35,7 @@ func TestLoginVMsAreSpreadRecreatedAndNeverMoved(t *testing.T) {
 		w.hosts[0].kill()
 		w.hosts[0].start()
 		time.Sleep(time.Minute)
+		must(t, w.slurm.StopController("primary")) // they need it only to say whose they are
 		must(t, w.cloud.Remove(old[1].ID))
 		w.awaitLogins()
 		equal(w, "others", w.remaining(old), 2)

@@ -236,6 +236,9 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 	}
 	err = p.step("a cloud call", mutation, func() (err error) {
 		response, err = w.cloud.Transport().RoundTrip(r) //nolint:bodyclose // passed on
+		if err == nil && w.setup.noDate {
+			response.Header.Del("Date")
+		}
 		return err
 	})
 	return response, err

@@ -254,42 +254,45 @@ func TestBootingVMWithoutAnIdentityOrARecordIsWaitedFor(t *testing.T) {
 	})
 }
 
-// What is made before Slurm has answered has the first release's marks.
-func TestWhatWasMadeWithoutAnIdentityStaysOurs(t *testing.T) {
-	for _, upgraded := range []bool{false, true} {
-		simulate(t, oneNodeset(""), func(w *world) {
-			w.hosts[0].kill()
-			w.withholdSettings(true)
-			must(t, w.reconfigure(oneNodeset(everyKind).nodesets))
-			w.hosts[0].start()
-			time.Sleep(time.Minute)
-			first := w.run("c-n-0")
-			equal(w, "identities so far", marksOfIdentity(w.vm("c-n-0"))+marksOfIdentity(w.logins()[0]), "")
-			if w.hosts[0].kill(); upgraded {
-				w.forgetIdentity()
-			}
-			w.withholdSettings(false)
-			w.hosts[0].start()
-			second := w.run("c-n-1")
-			equal(w, "the new VM's policy", w.vm("c-n-1").Policy, w.vm("c-n-0").Policy)
-			equal(w, "the login VM's identity", marksOfIdentity(w.logins()[0]), marksOfIdentity(w.vm("c-n-1")))
+func TestNothingIsMadeBeforeSlurmHasSaidWhichClusterItIs(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.hosts[0].loseState(false)
+		w.withholdSettings(true)
+		must(t, w.reconfigure(oneNodeset(everyKind).nodesets))
+		w.hosts[0].start()
+		before, job := w.holdings(), w.submit(slurmsim.JobSpec{})
+		time.Sleep(time.Minute)
+		equal(w, "what the cloud holds", w.holdings(), before)
+		w.awaitProblem(time.Second, "slurm_unreadable")
+		w.withholdSettings(false)
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "logins and addresses", fmt.Sprint(len(w.logins()), len(w.cloud.Addresses())), "1 10")
+	})
+}
 
-			w.slurm.Cancel(first)
-			w.slurm.Cancel(second)
-			w.awaitNoVMs(5 * time.Minute)
-			w.hosts[0].kill()
-			w.hosts[0].start()
-			time.Sleep(time.Second)
-			must(t, w.reconfigure(strings.Replace(oneNodeset(everyKind).nodesets, "reserve_ips = true", "", 1)))
-			// The first release recorded no addresses, so only the two that VMs have had are known to be ours.
-			w.await(10*time.Minute, "the policy and the addresses go", func() bool {
-				return len(w.cloud.Policies()) == 1 && len(w.cloud.Addresses()) == ifElse(upgraded, 8, 0)
-			})
-			if upgraded {
-				w.contains("problem", w.awaitProblem(time.Minute, "unclaimed_resources").Detail, "8 addresses")
-			}
-		})
-	}
+func TestWhatTheFirstReleaseMadeStaysOurs(t *testing.T) {
+	const releasedName = "c-n-0-0-b940f3358b"
+	simulate(t, oneNodeset(everyKind), func(w *world) {
+		time.Sleep(time.Minute)
+		first := w.run("c-n-0")
+		w.forgetIdentity()
+		w.cloud.Rewrite(strings.NewReplacer(":"+w.stamp(), "", w.vm("c-n-0").Policy, releasedName))
+		w.hosts[0].start()
+		second := w.run("c-n-1")
+		equal(w, "the new VM's policy", w.vm("c-n-1").Policy, releasedName)
+		equal(w, "the login VM's identity", marksOfIdentity(w.logins()[0]), marksOfIdentity(w.vm("c-n-1")))
+
+		w.slurm.Cancel(first)
+		w.slurm.Cancel(second)
+		w.awaitNoVMs(5 * time.Minute)
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		time.Sleep(time.Second)
+		must(t, w.reconfigure(strings.Replace(oneNodeset(everyKind).nodesets, "reserve_ips = true", "", 1)))
+		// The first release recorded no addresses, so only the two that VMs have had are known to be ours.
+		w.await(10*time.Minute, "the policy and the addresses go", func() bool { return len(w.cloud.Policies()) == 1 && len(w.cloud.Addresses()) == 8 })
+		w.contains("problem", w.awaitProblem(time.Minute, "unclaimed_resources").Detail, "8 addresses")
+	})
 }
 
 func TestWhatHasNoIdentityAndNoProofIsReportedAndKept(t *testing.T) {

@@ -87,7 +87,7 @@ func TestJobOutlivesAnOlderNodeState(t *testing.T) {
 
 				w.slurm.Cancel(job)
 				w.awaitNoVMs(5 * time.Minute)
-				w.takesAJobAfterAReconfigure("c-n-0")
+				w.takesAJobAfterAReconfigure()
 			})
 		})
 	}
@@ -150,7 +150,7 @@ func TestHaltedSyncEndsNoJobByItself(t *testing.T) {
 		equal(w, "the job's failures", len(w.job(job).Failures), 0)
 		w.awaitProblem(0, "sync_halted")
 
-		must(t, w.daemon().Reset(t.Context(), control.Reset{Sync: true}))
+		must(t, w.daemon().Reset(w.t.Context(), control.Reset{Sync: true}))
 		w.awaitRequeue(time.Minute, job)
 		time.Sleep(2 * oneSync)
 		_, halted := w.problem("sync_halted")

@@ -15,7 +15,8 @@ import (
 
 var (
 	seedCount = flag.Uint64("seeds", 200, "how many seeds TestInvariants runs")
-	firstSeed = flag.Uint64("seed", 0, "run only this seed")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of them")
+	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
 	onlyMIGs  = flag.Bool("accelerators", false, "give every seed instance groups, not only each fourth")
 	showTrace = flag.Bool("story", false, "print what happened, even if the test passes")
 )
@@ -58,9 +59,9 @@ machine_type = "c2-standard-4"
 `
 
 func TestInvariants(t *testing.T) {
-	first, last := uint64(1), *seedCount
-	if *firstSeed != 0 {
-		first, last = *firstSeed, *firstSeed
+	first, last := *firstSeed, *firstSeed+*seedCount-1
+	if *onlySeed != 0 {
+		first, last = *onlySeed, *onlySeed
 	}
 	var finished atomic.Int64
 	for seed := first; seed <= last; seed++ {
@@ -121,5 +122,7 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 		s.nodesets, s.cloud.RepairDuration = randomAccelerators(random), between(random, 20*time.Second, 3*time.Minute)
 	}
 	s.downOnIdle = random.IntN(3) == 0 && s.slurm.Version.AtLeast(23, 2)
+	s.slurm.CloudDNS = random.IntN(3) == 0 && !s.slurm.Version.AtLeast(23, 2)
+	s.cloud.ClockLead = pick(random, 0, 0, -clockError, clockError)
 	return s
 }

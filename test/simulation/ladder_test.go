@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -158,10 +157,8 @@ func TestJobThatWasPassedOverIsToldOfATimeout(t *testing.T) {
 		})
 		jobs := []slurm.JobID{w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"}), w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"})}
 		w.await(time.Minute, "the second job's create", func() bool { return calls.Load() == 2 })
-		w.byHand(inbox.ResumeFail, "c-n-[0-1]")
-		time.Sleep(5 * time.Second)
 		for _, job := range jobs {
-			w.contains("AdminComment", w.job(job).AdminComment, "no VM within ResumeTimeout")
+			w.contains("AdminComment", w.awaitRequeue(resumeTimeout, job), "within ResumeTimeout")
 			w.slurm.Cancel(job)
 		}
 		w.cloud.SetFaults(nil)

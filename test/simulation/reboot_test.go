@@ -129,3 +129,15 @@ func TestDrainOutlastsABootThatTimesOutWhileARebootWaits(t *testing.T) {
 		w.awaitPool(time.Minute, "c-n-0")
 	})
 }
+
+func TestEpilogThatFailsBeforeARebootCostsNoNode(t *testing.T) {
+	s := oneNodeset("")
+	s.slurm.Version = slurm.Version{Major: 24, Minor: 11}
+	simulate(t, s, func(w *world) {
+		w.set(func(s *switches) { s.badEpilog = true })
+		job := w.run("c-n-0")
+		must(t, w.slurm.Admin("reboot", "c-n-0"))
+		w.slurm.Cancel(job)
+		w.awaitPool(5*time.Minute, "c-n-0")
+	})
+}

@@ -24,7 +24,8 @@ func eachRelease(t *testing.T, s setup, story func(*world)) {
 }
 
 // takesAJobAfterAReconfigure is the test of a node that has come back whole.
-func (w *world) takesAJobAfterAReconfigure(node string) {
+func (w *world) takesAJobAfterAReconfigure() {
+	const node = "c-n-0"
 	w.t.Helper()
 	w.awaitPool(5*time.Minute, node)
 	must(w.t, w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"}))
@@ -90,7 +91,7 @@ func TestReturnedNodeTakesJobsForGood(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachRelease(t, oneNodeset(inZoneA), func(w *world) {
 				failure(w)
-				w.takesAJobAfterAReconfigure("c-n-0")
+				w.takesAJobAfterAReconfigure()
 			})
 		})
 	}
@@ -102,7 +103,7 @@ func TestVMThatRegistersAfterResumeTimeoutLeavesNoNodeDown(t *testing.T) {
 		w.startSlurmd(time.Now())
 		w.hosts[0].start()
 		w.awaitNoVMs(2 * time.Minute)
-		w.takesAJobAfterAReconfigure("c-n-0")
+		w.takesAJobAfterAReconfigure()
 	})
 }
 
@@ -192,6 +193,6 @@ func TestOwnDrainStaysOursWhenItsReasonIsWiped(t *testing.T) {
 		w.startSlurmd(time.Now())
 		equal(w, "the reason", w.node("c-n-0").Reason, "")
 		w.awaitNoVMs(5 * time.Minute)
-		w.takesAJobAfterAReconfigure("c-n-0")
+		w.takesAJobAfterAReconfigure()
 	})
 }

@@ -56,6 +56,7 @@ type setup struct {
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
 	credentials bool // the cloud wants a token
+	noDate      bool // something on the way drops the replies' Date header
 	downOnIdle  bool // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
 }
 

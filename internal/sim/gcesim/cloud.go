@@ -195,7 +195,7 @@ func (c *Cloud) timestamp(t time.Time) *string {
 	if t.IsZero() {
 		return nil
 	}
-	return new(t.In(c.pacific).Format("2006-01-02T15:04:05.000-07:00"))
+	return new(t.Add(c.opts.ClockLead).In(c.pacific).Format("2006-01-02T15:04:05.000-07:00"))
 }
 
 // optional leaves a zero value out of a reply, as Google does.

@@ -12,6 +12,8 @@ type Options struct {
 	InsertDuration, DeleteDuration, OperationDuration time.Duration
 	// ListLag is how long a new VM is missing from lists. Get finds it at once.
 	ListLag time.Duration
+	// ClockLead is how far the clock of its timestamps and Date headers is ahead of the caller's.
+	ClockLead time.Duration
 	// PageSize lowers the most items on a page from 500.
 	PageSize int
 	// OperationRetention is how long finished operations last; zero is an hour.

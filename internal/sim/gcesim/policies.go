@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,6 +52,23 @@ func (c *Cloud) AddPolicy(want Policy) error {
 		}
 		p.register(ready)
 		return nil
+	})
+}
+
+// Rewrite edits the policies' names and descriptions, and the addresses' descriptions, as if
+// another program had made them.
+func (c *Cloud) Rewrite(edits *strings.Replacer) {
+	c.do(func() {
+		for _, r := range c.allRegions() {
+			for name, p := range maps.Collect(r.policies.all()) {
+				r.policies.remove(name)
+				p.Name, p.Description = edits.Replace(name), edits.Replace(p.Description)
+				r.policies.put(p.Name, p)
+			}
+			for _, a := range r.addresses.all() {
+				a.Description = edits.Replace(a.Description)
+			}
+		}
 	})
 }
 

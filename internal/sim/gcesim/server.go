@@ -33,6 +33,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // net/http's way to break the connection
 	}
 	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Date", c.date())
 	w.Header().Set("Content-Length", strconv.Itoa(len(out.body)))
 	w.WriteHeader(out.status)
 	_, _ = w.Write(out.body) // only a caller that has gone can fail this
@@ -54,11 +55,13 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{
 		Status: fmt.Sprintf("%d %s", out.status, http.StatusText(out.status)), StatusCode: out.status,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: http.Header{"Content-Type": {contentType}},
+		Header: http.Header{"Content-Type": {contentType}, "Date": {t.cloud.date()}},
 		Body:   io.NopCloser(bytes.NewReader(out.body)), ContentLength: int64(len(out.body)),
 		Request: r,
 	}, nil
 }
+
+func (c *Cloud) date() string { return time.Now().Add(c.opts.ClockLead).UTC().Format(http.TimeFormat) }
 
 func connectionReset() error { return &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET} }
 

@@ -85,5 +85,7 @@ func (s *Sim) Rewind(name string) {
 	if n := s.byName[name]; n != nil && !n.Has(off) && !n.down {
 		n.set(slurm.PoweringUp | slurm.NotResponding)
 		n.Addr, n.BootTime, n.withheld = n.Name, time.Time{}, true
+		// Only seconds of state are lost, so the boot cannot be overdue.
+		n.bootAsked = slices.MaxFunc([]time.Time{n.bootAsked, s.now.Add(-30 * time.Second)}, time.Time.Compare)
 	}
 }

@@ -22,8 +22,9 @@ func (s *Sim) knownJob(id string) *job {
 // tasks, although it is also the plain id of the last.
 func (s *Sim) jobsNamed(ref string) (named []*job) {
 	id, _, isTask := strings.Cut(ref, "_")
-	j := s.knownJob(id)
-	if j == nil {
+	number, _ := strconv.ParseUint(id, 10, 32) // 0 is no job
+	j := s.job(slurm.JobID(number))
+	if j == nil || j.Array != j.ID && !s.remembered(j) {
 		return nil
 	} else if j.Array != j.ID {
 		return []*job{j}
@@ -55,12 +56,13 @@ func (s *Sim) eachJob(list string, r *reply, visit func(*job)) {
 
 func (s *Sim) updateJobs(command Command, r *reply) {
 	s.eachJob(command.Value("jobid"), r, func(j *job) {
-		switch start := command.Value("starttime"); {
-		case command.Value("timelimit") != "":
-			minutes, err := strconv.Atoi(command.Value("timelimit"))
-			if j.Spec.TimeLimit = time.Duration(minutes) * time.Minute; err != nil {
+		if limit := command.Value("timelimit"); limit != "" {
+			minutes, err := strconv.Atoi(limit)
+			if j.Spec.TimeLimit = time.Duration(minutes) * time.Minute; err != nil && limit != "UNLIMITED" {
 				r.complain("scontrol: error: Invalid TimeLimit value")
 			}
+		}
+		switch start := command.Value("starttime"); {
 		case command.Value("requeue") != "":
 			j.Spec.NoRequeue = command.Value("requeue") == "0"
 		case start == "":

@@ -128,7 +128,7 @@ func TestFailureIsRecordedAndHeld(t *testing.T) {
 		c.must(c.client.TellJobs(c.t.Context(), []slurm.Notice{{Job: batch, Text: "no room"}, {Job: srun, Text: "no room"}}))
 		c.must(c.Admin("update", "nodename=n1", "state=down", "reason=mine"))
 		want := []slurmsim.Failure{{
-			At: time.Now(), Cause: slurmsim.CauseDown, Node: "n1", Reason: "mine", AdminComment: "no room", ByAdmin: true,
+			At: time.Now(), Cause: slurmsim.CauseDown, Node: "n1", Reason: "mine", AdminComment: "slurm-gcpd: no room [/slurm-gcpd]", ByAdmin: true,
 		}}
 		if diff := cmp.Diff(want, c.wantJob(batch, slurm.Pending).Failures); diff != "" {
 			c.t.Error(diff)

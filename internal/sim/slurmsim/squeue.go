@@ -108,6 +108,10 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 		return string(j.State), true
 	case "NodeList":
 		return listOf(j.nodes), true
+	case "TimeLimit":
+		return spellLimit(j.Spec.TimeLimit), true
+	case "Partition":
+		return j.partition.Name, true
 	case "Requeue":
 		return either(j.Spec.NoRequeue, "0", "1"), true
 	case "BatchFlag":
