@@ -48,6 +48,7 @@ put 0644 share/slurm-gcpd/monitoring monitoring/alerts.yml monitoring/dashboard.
 put 0644 share/slurm-gcpd/examples examples/*.toml examples/*.yaml
 put 0755 share/slurm-gcpd/examples examples/*.sh
 put 0644 share/doc/slurm-gcpd README.md
+put 0644 share/doc/slurm-gcpd CHANGELOG.md
 find docs -type f | while read -r file; do
 	put 0644 "share/doc/slurm-gcpd/${file%/*}" "$file"
 done
