@@ -93,7 +93,9 @@ func (d *Daemon) write() {
 	clear(j.health)
 	d.ledger.Saved(true)
 	j.events, j.probe, j.unbacked = nil, false, false
-	d.opts.Inbox.Done()
+	if len(d.doubting) == 0 {
+		d.opts.Inbox.Done()
+	}
 }
 
 func markAll[T any](changed map[string]bool, records map[string]T) {

@@ -76,6 +76,7 @@ type Daemon struct {
 	tasks   sync.WaitGroup
 	root    context.Context // ends with Run
 
+	replies  []func() // to commands, once what they changed is recorded
 	role     control.Role
 	roles    roleWatch
 	problems map[problemName]problem
@@ -133,6 +134,10 @@ func (d *Daemon) Run(ctx context.Context) {
 			(<-d.events)()
 		}
 		d.turn()
+		for _, reply := range d.replies {
+			reply()
+		}
+		d.replies = nil
 	}
 }
 
@@ -156,6 +161,9 @@ func (d *Daemon) onTick() {
 	d.takeInbox() // in case a wake-up was lost
 	if d.ledger.Identity() == "" {
 		d.askIdentity()
+	}
+	for _, n := range d.doubting {
+		d.askSlurm(n)
 	}
 	for _, n := range d.pending {
 		// Time changes nothing for a node that only waits for its delete.
@@ -188,7 +196,10 @@ func onLoop[T any](ctx context.Context, d *Daemon, f func() (T, error)) (T, erro
 	events := d.events
 	for {
 		select {
-		case events <- func() { value, err := f(); answers <- answer{value, err} }:
+		case events <- func() {
+			value, err := f()
+			d.replies = append(d.replies, func() { answers <- answer{value, err} })
+		}:
 			events = nil
 		case a := <-answers:
 			return a.value, a.err

@@ -12,9 +12,6 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// groundsLastFor is how long a read of Slurm vouches for a delete.
-const groundsLastFor = 3 * time.Second
-
 // grounds reads Slurm again for one turn's deletes. A VM can register and get a
 // job while its delete waits for its turn.
 type grounds struct {
@@ -48,7 +45,7 @@ func (g *grounds) check(ctx context.Context, name string, then *reconcile.View) 
 		return err
 	}
 	defer g.lock.Release(1)
-	if time.Since(g.readAt) > groundsLastFor {
+	if time.Since(g.readAt) > reconcile.GroundsLastFor {
 		g.read(ctx)
 	}
 	if g.err == nil && g.now != nil && reconcile.Lapsed(then, g.now[name]) {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func (d *Daemon) accept(r inbox.Request) error {
 	nodes := make([]*node, 0, len(list))
 	for _, name := range list {
 		n := d.node(name)
-		if r.At.Equal(n.heard) && n.Request != nil && n.Request.Kind == r.Kind {
+		if last := cmp.Or(n.doubted, n.Request); r.At.Equal(n.heard) && last != nil && last.Kind == r.Kind {
 			continue // named twice, or read again after a crash
 		}
 		if r.At.Before(n.heard) && !n.heard.After(now) {
@@ -59,22 +60,14 @@ func (d *Daemon) accept(r inbox.Request) error {
 			d.review(n)
 			continue
 		}
-		n.heard = r.At
 		nodes = append(nodes, n)
 		d.touch(n)
-		d.save(n)
-		if r.Kind == inbox.Resume && d.repeatResume(n, r.At, jobs[name]) {
-			continue
-		}
-		d.supersede(n, r.Kind)
-		n.Request = &store.Request{Kind: r.Kind, At: r.At, Jobs: jobs[name]}
-		late := r.At.Before(d.listening) || now.Sub(r.At) > lateRequest
-		if !late && !r.At.After(now) && (r.Kind == inbox.Resume || !n.lastSeen.view().Busy()) {
-			n.Checked = r.At
-		}
-		n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
-		if r.Kind == inbox.Resume && (late || !d.syncs.hasListed) {
-			d.searchFirst(n, late)
+		d.takeDoubted(n) // Slurm has spoken again, so it did mean that
+		if n.heard = r.At; r.Kind != inbox.Resume && n.starting() {
+			n.doubted, d.doubting[name] = &store.Request{Kind: r.Kind, At: r.At}, n
+			d.askSlurm(n)
+		} else {
+			d.takeRequest(n, &store.Request{Kind: r.Kind, At: r.At, Jobs: jobs[name]}, len(r.ResumeFile) == 0, anyRunning)
 		}
 	}
 	d.relinkUnsent()       // before a repeat of the resume can move its time
@@ -83,6 +76,42 @@ func (d *Daemon) accept(r inbox.Request) error {
 		d.note(note{reason: reconcile.ReasonFor(r.Kind), message: hookCalled}, nodes...)
 	}
 	return nil
+}
+
+func (d *Daemon) takeRequest(n *node, r *store.Request, bare, anyRunning bool) {
+	d.save(n)
+	if r.Kind == inbox.Resume && d.repeatResume(n, r.At, r.Jobs, bare) {
+		return
+	}
+	d.supersede(n, r.Kind)
+	n.Request = r
+	late := r.At.Before(d.listening) || time.Since(r.At) > lateRequest
+	if !late && !r.At.After(time.Now()) && (r.Kind == inbox.Resume || !n.lastSeen.view().Busy()) {
+		n.Checked = r.At
+	}
+	n.LacksJobData = r.Kind == inbox.Resume && d.lacksJobData(n, anyRunning)
+	if r.Kind == inbox.Resume && (late || !d.syncs.hasListed) {
+		d.searchFirst(n, late)
+	}
+}
+
+// judgeDoubted ends the wait of a hook that would call a start off. Run by hand, it
+// would cost an order its place in a queue, or open a breaker.
+func (d *Daemon) judgeDoubted(n *node, view *reconcile.View) {
+	if n.doubted != nil && view.Booting() {
+		n.doubted = nil
+		delete(d.doubting, n.Name)
+		d.note(note{reason: reconcile.Withdrawn, message: "dropped a request", detail: "Slurm does not have the node powered down"}, n)
+	}
+	d.takeDoubted(n)
+}
+
+func (d *Daemon) takeDoubted(n *node) {
+	if r := n.doubted; r != nil {
+		n.doubted = nil
+		delete(d.doubting, n.Name)
+		d.takeRequest(n, r, true, false)
+	}
 }
 
 // jobsByNode reads the resume file. A broken one loses the job data, not the resume.
@@ -110,19 +139,24 @@ func (d *Daemon) jobsByNode(r inbox.Request) map[string][]slurm.JobID {
 }
 
 // repeatResume folds a resume into the one that is being served. Slurm calls
-// again after "state=power_up", and after a crash of its own.
-func (d *Daemon) repeatResume(n *node, at time.Time, jobs []slurm.JobID) bool {
+// again after "state=power_up", and after a crash of its own. A bare call, without a
+// resume file, is a person's, and does not put off ResumeTimeout.
+func (d *Daemon) repeatResume(n *node, at time.Time, jobs []slurm.JobID, bare bool) bool {
+	asked := at
+	if bare && n.starting() && !n.Stranded {
+		asked = n.resumedAt()
+	}
 	switch {
 	case n.Failure != nil && !n.Failure.TellOnly:
 		return false
 	case n.Resuming():
-		n.Request.At, n.Request.Jobs, n.Request.Missed = at, union(n.Request.Jobs, jobs), n.Request.Missed && !n.Stranded
+		n.Request.At, n.Request.Jobs, n.Request.Missed = asked, union(n.Request.Jobs, jobs), n.Request.Missed && !n.Stranded
 		return true
 	case n.Request == nil && n.Boot != nil && !n.Boot.Registered:
 		// Only while the first can still be running: its suspend may have been lost.
 		vm, exists := n.Primary()
 		if exists && !vm.Spent && !vm.Status.Halted() && !at.Before(d.listening) {
-			n.Boot.Asked, n.Boot.Jobs = at, union(n.Boot.Jobs, jobs)
+			n.Boot.Asked, n.Boot.Jobs = asked, union(n.Boot.Jobs, jobs)
 			return true
 		}
 	}

@@ -45,6 +45,7 @@ func readJobs(ctx context.Context, client *slurm.Client, wanted func(name string
 
 func (d *Daemon) observeJobs(n *node, jobs []slurm.Job) {
 	d.noteJobs(n, jobs)
+	d.endStalls(jobs)
 	if !n.Resuming() {
 		return
 	}

@@ -174,6 +174,7 @@ func (d *Daemon) observe(n *node, view *reconcile.View, epoch uint64, now time.T
 	if d.opts.Shadow {
 		d.shadowHook(n, view)
 	}
+	d.judgeDoubted(n, view)
 	n.lastSeen = slurmState{view.Known, view.Base, view.Flags, view.Reason, view.Jobs, view.Booting() && view.Addr != n.Name}
 	if d.syncs.settings != nil {
 		n.ResumeTimeout = d.syncs.settings.ResumeTimeoutFor(view.Partitions)

@@ -25,13 +25,14 @@ type node struct {
 	inReview bool // it is in toReview
 	dropped  bool // from the roster
 
-	heard      time.Time // when its latest hook started
-	touched    uint64    // the epoch of its last change
-	ready      bool      // only its job's other nodes keep it from being created
-	precaution bool      // it is Unsure, though no call of ours is unaccounted for
-	deleting   int       // VMs whose delete is running
-	lostVM     uint64    // the id of the last VM that was counted as lost
-	keeping    []gce.Ref // VMs whose hold was ordered, and no read has shown yet
+	heard      time.Time      // when its latest hook started
+	touched    uint64         // the epoch of its last change
+	ready      bool           // only its job's other nodes keep it from being created
+	precaution bool           // it is Unsure, though no call of ours is unaccounted for
+	deleting   int            // VMs whose delete is running
+	doubted    *store.Request // a hook that waits for Slurm to bear it out
+	lostVM     uint64         // the id of the last VM that was counted as lost
+	keeping    []gce.Ref      // VMs whose hold was ordered, and no read has shown yet
 
 	benched    time.Time // until then it is kept from jobs, for a fault of its own
 	benchedFor *gce.Error
@@ -130,7 +131,7 @@ func (n *node) setBack(e *gce.Error) {
 
 // blank reports whether there is nothing to know about a node.
 func (n *node) blank() bool {
-	return n.Set == nil && n.Group == nil && n.Node.Node == store.Node{} && len(n.VMs) == 0 && !n.Pending() && !n.CloudBusy && !n.SlurmBusy
+	return n.Set == nil && n.Group == nil && n.Node.Node == store.Node{} && len(n.VMs) == 0 && !n.Pending() && !n.CloudBusy && !n.SlurmBusy && n.doubted == nil
 }
 
 func (n *node) state() control.State {

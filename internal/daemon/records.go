@@ -153,11 +153,10 @@ func (d *Daemon) settle(n *node) {
 	}
 }
 
-// recordUnlisted keeps a restart from forgetting a new VM that has been given up
-// and not yet deleted. Lists lag, so the node's next resume could get a second.
+// recordUnlisted keeps a restart from forgetting a VM that has been given up and not
+// yet deleted. Lists lag and zones fail, so the node's next resume could get a second.
 func (d *Daemon) recordUnlisted(n *node) {
-	unlisted := !n.InGroup() && n.Request == nil && n.Boot == nil &&
-		(n.Unsure || slices.ContainsFunc(n.VMs, func(vm reconcile.VM) bool { return vm.Ours && !vm.Listed }))
+	unlisted := !n.InGroup() && n.Request == nil && n.Boot == nil && (n.Unsure || len(n.Ours()) > 0)
 	if n.Unlisted != unlisted {
 		n.Unlisted = unlisted
 		d.save(n)

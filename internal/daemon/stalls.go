@@ -23,7 +23,7 @@ func (d *Daemon) noteStall(n *node, job slurm.Job) reconcile.Penalty {
 		ids, size = append(ids, part.ID), size+len(part.Nodes)
 		wasted = wasted || slices.ContainsFunc(part.Nodes, func(name string) bool {
 			other := d.nodes[name]
-			return other != nil && other.Set != nil && !other.Static && (other.CloudBusy || len(other.Ours()) > 0)
+			return other != nil && other.runsOnlyFor(part.ID)
 		})
 	}
 	nodeset, before := reconcile.FindStall(d.health, job.ID, time.Now())
@@ -42,6 +42,21 @@ func (d *Daemon) noteStall(n *node, job slurm.Job) reconcile.Penalty {
 		d.note(note{reason: f.Reason, message: "a job is kept from buying more VMs", detail: penalty.Text, failure: true}, n)
 	}
 	return penalty
+}
+
+// runsOnlyFor reports whether the node has a VM that would go, or never have come, but for a job.
+func (n *node) runsOnlyFor(job slurm.JobID) bool {
+	shared := slices.ContainsFunc(n.lastSeen.jobs, func(other slurm.Job) bool { return other.ID != job && other.Started() })
+	return n.Set != nil && !n.Static && n.Request == nil && n.Boot != nil && !shared
+}
+
+// endStalls forgets the stalls of jobs that have started.
+func (d *Daemon) endStalls(jobs []slurm.Job) {
+	for _, job := range jobs {
+		if nodeset, _ := reconcile.FindStall(d.health, job.ID, time.Now()); nodeset != "" && job.Started() {
+			d.setHealth(nodeset, reconcile.WithoutStall(d.health[nodeset], job.ID))
+		}
+	}
 }
 
 // scarceFirst keeps a stalled job's other nodes back until the nodeset that it last lacked

@@ -42,6 +42,7 @@ type term struct {
 	roster   []*node          // the same in a fixed order, which is also far quicker to walk
 	enrolled int              // nodes so far
 	pending  map[string]*node // with unfinished work
+	doubting map[string]*node // with a doubted hook, which only the inbox has
 	toReview []*node
 	attempts map[string]*attempt
 	unsent   map[string]*store.Attempt // recorded before a crash, perhaps never sent
@@ -168,6 +169,7 @@ func (d *Daemon) beginTerm(disowning *ownership.Ledger) {
 		listening: d.started,
 		nodes:     map[string]*node{},
 		pending:   map[string]*node{},
+		doubting:  map[string]*node{},
 		attempts:  map[string]*attempt{},
 		unsent:    map[string]*store.Attempt{},
 		health:    map[string]store.Health{},

@@ -75,6 +75,7 @@ func (d *Daemon) decideAndAct() {
 	whole := d.reviewSlices()
 	slices.SortFunc(d.toReview, byRank)
 	w, nodes := d.world(), d.toReview
+	w.Failing = anyFailing(d.pending) || slices.ContainsFunc(nodes, func(n *node) bool { return n.Failure != nil })
 	work := d.plan(w, nodes, d.decideSlices(w, whole), isSync)
 	d.deleteWhole(work)
 	if d.opts.Shadow {

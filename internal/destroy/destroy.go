@@ -60,8 +60,12 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	}
 
 	doomed := make([]gce.Doomed, len(now.VMs))
+	groundsFor := d.grounds()
 	for i, vm := range now.VMs {
 		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG}
+		if !d.Force && now.cluster != nil {
+			doomed[i].Grounds = groundsFor(vm.Name)
+		}
 	}
 	var mu sync.Mutex
 	surviving := map[string]bool{}

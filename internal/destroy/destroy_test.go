@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -359,5 +360,31 @@ func TestFailures(t *testing.T) {
 			s.t.Errorf("got %v, %v", result, err)
 		}
 		daemon.Wait()
+	})
+}
+
+func TestDeleteThatHasWaitedKillsNoJob(t *testing.T) {
+	scenario(t, "rate limit", func(s *site) {
+		var limited atomic.Bool
+		limited.Store(true)
+		s.cloud.SetFaults(func(r gcesim.Request) (fault gcesim.Fault) {
+			if r.Method == "instances.delete" && limited.Load() {
+				fault = gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"}
+			}
+			return fault
+		})
+		time.AfterFunc(10*time.Second, func() {
+			s.must(s.slurm.Admin("update", "nodename=c-b-0", "state=resume"))
+			s.must(s.slurm.StartSlurmd("c-b-0", slurmsim.Slurmd{}))
+			s.startJob("c-b-0")
+			time.Sleep(5 * time.Second)
+			limited.Store(false)
+		})
+		result, err := s.destroy("b")
+		if s.must(err); len(result.Failures) != 1 || !strings.Contains(result.Failures[0].Error, "jobs are running") {
+			s.t.Errorf("the failures are %+v", result.Failures)
+		}
+		s.wantLeft(everything)
+		time.Sleep(time.Minute)
 	})
 }

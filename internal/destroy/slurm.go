@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
@@ -127,4 +130,27 @@ func (d *Destroyer) restore(ctx context.Context, admins map[store.Admin][]string
 
 func (d *Destroyer) update(ctx context.Context, updates ...slurm.NodeUpdate) error {
 	return d.Slurm.UpdateNodes(ctx, slices.DeleteFunc(updates, func(u slurm.NodeUpdate) bool { return len(u.Nodes) == 0 })...)
+}
+
+// grounds calls off a delete that has waited for its turn while its node came back and got a job.
+func (d *Destroyer) grounds() func(node string) gce.Grounds {
+	var cluster *inventory.Cluster
+	var err error
+	lock, readAt := semaphore.NewWeighted(1), time.Now()
+	return func(node string) gce.Grounds {
+		return func(ctx context.Context) error {
+			if err := lock.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer lock.Release(1)
+			if time.Since(readAt) > reconcile.GroundsLastFor {
+				cluster, err = inventory.ReadCluster(ctx, d.Slurm)
+				readAt = time.Now()
+			}
+			if err != nil || cluster == nil {
+				return err
+			}
+			return d.refuseJobs(cluster, []string{node})
+		}
+	}
 }

@@ -14,7 +14,7 @@ func keepAddress(w *World, n *Node) (Action, bool) {
 	}
 	if n.Slurm == nil {
 		// Without this, Slurm could not reach the VM when it registers.
-		return Action{Verb: AskSlurm}, n.Nowhere && !w.slurm().KeepsAddresses() && w.Slurm != nil && n.has(VM.alive)
+		return Action{Verb: AskSlurm}, n.Nowhere && !w.slurm().KeepsAddresses() && w.Slurm != nil && (n.has(VM.alive) || n.Resuming() && !w.Failing)
 	}
 	addr := n.wantedAddress(w)
 	return Action{Verb: Update, Reason: Address, Addr: addr}, addr != "" && addr != n.Slurm.Addr
@@ -24,12 +24,15 @@ func keepAddress(w *World, n *Node) (Action, bool) {
 func (n *Node) wantedAddress(w *World) string {
 	v, settings := n.Slurm, w.slurm()
 	failing := n.Failure != nil && !n.Failure.TellOnly && v.active()
-	needsOne := v.Addr == n.Name && (failing || v.Booting() && n.Set != nil && !w.Watching)
+	// Where a registration sets no address, only we would put the name back. A VM that came while
+	// we were away could not be reached, so there it is given up only while jobs lose nodes.
+	booting := v.Booting() && (settings.KeepsAddresses() || w.Failing)
+	needsOne := v.Addr == n.Name && (failing || booting && n.Set != nil && !w.Watching)
 	vm, _ := n.Primary()
 	switch hasVM := vm.alive(); {
 	case !needsOne && !n.Nowhere:
 		return ""
-	case !hasVM && (failing || v.Booting()):
+	case !hasVM && (failing || booting):
 		if !failing && (n.Unsure || n.mayHaveComeUp()) {
 			return "" // it could overwrite the address of a VM that has just registered
 		}

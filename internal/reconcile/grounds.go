@@ -1,6 +1,13 @@
 package reconcile
 
-import "github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// GroundsLastFor is how long a read of Slurm vouches for a delete.
+const GroundsLastFor = 3 * time.Second
 
 // Lapsed reports whether a delete that has waited is to be called off and decided again. then
 // is what Slurm said when it was decided.

@@ -31,6 +31,7 @@ type World struct {
 	// Watching is set while another master acts: only hooks are served.
 	Watching bool
 	Shadow   bool            // nothing that is decided takes effect
+	Failing  bool            // some node is about to be failed
 	Slurm    *slurm.Settings // nil until read
 	Nodesets map[string]Nodeset
 	Groups   map[string]Nodeset

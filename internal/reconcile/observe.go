@@ -86,10 +86,17 @@ func (n *Node) adminState(v *View) *store.Admin {
 		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
+	case before != nil && before.State == slurm.SetDrain && state == slurm.SetDrain && v.Reason != before.Reason && v.blamesVM():
+		// slurmstepd drains as a person would, and so overwrites the reason.
+		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.OverDown}
 	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.setBySlurm(v)):
 		return before
 	case v.Reason == "" && before != nil:
-		return before // 22.05 clears the reason when it powers a node up
+		// 22.05 clears the reason when it powers a node up, and so does a late registration.
+		if v.Booting() || restoring || before.State != state || before.Reason == unexplained {
+			return before
+		}
+		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.OverDown}
 	case n.setBySlurm(v), v.Reason == "" && state == slurm.SetDown:
 		// A late registration wipes the reason, and so does a power-down that cancels a reboot.
 		if restoring {

@@ -39,6 +39,9 @@ func NextStall(before store.Stall, jobs []slurm.JobID, wasted bool, asked, now t
 	if before.At.After(asked) {
 		return before, false
 	}
+	if before.Wasted >= maxWastedTries {
+		before.Wasted = 0 // somebody has released it
+	}
 	if wasted {
 		before.Wasted++
 	}

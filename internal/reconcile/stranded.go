@@ -10,8 +10,10 @@ import (
 // after it has come back with an older node_state. The slurmd will not register again, and a
 // new VM would cost the job. So would ResumeTimeout, which only another power_up puts off.
 func keepRunningJob(w *World, n *Node) (Action, bool) {
-	if !n.Stranded || !n.Unsure && !n.has(VM.alive) {
+	if !n.Stranded {
 		return pass()
+	} else if !n.Unsure && !n.has(VM.alive) {
+		return first(w, n, cloudBusy, lostUnderAJob)
 	}
 	asked := n.Request.At
 	if n.Request.Missed {
@@ -30,4 +32,16 @@ func keepRunningJob(w *World, n *Node) (Action, bool) {
 		return action, true
 	}
 	return do(Action{Verb: Verify, Reason: Stranded})
+}
+
+// lostUnderAJob fails a stranded node whose VM has gone. A new VM would not bring the job back.
+func lostUnderAJob(w *World, n *Node) (Action, bool) {
+	switch {
+	case !n.confirmed(w.Now):
+		return do(Action{Verb: Verify, Reason: Stranded})
+	case n.Slurm == nil:
+		return askSlurm()
+	}
+	reason, detail := n.loss()
+	return Action{Verb: Fail, Reason: reason, Detail: detail}, reason != ""
 }

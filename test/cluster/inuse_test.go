@@ -18,7 +18,7 @@ func TestSuspendedJobKeepsItsHost(t *testing.T) {
 		job := s.submitLongJob("--nodelist=" + node0 + "," + node1)
 		job.waitRun(1)
 		s.Must("scontrol", "suspend", job.id.String())
-		s.WaitNode(node0, "idle", func(n slurm.Node) bool { return n.Base == slurm.Idle })
+		s.WaitJob(job.id, slurm.Suspended) // 22.05 now shows its nodes as IDLE
 		s.daemon.waitSyncs(2)
 
 		start := time.Now().Add(48 * time.Hour)

@@ -204,3 +204,43 @@ func TestReleaseIsTakenWhileADuplicateIsDeleted(t *testing.T) {
 		must(t, w.holdVM("c-n-0", false))
 	})
 }
+
+func TestStrandedNodeThatLosesItsVMIsFailed(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+`provisioning = "spot"`), func(w *world) {
+		job := w.run("c-n-[0-1]")
+		w.slurm.Rewind("c-n-1")
+		time.Sleep(5 * time.Minute)
+		must(t, w.cloud.Preempt(w.vm("c-n-1").ID))
+		w.contains("AdminComment", w.awaitRequeue(2*oneSync, job), "preempted")
+		equal(w, "creates", w.creates(), 1)
+	})
+}
+
+func TestHookByHandCallsNoStartOff(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-2]"})
+		time.Sleep(12 * time.Second)
+		w.byHand(inbox.ResumeFail, "c-n-[0-2]")
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "trips and losses", w.counter("breaker_trips_total")+w.counter("node_losses_total"), 0)
+	})
+	simulate(t, oneNodeset(flexStart), func(w *world) {
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA, Provisioning: gcesim.FlexStart}, 0)
+		w.submit(hourOn("c-n-0"))
+		time.Sleep(time.Minute)
+		queued := w.cloud.MIGs()[0].Name
+		w.byHand(inbox.Suspend, "c-n-0")
+		time.Sleep(5 * time.Minute)
+		equal(w, "the group that waits", w.cloud.MIGs()[0].Name, queued)
+	})
+}
+
+func TestResumeByHandPutsOffNoTimeout(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Interactive: true})
+		time.Sleep(time.Minute)
+		w.byHand(inbox.Resume, "c-n-0")
+		w.contains("AdminComment", w.awaitRequeue(resumeTimeout, job), "unregistered")
+	})
+}

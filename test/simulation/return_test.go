@@ -196,3 +196,28 @@ func TestOwnDrainStaysOursWhenItsReasonIsWiped(t *testing.T) {
 		w.takesAJobAfterAReconfigure()
 	})
 }
+
+func TestAdministratorsDrainOutlastsSlurmstepds(t *testing.T) {
+	eachRelease(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.run("c-n-0")
+		for _, reason := range []string{"ticket 4711", "Kill task failed"} {
+			must(w.t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason="+reason))
+			time.Sleep(2 * oneSync)
+		}
+		w.slurm.Cancel(job)
+		time.Sleep(10 * time.Minute)
+		equal(w, "the drain", fmt.Sprint(w.node("c-n-0").Has(slurm.Drain), " ", w.node("c-n-0").Reason), "true ticket 4711")
+	})
+}
+
+func TestVMThatComesWhileTheDaemonIsAwayCanBeReachedByName(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.slurm.CloudDNS, s.slurm.Version = true, slurm.Version{Major: 22, Minor: 5}
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(4 * time.Second)
+		w.hosts[0].kill()
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "its address", w.node("c-n-0").Addr, "c-n-0")
+	})
+}

@@ -81,7 +81,8 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.
 	// So does their power_up on 22.05, which wipes the reason.
 	var touched bool
-	j.note(func() { touched = j.touched[n.Name] })
+	// A late registration wipes it too, and then only the records say whose the drain is.
+	j.note(func() { touched = j.touched[n.Name] || len(j.forgotAt) > 0 && n.Has(slurm.Drain) })
 	byAdmin := sidelined(n) && (n.Reason == "" && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
 	off := n.Has(slurm.PoweredDown)
 	switch {

@@ -105,3 +105,17 @@ func TestLoginVMIsMadeAgainAfterARestartBesideAnUnreadableZone(t *testing.T) {
 		equal(w, "the one that is made again", w.vm("login-001").Zone, gone.Zone)
 	})
 }
+
+func TestKeptVMInAnUnreadableZoneOutlastsARestart(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		vm := w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel)
+		must(t, w.cloud.SetDeletionProtection(vm.ID, true))
+		w.awaitProblem(time.Minute, "protected")
+		w.hosts[0].kill()
+		w.cloud.SetUnreachable(zoneB, true)
+		w.hosts[0].start()
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(time.Minute)
+		equal(w, "creates", w.creates(), 0)
+	})
+}
