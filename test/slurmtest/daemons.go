@@ -41,11 +41,17 @@ func (c *Cluster) spawn(cmd *exec.Cmd, log string, delay time.Duration, prepare 
 			_ = cmd.Wait() // most end by our signal; the log tells of the rest
 			close(exited)
 		}()
-		select {
-		case signal := <-p.signals:
+		var signal os.Signal
+		var again <-chan time.Time
+		for {
+			select {
+			case signal = <-p.signals:
+			case <-again: // a slurmctld that is starting itself anew for a reconfigure can miss one
+			case <-exited:
+				return
+			}
 			_ = cmd.Process.Signal(signal) // it may have just exited
-			<-exited
-		case <-exited:
+			again = time.After(10 * time.Second)
 		}
 	}()
 	return p
