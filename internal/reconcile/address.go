@@ -26,13 +26,15 @@ func (n *Node) wantedAddress(w *World) string {
 	failing := n.Failure != nil && !n.Failure.TellOnly && v.active()
 	// Where a registration sets no address, only we would put the name back. A VM that came while
 	// we were away could not be reached, so there it is given up only while jobs lose nodes.
-	booting := v.Booting() && (settings.KeepsAddresses() || w.Failing)
-	needsOne := v.Addr == n.Name && (failing || booting && n.Set != nil && !w.Watching)
+	exposed := v.Booting() && (settings.KeepsAddresses() || w.Failing)
+	// Older releases write to a node as soon as it has a job, which is before any hook tells us.
+	exposed = exposed || v.Has(slurm.PoweredDown) && v.Off() && !v.Has(slurm.PoweringDown) && settings.KeepsAddresses() && !settings.Version.AtLeast(23, 11)
+	needsOne := v.Addr == n.Name && (failing || exposed && n.Set != nil && !w.Watching)
 	vm, _ := n.Primary()
 	switch hasVM := vm.alive(); {
 	case !needsOne && !n.Nowhere:
 		return ""
-	case !hasVM && (failing || booting):
+	case !hasVM && (failing || exposed):
 		if !failing && (n.Unsure || n.mayHaveComeUp()) {
 			return "" // it could overwrite the address of a VM that has just registered
 		}

@@ -57,6 +57,22 @@ func TestCancelAndReconfigureLookUpNoBootingNode(t *testing.T) {
 	})
 }
 
+func TestNoNodeIsLookedUpWhileTheDaemonIsDown(t *testing.T) {
+	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
+		s.daemon.waitSyncs(2)
+		s.daemon.stop()
+		job := s.Sbatch("--nodelist="+node0, "--wrap=true")
+		s.WaitNode(node0, "booting", isBooting)
+		s.Must("scontrol", "reconfigure")
+		s.Must("scancel", job.String())
+		s.WaitJob(job, "CANCELLED")
+		s.Must("sinfo")
+		if !s.Version.AtLeast(23, 11) { // later releases give up on a name at once
+			s.wantNoLookUps()
+		}
+	})
+}
+
 func TestFailedNodeComesBackWithCloudDNS(t *testing.T) {
 	runSite(t, setup{config: cpuNodes, slurmConf: "SlurmctldParameters=cloud_dns"}, func(_ *testing.T, s *site) {
 		s.cloud.setStock("", 0)

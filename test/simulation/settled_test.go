@@ -98,7 +98,7 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 		return 3, n.Name + " is " + n.State() + " and has a VM"
 	case byAdmin || blocked, !sidelined(n) && off && j.sliceSidelined(n.Name):
 		return 0, ""
-	case off && !sidelined(n) && !j.w.slurm.Schedulable(n.Name), off && n.Has(slurm.NotResponding), off && n.Addr != n.Name:
+	case off && !sidelined(n) && !j.w.slurm.Schedulable(n.Name), off && n.Has(slurm.NotResponding), off && n.Addr != n.Name && (j.w.setup.slurm.CloudDNS || !slurm.IsNowhere(n.Addr)):
 		return 1, fmt.Sprintf("%s is %s at %s, and will not take jobs for good", n.Name, n.State(), n.Addr)
 	case sidelined(n), n.Has(slurm.PoweringDown | slurm.PowerDownRequested), always == off, always && len(vms) == 0:
 		return 1, fmt.Sprintf("%s is %s (%s) with %d VMs", n.Name, n.State(), n.Reason, len(vms))
