@@ -32,6 +32,7 @@ func (c *churn) finishJobs() {
 			for _, id := range c.queue("--states=SUSPENDED") {
 				_, _ = c.Try("scontrol", "resume", id)
 			}
+			c.releaseSuspended()
 			c.requeueLostLaunches()
 			lines, err := c.Try("squeue", "--noheader", "--array", "--format=%i %r")
 			now := 0
@@ -49,6 +50,18 @@ func (c *churn) finishJobs() {
 		})
 	}
 	c.sruns.Wait()
+}
+
+// releaseSuspended frees the jobs that lost a node while they were suspended, which Slurm holds.
+func (c *churn) releaseSuspended() {
+	lines, _ := c.Try("squeue", "--noheader", "--array", "--states=PENDING", "--format=%A %F %i %r")
+	for line := range strings.Lines(lines) {
+		f := strings.Fields(line)
+		if f[3] == "JobHeldAdmin" && (slices.Contains(c.suspended, f[0]) || slices.Contains(c.suspended, f[1])) {
+			c.counts["suspended jobs that lost a node"]++
+			_, _ = c.Try("scontrol", "release", f[2])
+		}
+	}
 }
 
 // requeueLostLaunches helps the jobs that slurmctld has dropped as it stopped: it shows them as

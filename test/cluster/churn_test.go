@@ -68,13 +68,14 @@ func TestChurn(t *testing.T) {
 // churn gives a site random jobs and random trouble.
 type churn struct {
 	*site
-	random  *rand.Rand
-	counts  map[string]int
-	undos   map[string]undo // by the trouble that is in force
-	batch   []batchJob
-	sruns   sync.WaitGroup
-	crashes []time.Time // of slurmctld
-	stops   []time.Time // those, and its orderly ends
+	random    *rand.Rand
+	counts    map[string]int
+	undos     map[string]undo // by the trouble that is in force
+	batch     []batchJob
+	sruns     sync.WaitGroup
+	suspended []string    // jobs, or whole arrays
+	crashes   []time.Time // of slurmctld
+	stops     []time.Time // those, and its orderly ends
 }
 
 type undo struct {
@@ -205,6 +206,7 @@ func (c *churn) suspendJob() func() {
 		return nil // it has ended
 	}
 	c.counts["jobs suspended"]++
+	c.suspended = append(c.suspended, id)
 	return func() { _, _ = c.Try("scontrol", "resume", id) } // it may have lost a node
 }
 

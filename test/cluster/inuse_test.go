@@ -37,6 +37,24 @@ func TestSuspendedJobKeepsItsHost(t *testing.T) {
 	})
 }
 
+// Slurm marks a suspension with priority 0, which on a pending job is a hold.
+func TestSuspendedJobThatLosesItsVMWaitsForARelease(t *testing.T) {
+	runSite(t, setup{config: keepIdleNodes + cpuNodes + `provisioning = "spot"`}, func(_ *testing.T, s *site) {
+		job := s.submitLongJob("--nodelist=" + node0)
+		job.waitRun(1)
+		id := job.id.String()
+		s.Must("scontrol", "suspend", id)
+		s.check(s.cloud.Preempt(s.cloud.waitVM(node0).ID))
+		s.WaitJob(job.id, slurm.Pending)
+		s.waitInPool(node0)
+		s.wantText("the job", s.Must("scontrol", "show", "job", id), "Priority=0 ", "preempted")
+		s.Must("scontrol", "release", id)
+		s.Must("scontrol", "update", "jobid="+id, "starttime=now")
+		job.waitRun(2)
+		job.finish(2)
+	})
+}
+
 func TestDeleteThatWaitsKillsNoJob(t *testing.T) {
 	with := setup{config: keepIdleNodes + shortBoots + "slurm.suspend_timeout = '2s'" + cpuNodes, slurmConf: "ReturnToService=2"}
 	runSite(t, with, func(_ *testing.T, s *site) {
