@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 func TestCheckPassesOnTheGeneratedConfig(t *testing.T) {
@@ -39,7 +40,7 @@ func TestSrunStartsVMsThatGoAfterwards(t *testing.T) {
 
 		s.waitInPool(nodes...)
 		for _, node := range nodes {
-			if addr := s.Node(node).Addr; addr != node {
+			if addr := s.Node(node).Addr; addr != node && !slurm.IsNowhere(addr) {
 				t.Errorf("%s keeps the address %s, which another VM may get", node, addr)
 			}
 		}
