@@ -10,6 +10,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -89,7 +90,7 @@ func (d *Daemon) addressesFound(answers []found[gce.Address]) {
 
 func applyAddresses(ctx context.Context, cloud *gce.Client, plan reconcile.AddressPlan) error {
 	faults := make([]error, len(plan.Reserve)+len(plan.Release))
-	each(slices.Concat(plan.Reserve, plan.Release), func(i int, a gce.Address) {
+	inturn.Each(slices.Concat(plan.Reserve, plan.Release), func(i int, a gce.Address) {
 		if i < len(plan.Reserve) {
 			faults[i] = cloud.Reserve(ctx, a)
 		} else if err := cloud.Release(ctx, a.Cluster, a); gce.ClassOf(err) != gce.InUse {

@@ -120,18 +120,6 @@ func (d *Daemon) recoverAttempt(record *store.Attempt) {
 	})
 }
 
-// relinkUnsent ties requests to the order that a crash recorded without them.
-func (d *Daemon) relinkUnsent() {
-	for id, record := range d.unsent {
-		for _, name := range record.Names {
-			if n := d.nodes[name]; n != nil && n.Resuming() && n.Request.Attempt == "" && n.Request.Tries == 0 && !n.Request.At.After(record.Started) {
-				n.Request.Attempt = id
-				d.save(n)
-			}
-		}
-	}
-}
-
 // dropUnsent forgets interrupted calls that no resume refers to any longer.
 func (d *Daemon) dropUnsent() {
 	for id, record := range d.unsent {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
@@ -226,13 +225,4 @@ func (d *Daemon) buildSpecs(reloaded bool) {
 			d.review(n)
 		}
 	}
-}
-
-// each runs f for every item at once.
-func each[T any](items []T, f func(int, T)) {
-	var all sync.WaitGroup
-	for i, item := range items {
-		all.Go(func() { f(i, item) })
-	}
-	all.Wait()
 }

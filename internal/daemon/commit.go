@@ -7,60 +7,22 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
-// firstOrder is a create for nodes that no other has been tried for.
-type firstOrder struct {
-	record *store.Attempt
-	send   func()
-}
-
 // commit records the turn's changes and then starts its tasks. If the disk
 // fails, they start all the same: a request must not be lost to a full disk,
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
 	j := &d.journal
-	sent := d.sendFirstOrders()
 	if j.lines < linesPerTick || d.root.Err() != nil {
 		d.publishNotes()
 	}
 	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0 || d.ledger.Changed()
-	// The rest would compete with the orders for the processor, and can share the next turn's fsync.
-	canWait := sent && len(j.afterCommit) == 0
-	if (changed || j.probe) && !canWait && !time.Now().Before(j.retryAt) {
+	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
 		d.write()
 	}
 	for _, start := range j.afterCommit {
 		start()
 	}
 	j.afterCommit = nil
-}
-
-// sendFirstOrders commits these orders ahead of their nodes' records, which for
-// thousands take most of a resume's time. Until those follow, the inbox still has
-// the requests, and relinkUnsent finds the orders again.
-func (d *Daemon) sendFirstOrders() (recorded bool) {
-	j := &d.journal
-	if len(j.firstOrders) == 0 {
-		return false
-	}
-	orders := store.NewState()
-	for _, order := range j.firstOrders {
-		orders.Attempts[order.record.RequestID] = order.record
-	}
-	// They cannot go ahead of a change in where, or as whose, their VMs are to be looked for.
-	if !j.unbacked && !d.ledger.Changed() && !time.Now().Before(j.retryAt) {
-		err := d.opts.Store.Commit(orders, nil)
-		recorded = !d.storeLost(err) && err == nil
-	}
-	for _, order := range j.firstOrders {
-		if recorded {
-			delete(j.attempts, order.record.RequestID)
-			order.send()
-		} else {
-			j.afterCommit = append(j.afterCommit, order.send)
-		}
-	}
-	j.firstOrders = nil
-	return recorded
 }
 
 // storeLost reports whether the store has begun afresh, and then has everything written again.
@@ -92,7 +54,7 @@ func (d *Daemon) write() {
 	clear(j.attempts)
 	clear(j.health)
 	d.ledger.Saved(true)
-	j.events, j.probe, j.unbacked = nil, false, false
+	j.events, j.probe = nil, false
 	if len(d.doubting) == 0 {
 		d.opts.Inbox.Done()
 	}

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
@@ -105,7 +103,7 @@ func (d *Daemon) order(group placement.Group, nodes []*node, choice *route, shar
 	r := d.catalog.ladders[set.Name][choice.Rung]
 	record := &store.Attempt{
 		Order: gce.Order{
-			RequestID: uuid.NewString(), Project: set.Project, Region: set.Region, Zones: choice.Zones, Names: group.Nodes,
+			RequestID: d.opts.NewID(), Project: set.Project, Region: set.Region, Zones: choice.Zones, Names: group.Nodes,
 			Together: group.Job != 0, Single: len(choice.migs) == 0 && (len(set.StaticIPs) > 0 || r.spec.Blueprint.PerVM()), MIGs: choice.migs,
 		},
 		Nodeset: set.Name, Job: group.Job, Rung: choice.Rung, Started: time.Now(),
@@ -122,7 +120,6 @@ func (d *Daemon) order(group placement.Group, nodes []*node, choice *route, shar
 	withdrawn, withdraw := context.WithCancel(d.ctx)
 	a := &attempt{Attempt: record, serving: len(nodes), withdraw: withdraw}
 	d.attempts[a.RequestID], d.journal.attempts[a.RequestID] = a, true
-	isFirst := !slices.ContainsFunc(nodes, func(n *node) bool { return n.Request.Tries > 0 || n.Request.Attempt != "" })
 	for _, n := range nodes {
 		if n.Request.Tries == 0 {
 			d.metrics.phase(set.Name, phaseQueued, a.Started.Sub(n.Request.At))
@@ -152,11 +149,7 @@ func (d *Daemon) order(group placement.Group, nodes []*node, choice *route, shar
 		outcomes := d.opts.Cloud.CreateParts(ctx, creation, parts, preparePolicy)
 		return func() { d.conclude(a, outcomes) }
 	}
-	if isFirst {
-		d.journal.firstOrders = append(d.journal.firstOrders, firstOrder{record, d.starter(send)})
-	} else {
-		d.spawn(send)
-	}
+	d.spawn(send)
 }
 
 // takeUnsent returns an order that a crash interrupted, if the config still allows it.

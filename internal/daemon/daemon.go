@@ -19,6 +19,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -30,6 +31,8 @@ const (
 	tick = time.Second
 	// One turn of the loop takes at most this many results before it acts.
 	eventBacklog = 4096
+	// taskStride leaves room between two tasks for the goroutines of the first.
+	taskStride = 64
 )
 
 // Store is where records are kept.
@@ -56,6 +59,7 @@ type Options struct {
 	Metrics    *Metrics
 	Log        *zap.Logger
 	Hostname   string
+	NewID      func() string // a UUID
 	// Shadow changes nothing outside, and says what it would have. It makes Cloud read-only.
 	Shadow bool
 	// ToolkitSyncs, if set, asks whether Cluster Toolkit's own sync runs on this host.
@@ -120,24 +124,41 @@ func (d *Daemon) Run(ctx context.Context) {
 	d.tasks.Go(func() { d.prologs.Serve(ctx) })
 	d.checkRole()
 	for ctx.Err() == nil {
+		woken, ticked := false, false
 		select {
 		case <-ctx.Done():
 		case event := <-d.events:
 			event()
 		case <-d.wake:
-			d.onWake()
+			woken = true
 		case <-ticker.C:
-			d.onTick()
+			ticked = true
 		}
-		// Whatever has queued up meanwhile shares this turn's one fsync.
+		// Whatever comes at the same moment, or has queued up, shares this turn's one fsync.
+		inturn.Gather()
 		for range len(d.events) {
 			(<-d.events)()
+		}
+		if signalled(d.wake) || woken {
+			d.onWake()
+		}
+		if signalled(ticker.C) || ticked {
+			d.onTick()
 		}
 		d.turn()
 		for _, reply := range d.replies {
 			reply()
 		}
 		d.replies = nil
+	}
+}
+
+func signalled[T any](c <-chan T) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -236,16 +257,13 @@ func (d *Daemon) post(ctx context.Context, f func()) {
 // spawn runs a task of this term once the current turn's records are on disk.
 // The task returns what the loop is to do with its result.
 func (d *Daemon) spawn(task func(ctx context.Context) func()) {
-	d.journal.afterCommit = append(d.journal.afterCommit, d.starter(task))
-}
-
-func (d *Daemon) starter(task func(ctx context.Context) func()) func() {
-	ctx := d.ctx
-	return func() {
+	ctx, place := d.ctx, len(d.journal.afterCommit)
+	d.journal.afterCommit = append(d.journal.afterCommit, func() {
 		d.tasks.Go(func() {
+			inturn.Wait((place + 1) * taskStride)
 			if result := task(ctx); result != nil {
 				d.post(ctx, result)
 			}
 		})
-	}
+	})
 }

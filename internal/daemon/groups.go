@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -50,7 +48,7 @@ func (d *Daemon) createMember(n *node) {
 	}
 	// One that a crash left is sent again: the cloud may have it and show no sign yet.
 	if n.Member.RequestID == "" || n.Member.Zone != zone {
-		n.Member.RequestID = uuid.NewString()
+		n.Member.RequestID = d.opts.NewID()
 	}
 	n.Member.Zone, n.CloudBusy, n.touched = zone, true, d.epoch
 	d.save(n)

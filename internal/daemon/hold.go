@@ -9,6 +9,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
@@ -28,7 +29,7 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
 		value = "true"
 	}
 	faults := make([]error, len(vms))
-	each(vms, func(i int, vm gce.Ref) {
+	inturn.Each(vms, func(i int, vm gce.Ref) {
 		faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
 	})
 	err = d.do(context.WithoutCancel(ctx), func() error {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
@@ -55,7 +53,7 @@ func (d *Daemon) ReportFaulty(ctx context.Context, r control.ReportFaulty) error
 }
 
 func (d *Daemon) beginWork(n *node, vm gce.Ref, fault *gce.Fault) {
-	n.Work = &store.Work{HostWork: gce.HostWork{VM: vm, RequestID: uuid.NewString(), Fault: fault}}
+	n.Work = &store.Work{HostWork: gce.HostWork{VM: vm, RequestID: d.opts.NewID(), Fault: fault}}
 	d.save(n)
 	d.windows.watch(n)
 	d.rests.outdated = true

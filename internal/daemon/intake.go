@@ -36,7 +36,6 @@ func (d *Daemon) Submit(ctx context.Context, r inbox.Request) error {
 		} else if d.opts.Shadow {
 			return errShadow
 		}
-		d.journal.unbacked = true
 		return d.accept(r)
 	})
 }
@@ -70,7 +69,6 @@ func (d *Daemon) accept(r inbox.Request) error {
 			d.takeRequest(n, &store.Request{Kind: r.Kind, At: r.At, Jobs: jobs[name]}, len(r.ResumeFile) == 0, anyRunning)
 		}
 	}
-	d.relinkUnsent()       // before a repeat of the resume can move its time
 	d.journal.probe = true // the file goes after the next commit
 	if len(nodes) > 0 {
 		d.note(note{reason: reconcile.ReasonFor(r.Kind), message: hookCalled}, nodes...)

@@ -31,8 +31,6 @@ type journal struct {
 	events      []store.Event
 	failures    []store.Event // the latest, for status
 	afterCommit []func()
-	firstOrders []firstOrder
-	unbacked    bool      // a request is neither recorded nor in the inbox
 	probe       bool      // check the store even if nothing has changed
 	lines       int       // logged in this tick
 	retryAt     time.Time // after a failed commit

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -30,7 +31,7 @@ type found[T any] struct {
 
 func listRegions[T any](regions []ownership.Region, list func(project, region string) ([]T, error)) []found[T] {
 	all := make([]found[T], len(regions))
-	each(regions, func(i int, r ownership.Region) {
+	inturn.Each(regions, func(i int, r ownership.Region) {
 		all[i].region = r
 		all[i].items, all[i].err = list(r.Project, r.Name)
 	})

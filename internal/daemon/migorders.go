@@ -64,7 +64,7 @@ func (d *Daemon) assignMIGs(r *route, nodes []*node, strays []stray) (ready bool
 	}
 	r.Zones = r.Zones[:1]
 	for _, unit := range unitsOf(nodes) {
-		m := gce.MIG{Name: gce.NewMIGName(set.SliceSize > 1), Project: set.Project, Zone: r.Zones[0], Cluster: d.cfg.Cluster, Nodeset: set.Name, Rung: r.Rung}
+		m := gce.MIG{Name: gce.NewMIGName(d.opts.NewID(), set.SliceSize > 1), Project: set.Project, Zone: r.Zones[0], Cluster: d.cfg.Cluster, Nodeset: set.Name, Rung: r.Rung}
 		m.Name = cmp.Or(taken[unit[0].Name], m.Name)
 		g := d.migs.add(m)
 		d.migs.stray(g, nil)

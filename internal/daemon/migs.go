@@ -10,6 +10,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -193,7 +194,7 @@ func (d *Daemon) migsListed(answers []found[gce.MIG]) {
 		ctx, cancel := context.WithTimeout(ctx, migTimeout)
 		defer cancel()
 		faults := make([]error, len(unknown))
-		each(unknown, func(i int, m gce.MIG) { unknown[i].Names, faults[i] = d.opts.Cloud.Awaited(ctx, m) })
+		inturn.Each(unknown, func(i int, m gce.MIG) { unknown[i].Names, faults[i] = d.opts.Cloud.Awaited(ctx, m) })
 		var read []gce.MIG
 		for i, m := range unknown {
 			if failure = cmp.Or(failure, faults[i]); faults[i] == nil {

@@ -193,7 +193,6 @@ func (d *Daemon) rollBack(lost map[slurm.JobID]time.Time) {
 
 // expect stands in for a resume hook that never came.
 func (d *Daemon) expect(n *node) {
-	d.journal.unbacked = true
 	if !n.Resuming() {
 		n.Request = &store.Request{Kind: inbox.Resume}
 		n.Unsure, n.Suspicion = true, reconcile.Suspicion{}

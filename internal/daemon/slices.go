@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -256,5 +257,5 @@ func (d *Daemon) awaitSlice(work agenda, held []holding, wanted map[gce.Ref]bool
 // keepConsoles reads the witnesses among VMs that can go only together.
 func (d *Daemon) keepConsoles(ctx context.Context, vms []gce.Doomed, owners map[uint64]*task) {
 	witnesses := slices.DeleteFunc(slices.Clone(vms), func(vm gce.Doomed) bool { return owners[vm.ID].action.Reason != reconcile.ResumeFail })
-	each(witnesses[:min(len(witnesses), maxConsoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].node, vm.Ref) })
+	inturn.Each(witnesses[:min(len(witnesses), maxConsoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].node, vm.Ref) })
 }

@@ -203,7 +203,6 @@ func (d *Daemon) beginTerm(disowning *ownership.Ledger) {
 		t.recorded = err == nil && state.Estate != nil
 	}
 	d.recover(state)
-	d.relinkUnsent()
 	d.takeInbox()
 	if disowning == nil {
 		d.askIdentity()

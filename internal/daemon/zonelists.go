@@ -11,6 +11,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
 const (
@@ -126,6 +127,7 @@ func awaitLists(ctx context.Context, lists []*zoneList, patience time.Duration) 
 			case <-l.done:
 			case <-ctx.Done():
 			case <-time.After(max(left, leastListPatience)):
+				inturn.Wait(1) // it may fall on a tick
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
@@ -22,7 +24,7 @@ func (s *site) order(cluster, keys string) {
 	template, err := s.Cloud.Template(s.t.Context(), set.Template)
 	s.must(err)
 	spec := instance.ForNodeset(cfg, set, template).Stamped(identityOf(cluster))
-	m := gce.MIG{Name: gce.NewMIGName(set.SliceSize > 1), Project: "p", Zone: "us-central1-a", Cluster: cluster, Nodeset: "x", Names: set.Nodes}
+	m := gce.MIG{Name: gce.NewMIGName(uuid.NewString(), set.SliceSize > 1), Project: "p", Zone: "us-central1-a", Cluster: cluster, Nodeset: "x", Names: set.Nodes}
 	creation := gce.Creation{
 		Order:     gce.Order{RequestID: string(m.Name), Project: "p", Region: "us-central1", Zones: []string{m.Zone}, Names: set.Nodes},
 		Blueprint: spec.Blueprint, Labels: spec.LabelsOf(0), MIG: &m,

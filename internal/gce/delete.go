@@ -1,8 +1,10 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +12,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
 const (
@@ -42,8 +46,9 @@ func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done f
 	vms = d.deleteMembers(ctx, vms)
 	var senders errgroup.Group
 	senders.SetLimit(maxWritesInFlight)
-	for _, vm := range vms {
+	for i, vm := range vms {
 		senders.Go(func() error {
+			inturn.Wait(i)
 			d.send(ctx, vm, vm.Listed && len(vms) > maxWaitedDeletes)
 			return nil
 		})
@@ -147,6 +152,7 @@ func (d *deletion) watch(ctx context.Context, zone Zone) {
 		}
 		d.mu.Unlock()
 
+		slices.SortFunc(gone, func(a, b *dying) int { return cmp.Compare(a.vm.ID, b.vm.ID) })
 		for _, entry := range gone {
 			d.done(entry.vm, nil)
 		}

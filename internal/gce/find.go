@@ -8,6 +8,8 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
 const (
@@ -146,6 +148,7 @@ func gather[In, Out any](ctx context.Context, inputs []In, read func(context.Con
 	group.SetLimit(maxReadsInFlight)
 	for i, input := range inputs {
 		group.Go(func() (err error) {
+			inturn.Wait(i)
 			results[i], err = read(ctx, input)
 			return err
 		})

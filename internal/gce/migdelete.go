@@ -3,11 +3,14 @@ package gce
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
 // maxMembersPerCall is the most that deleteInstances takes.
@@ -131,16 +134,18 @@ func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
 			byMIG[vm.MIG] = append(byMIG[vm.MIG], vm)
 		}
 	}
-	for name, members := range byMIG {
+	for i, name := range slices.Sorted(maps.Keys(byMIG)) {
 		d.followers.Go(func() {
+			inturn.Wait(i + 1)
+			members := byMIG[name]
 			err := d.client.dismiss(ctx, MIG{Name: name, Project: members[0].Project, Zone: members[0].Zone, Cluster: anyCluster}, members)
-			for _, vm := range members {
+			inturn.Each(members, func(_ int, vm Doomed) {
 				if err == nil {
-					d.followers.Go(func() { d.confirm(ctx, vm) })
+					d.confirm(ctx, vm)
 				} else {
 					d.finish(vm.Ref, err)
 				}
-			}
+			})
 		})
 	}
 	return others

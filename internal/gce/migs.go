@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"github.com/google/uuid"
 )
 
 const (
@@ -27,12 +26,12 @@ const (
 // workload policy and its resize request. Its VMs have it in RequestLabel.
 type MIGName string
 
-// NewMIGName returns an unused name. The VMs of a whole MIG can only be deleted together.
-func NewMIGName(whole bool) MIGName {
+// NewMIGName returns the name that goes with a UUID. The VMs of a whole MIG can only be deleted together.
+func NewMIGName(id string, whole bool) MIGName {
 	if whole {
-		return MIGName(slicePrefix + uuid.NewString())
+		return MIGName(slicePrefix + id)
 	}
-	return MIGName(queuePrefix + uuid.NewString())
+	return MIGName(queuePrefix + id)
 }
 
 // Whole reports whether the MIG's VMs can only be deleted together.

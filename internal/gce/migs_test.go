@@ -17,7 +17,7 @@ import (
 func (w *world) inMIG(machineType string, provisioning config.Provisioning, p *config.Placement) Creation {
 	cr := w.creation(names("n", 4), zoneA)
 	cr.Blueprint = cr.Blueprint.Template.With(config.Machine{Project: project, Region: region, MachineType: machineType, Provisioning: provisioning}).Placed(p)
-	cr.MIG = &MIG{Name: NewMIGName(p != nil && p.TPUTopology != ""), Project: project, Zone: zoneA, Cluster: "hpc", Nodeset: "a"}
+	cr.MIG = &MIG{Name: NewMIGName(uuid.NewString(), p != nil && p.TPUTopology != ""), Project: project, Zone: zoneA, Cluster: "hpc", Nodeset: "a"}
 	cr.RequestID = string(cr.MIG.Name)
 	if cr.Blueprint.Queues() {
 		cr.Queue = &Queue{RunFor: time.Hour, Waiting: func(time.Time, *Error) {}}

@@ -170,11 +170,6 @@ func override[T comparable](field **T, want, unset T) {
 	}
 }
 
-// FirstSubnet reads the subnetwork that a blueprint's first interface joins in a region.
-func (c *Client) FirstSubnet(ctx context.Context, b *Blueprint, region string) (Subnet, error) {
-	return c.Subnet(ctx, b.Interfaces()[0].SubnetIn(region))
-}
-
 // AutoMode reports whether a network, given as a partial URL, has a subnet of
 // its own making in each region. Any other needs its subnetwork named.
 func (c *Client) AutoMode(ctx context.Context, network string) (bool, error) {

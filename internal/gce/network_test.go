@@ -52,7 +52,7 @@ func TestNetworkOverridesEditACopyOfTheTemplates(t *testing.T) {
 			}
 			nics := w.cloud.VMs()[0].NICs
 			expect(w, keys, describeNICs(nics), want)
-			subnet, err := w.client.FirstSubnet(w.Context(), cr.Blueprint, region)
+			subnet, err := w.client.Subnet(w.Context(), cr.Blueprint.Interfaces()[0].SubnetIn(region))
 			w.must(err)
 			expect(w, "first subnet has the address", subnet.Range.Contains(netip.MustParseAddr(nics[0].IP)), true)
 		})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
 const (
@@ -51,7 +54,6 @@ func (c *Client) CreateParts(ctx context.Context, cr Creation, parts []Part, rea
 	defer withdraw()
 	var (
 		mu       sync.Mutex
-		all      sync.WaitGroup
 		outcomes = make(map[string]Outcome, len(cr.Names))
 	)
 	report := func(results map[string]Outcome) {
@@ -72,31 +74,28 @@ func (c *Client) CreateParts(ctx context.Context, cr Creation, parts []Part, rea
 		}
 		byPolicy[part.Policy] = append(byPolicy[part.Policy], one)
 	}
-	for policy, calls := range byPolicy {
-		all.Go(func() {
-			var err error
-			if policy != "" {
-				err = ready(withdrawn, policy)
-			}
-			for _, one := range calls {
-				switch {
-				case err != nil:
-					// Never without its policy. No VM was asked for, whatever became of that.
-					e := *AsError(err)
-					e.Message, e.MayHaveApplied = "placement policy "+policy+": "+e.Message, false
-					report(one.failAll(&e))
-				case one.Single:
-					all.Go(func() { report(map[string]Outcome{one.Names[0]: c.createWhenFree(ctx, one)}) })
-				default:
-					if !cr.Whole(parts) {
-						one.RequestID = derivedID(cr.RequestID, one.Names, 0)
-					}
-					all.Go(func() { report(c.Create(ctx, one)) })
+	inturn.Each(slices.Sorted(maps.Keys(byPolicy)), func(_ int, policy string) {
+		var err error
+		if policy != "" {
+			err = ready(withdrawn, policy)
+		}
+		inturn.Each(byPolicy[policy], func(_ int, one Creation) {
+			switch {
+			case err != nil:
+				// Never without its policy. No VM was asked for, whatever became of that.
+				e := *AsError(err)
+				e.Message, e.MayHaveApplied = "placement policy "+policy+": "+e.Message, false
+				report(one.failAll(&e))
+			case one.Single:
+				report(map[string]Outcome{one.Names[0]: c.createWhenFree(ctx, one)})
+			default:
+				if !cr.Whole(parts) {
+					one.RequestID = derivedID(cr.RequestID, one.Names, 0)
 				}
+				report(c.Create(ctx, one))
 			}
 		})
-	}
-	all.Wait()
+	})
 	return outcomes
 }
 

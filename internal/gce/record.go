@@ -1,7 +1,6 @@
 package gce
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,13 +19,13 @@ const instanceFields = "id,name,status,creationTimestamp,labels,machineType,dele
 // record is a VM as the API sends it. Each sync reads every VM, and the SDK's
 // decoder would take most of its time and memory.
 type record struct {
-	ID                 uint64    `json:"id,string"`
-	Name               string    `json:"name"`
-	Status             Status    `json:"status"`
-	CreationTimestamp  string    `json:"creationTimestamp"`
-	Labels             labelText `json:"labels"`
-	MachineType        string    `json:"machineType"`
-	DeletionProtection bool      `json:"deletionProtection"`
+	ID                 uint64            `json:"id,string"`
+	Name               string            `json:"name"`
+	Status             Status            `json:"status"`
+	CreationTimestamp  string            `json:"creationTimestamp"`
+	Labels             map[string]string `json:"labels"`
+	MachineType        string            `json:"machineType"`
+	DeletionProtection bool              `json:"deletionProtection"`
 	NetworkInterfaces  []struct {
 		NetworkIP string `json:"networkIP"`
 	} `json:"networkInterfaces"`
@@ -44,65 +43,25 @@ type record struct {
 	} `json:"resourceStatus"`
 }
 
-// labelText is a VM's labels, not yet decoded.
-type labelText struct {
-	json    unique.Handle[string] // without the value of RequestLabel, in which most VMs differ
-	request string
-}
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (l *labelText) UnmarshalJSON(text []byte) error {
-	// A label holds no quote or backslash. Its value may spell the key, but no colon follows that.
-	rest := text
-	for found := false; !found && len(rest) > 0; found = bytes.HasPrefix(bytes.TrimSpace(rest), []byte{':'}) {
-		_, rest, _ = bytes.Cut(rest, []byte(`"`+RequestLabel+`"`))
-	}
-	_, rest, _ = bytes.Cut(rest, []byte{'"'})
-	request, _, _ := bytes.Cut(rest, []byte{'"'})
-	start := len(text) - len(rest)
-	l.json = unique.Make(string(append(append(make([]byte, 0, 1024), text[:start]...), text[start+len(request):]...)))
-	l.request = string(request)
-	return nil
-}
-
-// Beyond this many, the labels differ from VM to VM, as with static addresses.
-const maxLabelSets = 1000
-
-// labelSets lets VMs with the same labels share one map.
-type labelSets map[unique.Handle[string]]map[string]string
-
-func (sets labelSets) decode(text labelText) (map[string]string, error) {
-	labels, known := sets[text.json]
-	if known || text == (labelText{}) {
-		return labels, nil
-	}
-	if err := json.Unmarshal([]byte(text.json.Value()), &labels); err != nil {
-		return nil, fmt.Errorf("read a VM's labels: %w", err)
-	}
-	if delete(labels, RequestLabel); len(sets) < maxLabelSets {
-		sets[text.json] = labels
-	}
-	return labels, nil
-}
-
-func (r *record) instance(zone Zone, sets labelSets, clock *clock) (Instance, error) {
+func (r *record) instance(zone Zone, clock *clock) (Instance, error) {
 	if r.Name == "" {
 		return Instance{}, errors.New("the answer has a VM without a name")
 	}
-	labels, err := sets.decode(r.Labels)
+	request := r.Labels[RequestLabel]
+	delete(r.Labels, RequestLabel)
 	vm := Instance{
 		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: r.Name, ID: r.ID},
 		Status:      interned(r.Status),
 		Created:     clock.past(r.CreationTimestamp),
-		Labels:      labels,
-		RequestID:   r.Labels.request,
+		Labels:      r.Labels,
+		RequestID:   request,
 		MachineType: interned(lastSegment(r.MachineType)),
 		Spot:        r.Scheduling.ProvisioningModel == "SPOT" || r.Scheduling.Preemptible,
 		Protected:   r.DeletionProtection,
 		Block:       r.ResourceStatus.PhysicalHostTopology.Block,
 		SubBlock:    r.ResourceStatus.PhysicalHostTopology.Subblock,
 		FlexStart:   r.Scheduling.ProvisioningModel == flexStart,
-		MIG:         migOf(r.Labels.request),
+		MIG:         migOf(request),
 	}
 	vm.Outlook = r.ResourceStatus.outlook(vm.MIG != "")
 	if len(r.ResourcePolicies) > 0 {
@@ -111,7 +70,7 @@ func (r *record) instance(zone Zone, sets labelSets, clock *clock) (Instance, er
 	if len(r.NetworkInterfaces) > 0 {
 		vm.IP = r.NetworkInterfaces[0].NetworkIP
 	}
-	return vm, err
+	return vm, nil
 }
 
 // interned shares a text among VMs, and frees the link that it was cut from.
@@ -133,7 +92,6 @@ func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, vi
 	var (
 		vms  []Instance
 		next string
-		sets = labelSets{}
 	)
 	k := call{method: "instances.list", fields: instanceFields, decode: func(body []byte) error {
 		page := struct {
@@ -143,7 +101,7 @@ func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, vi
 		err := json.Unmarshal(body, &page)
 		vms, next = append(vms[:0], make([]Instance, len(page.Items))...), page.NextPageToken
 		for i := 0; i < len(vms) && err == nil; i++ {
-			vms[i], err = page.Items[i].instance(zone, sets, &c.transport.clock)
+			vms[i], err = page.Items[i].instance(zone, &c.transport.clock)
 		}
 		return err
 	}}
@@ -168,7 +126,7 @@ func (c *Client) read(ctx context.Context, zone Zone, name string) (vm Instance,
 	_, err = c.getWith(ctx, zone, name, call{fields: instanceFields, decode: func(body []byte) (err error) {
 		var r record
 		if err = json.Unmarshal(body, &r); err == nil {
-			vm, err = r.instance(zone, labelSets{}, &c.transport.clock)
+			vm, err = r.instance(zone, &c.transport.clock)
 		}
 		return err
 	}})

@@ -19,7 +19,7 @@ func TestRecordSetsTheRequestApartFromTheSharedLabels(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"name":"n","labels":`+labels+`}`), &r); err != nil {
 			t.Fatal(err)
 		}
-		vm, err := r.instance(Zone{}, labelSets{}, &clock{})
+		vm, err := r.instance(Zone{}, &clock{})
 		if got := fmt.Sprint(vm.RequestID, " ", vm.Labels); err != nil || got != want {
 			t.Errorf("%s: got %q, %v; want %q", labels, got, err, want)
 		}

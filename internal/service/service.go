@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/exporter-toolkit/web"
@@ -79,6 +81,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		Metrics:      metrics,
 		Log:          opts.Log,
 		Hostname:     hostname,
+		NewID:        uuid.NewString,
 		Shadow:       opts.Shadow,
 		ToolkitSyncs: toolkitSyncs,
 	})

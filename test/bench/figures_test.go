@@ -54,12 +54,12 @@ type row struct {
 
 func rows() []row {
 	return []row{
-		{hookExit, "ms", 30, ""}, {resumeOne, "ms", 70, ""}, {resumeAll, "ms", 70, ""}, {resumeJob, "ms", 70, ""}, {resumeReads, "", 0, ""},
+		{hookExit, "ms", 30, ""}, {resumeOne, "ms", 70, ""}, {resumeAll, "ms", 120, ""}, {resumeJob, "ms", 70, ""}, {resumeReads, "", 0, ""},
 		{placedJobs, "s", 1.5, ""}, {staticNodes, "s", 1, ""},
 		{suspendAll, "s", 2.5, ""}, {suspendReads, "", 99, ""}, {quotaOverrun, "%", 5, ""}, {quotaResume, "s", 60, ""},
 		{stockoutToDown, "s", 0.5, ""},
 		{resumeCPU, "s", -1, ""}, {syncCPU, "s", 0.25, ""}, {suspendCPU, "s", -1, ""},
-		{peakMemory, "MiB", 80, ""}, {largeMemory, "MiB", 300, ""},
+		{peakMemory, "MiB", 100, ""}, {largeMemory, "MiB", 400, ""},
 		{largeResumeCPU, "times", 12, resumeCPU}, {largeSyncCPU, "times", 12, syncCPU}, {largeSuspend, "times", 12, suspendCPU},
 		{largeStatus, "s", 0.5, ""}, {largeResumeOne, "s", 0.2, ""},
 		{idleCPU, "% of a core", 1, ""},

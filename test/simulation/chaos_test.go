@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -188,12 +189,13 @@ func (c *chaos) anyZone() string { return pick(c.random, zoneA, zoneB, zoneC) }
 
 // plantStrangers adds VMs that look like ours in some way, and are not.
 func (c *chaos) plantStrangers() {
-	for name, labels := range map[string]map[string]string{
+	strangers := map[string]map[string]string{
 		"site-dynamic0": {instance.ClusterLabel: "c", instance.RoleLabel: "compute"},
 		"c-controller":  {instance.ClusterLabel: "c", instance.RoleLabel: "controller"},
 		"c-any-99":      {instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.SpecLabel: "v1-of-a-namesake"},
-	} {
-		_, err := c.addStranger(name, zoneA, labels)
+	}
+	for _, name := range slices.Sorted(maps.Keys(strangers)) {
+		_, err := c.addStranger(name, zoneA, strangers[name])
 		must(c.t, err)
 	}
 }

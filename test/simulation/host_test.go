@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -52,6 +54,7 @@ type process struct {
 	dead     atomic.Bool
 	// fuse counts down the durable steps, before and after each, until a crash.
 	fuse atomic.Int64
+	ids  int // so far
 }
 
 var errKilled = errors.New("the process was killed")
@@ -83,6 +86,7 @@ func (h *host) start() {
 		Metrics:      metrics,
 		Log:          zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
 		Hostname:     h.name,
+		NewID:        p.newID,
 		Shadow:       h.shadow,
 		ToolkitSyncs: func(context.Context) (bool, error) { return w.current().toolkitTimer, nil },
 	})
@@ -191,6 +195,11 @@ func (p *process) kill(where string) {
 	}
 }
 
+func (p *process) newID() string {
+	p.ids++
+	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, p.host.name, p.ids, p.host.w.chance("id"))).String()
+}
+
 // Write takes the daemon's log.
 func (p *process) Write(line []byte) (int, error) {
 	if !p.dead.Load() {
@@ -220,6 +229,8 @@ func (p *process) step(name string, durable bool, do func() error) error {
 // RoundTrip reaches the cloud, and its token service.
 func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	w := p.host.w
+	w.dawdle(p.host.name + r.Method + r.URL.Path + bodyOf(r))
+	defer w.dawdle(p.host.name + r.URL.Path)
 	if r.URL.Path == "/token" {
 		recorder := httptest.NewRecorder()
 		if token := w.current().token; token == "" {
@@ -244,11 +255,22 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 	return response, err
 }
 
+// bodyOf leaves out the spaces, which the SDK varies from build to build.
+func bodyOf(r *http.Request) string {
+	if r.GetBody == nil {
+		return ""
+	}
+	body, _ := r.GetBody() // it is in memory
+	text, _ := io.ReadAll(body)
+	return strings.ReplaceAll(string(text), " ", "")
+}
+
 type slurmRunner struct{ p *process }
 
 func (s slurmRunner) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
 	changes := stdin != nil || slurmsim.Command{Program: program, Args: args}.Changes()
 	w := s.p.host.w
+	w.dawdle(fmt.Sprint(s.p.host.name, args))
 	if changes && s.p.host.shadow {
 		w.t.Errorf("the shadow ran %s %v", program, args)
 	}

@@ -4,6 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,14 +71,37 @@ func TestInvariants(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -count 25 -failfast -seed %[1]d\n", seed)
+					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -seed %[1]d\n", seed)
 				}
 				if count := finished.Add(1); count%500 == 0 {
 					fmt.Printf("%d runs have ended\n", count)
 				}
 			})
-			random := rand.New(rand.NewPCG(seed, 0))
-			simulate(t, randomSetup(seed, random), func(w *world) { newChaos(w, random).run() })
+			runSeed(t, seed)
+		})
+	}
+}
+
+// runSeed returns the story of a random run.
+func runSeed(t *testing.T, seed uint64) (story []string) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	simulate(t, randomSetup(seed, random), func(w *world) {
+		newChaos(w, random).run()
+		locked(w, func() { story = slices.Clone(w.trace) })
+	})
+	return story
+}
+
+func TestSeedGivesOneHistory(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seedCount/10; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			first, second := append(runSeed(t, seed), "the end"), append(runSeed(t, seed), "the end")
+			for i := range first {
+				if first[i] != second[i] {
+					t.Fatalf("after\n%s\none run has\n%s\nand the other\n%s", strings.Join(first[max(0, i-5):i], "\n"), first[i], second[i])
+				}
+			}
 		})
 	}
 }

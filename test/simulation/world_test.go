@@ -106,9 +106,11 @@ func simulate(t *testing.T, s setup, story func(*world)) {
 		w := newWorld(t, s, dir)
 		defer w.close()
 		for _, h := range w.hosts {
+			w.dawdle(h.name)
 			h.start()
 		}
 		time.Sleep(2 * time.Second)
+		w.dawdle("story")
 		story(w)
 	})
 }
@@ -237,7 +239,7 @@ func (w *world) current() (s switches) {
 func (w *world) set(edit func(*switches)) { locked(w, func() { edit(&w.switches) }) }
 
 func (w *world) log(text string) {
-	line := fmt.Sprintf("%8.3f %s", time.Since(w.began).Seconds(), text)
+	line := fmt.Sprintf("%14.9f %s", time.Since(w.began).Seconds(), strings.ReplaceAll(text, w.dir, ""))
 	locked(w, func() { w.trace = append(w.trace, line) })
 }
 
@@ -250,6 +252,11 @@ func (w *world) chance(key string) float64 {
 	return float64((mixed^mixed>>29)*0xbf58476d1ce4e5b9>>11) / (1 << 53)
 }
 
+// dawdle gives a call an instant of its own, so that no two race.
+func (w *world) dawdle(key string) {
+	time.Sleep(time.Duration(w.chance(key) * float64(100*time.Microsecond)))
+}
+
 func (w *world) slurmFault(c slurmsim.Command) slurmsim.Fault {
 	if fault := w.current().slurmFault; fault != nil {
 		return fault(c)
@@ -258,6 +265,7 @@ func (w *world) slurmFault(c slurmsim.Command) slurmsim.Fault {
 }
 
 func (w *world) hook(call slurmsim.Hook) {
+	w.dawdle(call.Nodes)
 	s := w.current()
 	w.log(fmt.Sprintf("hook %s %s on %s (lost: %t)", call.Kind, call.Nodes, call.Controller, s.loseHooks))
 	w.judge.hook(call)
@@ -285,7 +293,7 @@ func (w *world) boot(vm gcesim.VM) {
 		if w.closed {
 			return
 		}
-		w.guests[vm.ID] = time.AfterFunc(bootTime+time.Duration(vm.ID%997)*time.Millisecond, func() {
+		w.guests[vm.ID] = time.AfterFunc(bootTime+time.Duration(vm.ID%uint64(time.Second)), func() {
 			locked(w, func() { w.slurmd[vm.Name] = vm.ID })
 			_ = w.slurm.StartSlurmd(vm.Name, slurmd) // a login VM is no node
 		})
