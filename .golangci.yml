@@ -10,6 +10,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - forbidigo
     - gochecknoinits
     - gocritic
     - misspell
@@ -17,7 +18,18 @@ linters:
     - revive
     - unconvert
     - unparam
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/(fleet|rules|upkeep|order|reconcile|status|placement|problem|timelimit)/
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
+          msg: deciding is given the time
+        - pattern: ^(gce|slurm)\.Client
+          msg: deciding makes no call
     depguard:
       rules:
         # The import rules of docs/architecture.md.
@@ -37,15 +49,52 @@ linters:
           deny:
             - pkg: github.com/slurm-gcpd/slurm-gcpd
               desc: config and hostlist import nothing of ours but each other
-        pure-planner:
-          files: ["**/internal/reconcile/**", "**/internal/placement/**"]
+        pure:
+          files: ["**/internal/fleet/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "**/internal/reconcile/**", "**/internal/status/**", "**/internal/placement/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
           deny:
-            - pkg: context
-              desc: deciding does no I/O
-            - pkg: os
-              desc: deciding does no I/O
-            - pkg: net/http
-              desc: deciding does no I/O
+            - { pkg: context, desc: deciding does no I/O and draws nothing }
+            - { pkg: os, desc: deciding does no I/O and draws nothing }
+            - { pkg: net/http, desc: deciding does no I/O and draws nothing }
+            - { pkg: go.uber.org/zap, desc: deciding does no I/O and draws nothing }
+            - { pkg: math/rand, desc: deciding does no I/O and draws nothing }
+            - { pkg: crypto/rand, desc: deciding does no I/O and draws nothing }
+            - { pkg: github.com/google/uuid, desc: deciding does no I/O and draws nothing }
+        # Each of these may import only those before it.
+        layer-1:
+          files: ["**/internal/fleet/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/catalog, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/inventory, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/problem, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/timelimit, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/rules, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        layer-2:
+          files: ["**/internal/catalog/**", "**/internal/inventory/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/rules, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        layer-3:
+          files: ["**/internal/rules/**", "**/internal/upkeep/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        layer-4:
+          files: ["**/internal/order/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        layer-5:
+          files: ["**/internal/reconcile/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
         one-way:
           files: ["**/internal/**", "!**/internal/service/**", "!**/internal/demo/**", "!$test"]
           deny:
@@ -56,7 +105,7 @@ linters:
         outside-worlds:
           files: ["**/internal/gce/**", "**/internal/slurm/**", "**/internal/store/**", "**/internal/inbox/**"]
           deny:
-            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile
+            - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/fleet
               desc: the outside worlds know nothing of what is decided
             - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/placement
               desc: the outside worlds know nothing of what is decided

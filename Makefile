@@ -16,7 +16,7 @@ BINARY   := bin/slurm-gcpd
 ARCH     := amd64
 HOOKS    := resume suspend resume-fail prolog
 SEEDS    ?= 10000
-FIRST_SEED ?= 1
+FIRST_SEED ?= $(shell shuf -i 1000000-1000000000000 -n 1)
 FUZZTIME ?= 3m
 CASES    ?= .
 
@@ -104,7 +104,8 @@ bench-churn: build
 	cd test/bench && CHURN=$(or $(CHURN),1h) $(GO) test -tags bench -timeout 0 -v -run TestChurn
 
 soak:
-	cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -first-seed $(FIRST_SEED) -seeds $(SEEDS)
+	@first=$(FIRST_SEED); echo "$(SEEDS) seeds, from $$first on"; \
+		cd test/simulation && $(GO) test -timeout 0 -run TestInvariants -first-seed $$first -seeds $(SEEDS)
 
 sabotage:
 	scripts/sabotage.sh

@@ -11,14 +11,14 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 const (
 	smokePoll = 250 * time.Millisecond
-	// verdictSlack lets Slurm and the daemon give up first, since they know why.
-	verdictSlack   = 2 * time.Minute
+	// failureSlack lets Slurm and the daemon give up first, since they know why.
+	failureSlack   = 2 * time.Minute
 	deletePatience = 10 * time.Minute
 	consoleLines   = 10
 
@@ -115,7 +115,7 @@ func (r *smokeRun) prepare(ctx context.Context) (time.Duration, error) {
 	case !isFree(r.seen):
 		return 0, fmt.Errorf("%s is %s; name a node that is off and idle", r.Node, r.seen.State())
 	}
-	return min(view.ResumeTimeoutFor(r.seen.Partitions), slurm.Infinite-verdictSlack) + verdictSlack, nil
+	return min(view.ResumeTimeoutFor(r.seen.Partitions), slurm.Infinite-failureSlack) + failureSlack, nil
 }
 
 func isOff(n slurm.Node) bool { return n.Has(slurm.PoweredDown) && !n.Has(powerChange) }
@@ -157,7 +157,7 @@ func (r *smokeRun) cycle(ctx context.Context, limit time.Duration) {
 	cameUp := r.step(up, "resume", r.comingUp(func() bool { return r.story.Node.State != control.Off })) &&
 		r.step(up, "create", r.comingUp(func() bool { return r.story.Node.State == control.Booting })) &&
 		r.step(up, "register", r.comingUp(func() bool { return false }))
-	if r.told(reconcile.MissedResume) {
+	if r.told(fleet.MissedResume) {
 		r.warn("smoke test", "ResumeProgram did not reach the daemon, which found the request in Slurm instead", `see "journalctl -t slurm-gcpd-resume"`)
 	}
 	r.takeDown(ctx, cameUp)
@@ -278,7 +278,7 @@ func (r *smokeRun) read(ctx context.Context) error {
 }
 
 // told reports whether the daemon has noted this about the node during the test.
-func (r *smokeRun) told(reason reconcile.Reason) bool {
+func (r *smokeRun) told(reason fleet.Reason) bool {
 	for _, event := range r.story.Events {
 		if event.Reason == reason && !event.At.Before(r.started) {
 			return true

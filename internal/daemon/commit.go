@@ -4,91 +4,101 @@ import (
 	"errors"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
+
+const (
+	maxUnsavedEvents = 1000
+	recentFailures   = 5
+	// After this many lines in a tick, notes gather until the next. Thousands of
+	// deletes end one by one, and must not flood the log and the history.
+	linesPerTick  = 20
+	maxLoggedJobs = 20
+)
+
+// history is the notes on their way to the log and the disk.
+type history struct {
+	unsaved  []store.Event
+	failures []store.Event // the latest, for status
+	lines    int           // logged in this tick
+	probe    bool          // check the store even if nothing has changed
+	retryAt  time.Time     // after a failed commit
+}
 
 // commit records the turn's changes and then starts its tasks. If the disk
 // fails, they start all the same: a request must not be lost to a full disk,
 // and recovery searches the cloud wherever a record is missing.
 func (d *Daemon) commit() {
-	j := &d.journal
-	if j.lines < linesPerTick || d.root.Err() != nil {
-		d.publishNotes()
+	d.opts.Metrics.Add(d.Fleet.TakeSamples()...)
+	if d.history.lines < linesPerTick || d.root.Err() != nil {
+		for _, e := range d.Fleet.TakeEntries() {
+			d.publish(e)
+		}
 	}
-	changed := len(j.nodes)+len(j.attempts)+len(j.health)+len(j.events) > 0 || d.ledger.Changed()
-	if (changed || j.probe) && !time.Now().Before(j.retryAt) {
+	if !time.Now().Before(d.history.retryAt) {
 		d.write()
 	}
-	for _, start := range j.afterCommit {
-		start()
-	}
-	j.afterCommit = nil
-}
-
-// storeLost reports whether the store has begun afresh, and then has everything written again.
-func (d *Daemon) storeLost(err error) bool {
-	_, lost := errors.AsType[*store.LostError](err)
-	if lost {
-		d.raise(problemStateLost, err.Error())
-		markAll(d.journal.nodes, d.nodes)
-		markAll(d.journal.attempts, d.attempts)
-		markAll(d.journal.health, d.health)
-		d.ledger.Saved(false)
-	}
-	return lost
+	d.startTasks()
 }
 
 func (d *Daemon) write() {
-	j := &d.journal
-	err := d.opts.Store.Commit(d.changes(), j.events)
-	if d.storeLost(err) {
-		err = d.opts.Store.Commit(d.changes(), j.events)
-	}
-	if err != nil {
-		d.raise(problemStateUnwritable, err.Error())
-		j.retryAt = time.Now().Add(tick)
+	h, changes := &d.history, d.Unsaved()
+	if len(changes.Nodes)+len(changes.Attempts)+len(changes.Health)+len(h.unsaved) == 0 && changes.Estate == nil && !h.probe {
 		return
 	}
-	d.resolve(problemStateUnwritable)
-	j.nodes = map[string]bool{} // not cleared: it would stay as large as the largest burst, and as slow
-	clear(j.attempts)
-	clear(j.health)
-	d.ledger.Saved(true)
-	j.events, j.probe = nil, false
-	if len(d.doubting) == 0 {
+	err := d.opts.Store.Commit(changes, h.unsaved)
+	if _, lost := errors.AsType[*store.LostError](err); lost { // the store has begun afresh
+		d.problems.Raise(problem.StateLost, err.Error())
+		d.SaveAll(store.State{})
+		err = d.opts.Store.Commit(d.Unsaved(), h.unsaved)
+	}
+	if d.problems.Check(problem.StateUnwritable, err); err != nil {
+		h.retryAt = time.Now().Add(tick)
+		return
+	}
+	d.Saved()
+	if h.unsaved, h.probe = nil, false; !d.Fleet.Doubts() {
 		d.opts.Inbox.Done()
 	}
 }
 
-func markAll[T any](changed map[string]bool, records map[string]T) {
-	for key := range records {
-		changed[key] = true
+func (d *Daemon) publish(e *fleet.Entry) {
+	h := &d.history
+	event := store.Event{
+		At: e.At, Nodes: hostlist.Sorted(e.Nodes), Jobs: fleet.Union(e.Jobs, nil), Reason: e.Reason, Message: e.Message, Console: e.Console, Failure: e.Failure,
 	}
+	fields := []zap.Field{zap.String("reason", string(e.Reason))}
+	if event.Nodes != "" {
+		fields = append(fields, zap.String("nodes", event.Nodes))
+	}
+	if len(event.Jobs) > 0 {
+		fields = append(fields, zap.Stringers("jobs", event.Jobs[:min(len(event.Jobs), maxLoggedJobs)]))
+	}
+	if e.Detail != "" {
+		event.Message += ": " + slurm.CleanText(e.Detail)
+		fields = append(fields, zap.String("detail", e.Detail))
+	}
+	level := zapcore.InfoLevel
+	if e.Failure {
+		level, h.failures = zapcore.WarnLevel, append(h.failures[max(0, len(h.failures)+1-recentFailures):], event)
+	}
+	d.log.Log(level, e.Message, fields...)
+	h.unsaved, h.lines = append(h.unsaved[max(0, len(h.unsaved)+1-maxUnsavedEvents):], event), h.lines+1
 }
 
-func (d *Daemon) changes() store.State {
-	changes := store.NewState()
-	if d.ledger.Changed() {
-		changes.Estate = d.ledger.Estate()
-	}
-	changes.Nodes = make(map[string]*store.Node, len(d.journal.nodes))
-	for name := range d.journal.nodes {
-		changes.Nodes[name] = nil
-		if n := d.nodes[name]; n != nil && n.Node.Node != (store.Node{}) {
-			changes.Nodes[name] = &n.Node.Node
+func (d *Daemon) logProblems() {
+	for _, p := range d.problems.TakeNews() {
+		if name := zap.String("problem", string(p.Name)); p.Since.IsZero() {
+			d.log.Info("problem resolved", name)
+		} else {
+			d.log.Error("problem", name, zap.String("detail", p.Detail), zap.String("advice", p.Advice))
 		}
 	}
-	for id := range d.journal.attempts {
-		changes.Attempts[id] = d.unsent[id]
-		if a := d.attempts[id]; a != nil {
-			changes.Attempts[id] = a.Attempt
-		}
-	}
-	for name := range d.journal.health {
-		changes.Health[name] = nil
-		if health, exists := d.health[name]; exists {
-			changes.Health[name] = &health
-		}
-	}
-	return changes
 }

@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
 )
 
 // Slurm requeues a job whose prolog runs into PrologEpilogTimeout.
@@ -28,7 +30,7 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 	}
 	cold, err := onLoop(ctx, d, func() (coldNodes, error) {
 		if d.term == nil {
-			return coldNodes{}, errNotInCharge
+			return coldNodes{}, status.ErrNotInCharge
 		}
 		return d.coldAmong(names), nil
 	})
@@ -48,12 +50,12 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 // coldAmong goes by the nodes, not the job: the prolog starts before the resume hook.
 func (d *Daemon) coldAmong(names []string) coldNodes {
 	cold := coldNodes{haveVMs: true}
-	if d.syncs.settings != nil {
-		cold.limit = d.syncs.settings.PrologTimeout
+	if d.Fleet.Slurm != nil {
+		cold.limit = d.Fleet.Slurm.PrologTimeout
 	}
 	for _, name := range names {
-		n := d.nodes[name]
-		if n != nil && n.Set != nil && (n.Request != nil || n.Boot == nil || !n.Boot.Registered) {
+		n := d.Fleet.Node(name)
+		if n != nil && n.Set != nil && n.Phase() != fleet.Up {
 			cold.names = append(cold.names, name)
 			cold.haveVMs = cold.haveVMs && !n.Resuming()
 		}

@@ -3,16 +3,13 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 )
 
 // Reload reads the config again. A file that is refused changes nothing.
@@ -23,50 +20,23 @@ func (d *Daemon) Reload(ctx context.Context) error {
 			err = needsRestart(d.cfg, cfg)
 		}
 		if err == nil && d.term != nil {
-			err = reconcile.AddressConflicts(d.cfg, cfg, d.knownVMs())
+			err = d.Configure(cfg)
 		}
-		d.metrics.reloaded(err == nil)
-		d.resolve(problemReload)
-		if err != nil {
-			d.raise(problemReload, err.Error())
+		d.opts.Metrics.Reloaded(err == nil)
+		d.problems.Resolve(problem.Reload) // so that each refusal is logged
+		if d.problems.Check(problem.Reload, err); err != nil {
 			return err
 		}
-		before := d.cfg
 		d.cfg = cfg
-		d.metrics.configure(cfg)
-		d.log.Info("config reloaded", zap.String("file", cfg.Path))
-		if d.term == nil {
+		d.opts.Metrics.Configure(cfg)
+		if d.log.Info("config reloaded", zap.String("file", cfg.Path)); d.term == nil {
 			d.checkRole()
 			return nil
 		}
-		clear(d.catalog.takesNoPolicy)
-		d.ledger.Configure(cfg)
-		d.leftovers.edited = time.Now()
-		d.bindConfig()
-		d.buildSpecs(true)
-		for _, set := range cfg.Nodesets {
-			// Addresses shape VMs too, and are not in a spec's own fingerprint.
-			if old := before.Nodeset(set.Name); old != nil && !slices.Equal(old.StaticIPs, set.StaticIPs) {
-				delete(d.rollouts, set.Name)
-			}
-		}
-		for name := range d.health {
-			if cfg.Nodeset(name) == nil {
-				d.setHealth(name, store.Health{})
-			}
-		}
-		d.syncs.settingsAt, d.addresses.next = time.Time{}, time.Time{}
+		d.syncs.settingsAt = time.Time{}
 		d.startSync()
 		return nil
 	})
-}
-
-func (d *Daemon) knownVMs() []instance.VM {
-	var vms []instance.VM
-	for _, n := range d.roster {
-		vms = append(vms, n.instances()...)
-	}
-	return vms
 }
 
 func needsRestart(running, edited *config.Config) error {

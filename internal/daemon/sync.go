@@ -2,39 +2,48 @@ package daemon
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const settingsKeptFor = time.Minute
 
 // syncs is the periodic comparison of Slurm and the cloud.
 type syncs struct {
-	next            time.Time
+	next, lastGood  time.Time
 	running         bool
 	again           bool // as soon as this one ends
 	waitingForZones bool
-	fresh           bool                  // this turn has a sync's answers
-	hasListed       bool                  // our picture of the cloud is good enough to create without searching
-	listings        int                   // so far
-	unreadable      map[gce.Zone]bool     // in the latest listing
-	overdue         map[listKey]*zoneList // lists that it has not waited for
-	discovered      map[gce.Zone]bool     // where we have looked under other names of the cluster
-	searches        context.Context       // ends when a zone becomes unreadable
-	endSearches     context.CancelFunc
-	lastGood        time.Time
-	halt            reconcile.Halt
+	settingsAt      time.Time
+	toolkitTimer    bool // slurmcmd.timer is active
 
-	settings     *slurm.Settings
-	settingsAt   time.Time
-	liveTopology bool // the controller has our topology, and can move nodes in it
+	lister      *inventory.Lister
+	searches    context.Context // ends when a zone becomes unreadable
+	endSearches context.CancelFunc
+}
+
+func (d *Daemon) readCatalog() {
+	d.runReads(d.Catalog.Refresh(d.Fleet.Ledger.Regions(store.VMs), time.Now()))
+}
+
+func (d *Daemon) runReads(reads []catalog.Read) {
+	for _, read := range reads {
+		d.spawn(func(ctx context.Context) func() {
+			take := read(ctx, d.opts.Cloud)
+			return func() {
+				take()
+				d.CatalogRead()
+				if d.runReads(d.Catalog.MachineTypes(time.Now())); d.syncs.waitingForZones {
+					d.startSync()
+				}
+			}
+		})
+	}
 }
 
 // startSync lists the VMs first and reads Slurm last, so that a VM is never
@@ -48,27 +57,33 @@ func (d *Daemon) startSync() {
 	if !s.waitingForZones {
 		d.readCatalog()
 	}
-	s.waitingForZones = slices.ContainsFunc(machines(d.cfg), func(m config.Machine) bool {
-		zones := d.catalog.regionOf(m)
-		return zones.running && zones.err == nil && len(zones.value) == 0
-	})
-	if s.waitingForZones {
+	if s.waitingForZones = d.Catalog.AwaitsZones(); s.waitingForZones {
 		return
 	}
-	s.running, s.again = true, false
-	d.journal.probe = true
-
-	readSettings := time.Since(s.settingsAt) > settingsKeptFor
-	d.listZones(func(lists []*zoneList) { d.finishSync(readSettings, d.applyListings(lists)) })
+	s.running, s.again, d.history.probe = true, false, true
+	cfg, keys, read, readSettings := d.cfg, d.ListKeys(), d.Fleet.BeginRead(), time.Since(s.settingsAt) > settingsKeptFor
+	d.spawn(func(ctx context.Context) func() {
+		lists := s.lister.List(ctx, cfg, keys, read)
+		return func() {
+			before := d.Fleet.Unreadable
+			whole := d.Listed(lists)
+			for zone := range d.Fleet.Unreadable {
+				if !before[zone] { // the searches that can do without it need not wait for it
+					s.endSearches()
+					s.searches, s.endSearches = context.WithCancel(d.ctx)
+				}
+			}
+			d.finishSync(readSettings, whole)
+		}
+	})
 }
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
-	epoch, shared, withJobs := d.beginRead(), d.roles.shared, jobsMatter(d.roster)
-	nodes, timer := slices.Clone(d.roster), d.masters.timer
+	s, q := &d.syncs, d.question(d.Fleet.All())
+	timer := s.toolkitTimer
 	d.spawn(func(ctx context.Context) func() {
 		var (
 			settings slurm.Settings
-			answer   slurmAnswer
 			live     bool
 			err      error
 		)
@@ -79,49 +94,38 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 		}
 		if err == nil {
 			timer = d.timerActive(ctx, timer)
-			answer, err = readSlurm(ctx, d.opts.Slurm, nodes, shared, withJobs)
+			err = q.ask(ctx, d.opts.Slurm)
 		}
 		return func() {
-			if !d.stillInCharge(answer) {
-				return
-			}
-			s := &d.syncs
-			s.running, s.next = false, time.Now().Add(d.cfg.Daemon.SyncInterval-tick/2)
-			if s.again {
+			if s.running, s.next = false, time.Now().Add(d.cfg.Daemon.SyncInterval-tick/2); s.again {
 				s.next = time.Now()
 			}
-			if !d.slurmAnswered(err) {
+			if !d.answered(q, err) {
 				return
 			}
-			if id := identityIn(settings); id != "" && id != d.ledger.Identity() {
+			if id := identityIn(settings); id != "" && id != d.Fleet.Ledger.Identity() {
 				s.next = time.Now() // until it is settled whose the VMs are, this answer may be about another cluster's nodes
 				d.askIdentity()
 				return
 			}
-			if readSettings {
-				s.settings, s.settingsAt, s.liveTopology = &settings, time.Now(), live
+			if s.toolkitTimer = timer; readSettings {
+				d.Fleet.Slurm, d.Fleet.LiveTopology, s.settingsAt = &settings, live, time.Now()
 			}
-			d.countMasters(timer, s.settings)
-			d.applySlurm(answer, epoch)
-			if cloudWhole {
+			if d.Synced(q.nodes, q.answer, q.read, timer); cloudWhole {
 				s.lastGood = time.Now()
-				d.metrics.synced(d.catalog.ladders)
+				d.opts.Metrics.Synced(d.cfg, d.Catalog)
 			}
 		}
 	})
 }
 
-func (d *Daemon) applySlurm(answer slurmAnswer, epoch uint64) {
-	if bad := answer.unreadable; len(bad) > 0 {
-		d.raise(problemUnreadableNodes, fmt.Sprintf("%d lines, such as %q", len(bad), bad[0]))
-	} else {
-		d.resolve(problemUnreadableNodes)
+// timerActive keeps to what was last known if systemd does not answer.
+func (d *Daemon) timerActive(ctx context.Context, last bool) bool {
+	if d.opts.ToolkitSyncs == nil {
+		return false
 	}
-	d.observeAll(answer, epoch)
-	d.syncs.fresh, d.rests.outdated = len(d.toReview) > 0, true
-	d.syncLimits()
-	d.reportDoubted()
-	d.dropUnsent()
-	d.forgetJobs()
-	d.tidyRecent()
+	if active, err := d.opts.ToolkitSyncs(ctx); err == nil {
+		return active
+	}
+	return last
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
 // refuseRecreated asks the daemon, whose config may be older than the file.
@@ -76,8 +76,8 @@ func statusOf(cfg *config.Config) (status control.Status) {
 func claimedTables(s scope, problems []control.Problem) map[string]bool {
 	vms := maps.Clone(s.vms)
 	for _, problem := range problems {
-		switch reconcile.Reason(problem.Name) {
-		case reconcile.Dropped, reconcile.Unclaimed, reconcile.NotInConfig, "leftover_vms":
+		switch fleet.Reason(problem.Name) {
+		case fleet.Dropped, fleet.Unclaimed, fleet.NotInConfig, "leftover_vms":
 			names, _ := hostlist.Expand(problem.Nodes) // the daemon wrote the list
 			for _, name := range names {
 				delete(vms, name)

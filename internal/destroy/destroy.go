@@ -17,6 +17,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -60,11 +61,11 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	}
 
 	doomed := make([]gce.Doomed, len(now.VMs))
-	groundsFor := d.grounds()
+	recheck := inventory.NewRecheck(d.Slurm)
 	for i, vm := range now.VMs {
-		doomed[i] = gce.Doomed{Ref: vm.Ref, Listed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG}
+		doomed[i] = gce.Doomed{Ref: vm.Ref, EverListed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG}
 		if !d.Force && now.cluster != nil {
-			doomed[i].Grounds = groundsFor(vm.Name)
+			doomed[i].Precondition = recheck.Precondition(vm.Name, refuseJob)
 		}
 	}
 	var mu sync.Mutex

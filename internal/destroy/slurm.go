@@ -7,18 +7,15 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 const (
-	reason reconcile.Reason = "destroy"
+	reason fleet.Reason = "destroy"
 	// Slurm acts on a power-down at its next pass, some seconds later.
 	powerPatience = time.Minute
 )
@@ -26,8 +23,7 @@ const (
 // busy returns those of the nodes that a job holds.
 func busy(cluster *inventory.Cluster, nodes []string) []string {
 	return slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
-		view := reconcile.View{Node: cluster.Nodes[name], Jobs: cluster.Jobs[name]}
-		return !view.Busy()
+		return !cluster.View(name).Busy()
 	})
 }
 
@@ -45,16 +41,14 @@ func (d *Destroyer) powerDown(ctx context.Context, l *Listing, result *Result) e
 	var active, open []string
 	admins := map[store.Admin][]string{}
 	for _, name := range l.nodes() {
-		node, known := l.cluster.Nodes[name]
-		view := &reconcile.View{Node: node, Known: known}
-		if !view.Up() && !view.Booting() {
+		view := l.cluster.View(name)
+		if !view.Active() {
 			continue
 		}
 		active = append(active, name)
-		var n reconcile.Node
-		if n.Observe(view, time.Now()); n.Admin != nil {
-			admins[*n.Admin] = append(admins[*n.Admin], name)
-		} else if node.Base != slurm.Down && !node.Has(slurm.Drain|slurm.Fail) {
+		if admin := fleet.AdminStateOf(view); admin.State != "" {
+			admins[admin] = append(admins[admin], name)
+		} else if view.SetAside() == "" {
 			open = append(open, name)
 		}
 	}
@@ -64,7 +58,7 @@ func (d *Destroyer) powerDown(ctx context.Context, l *Listing, result *Result) e
 
 	// From here on an interrupt must not leave nodes drained, or an administrator's state dropped.
 	ctx = context.WithoutCancel(ctx)
-	text := reconcile.SlurmReason(reason, "an administrator is deleting the VM")
+	text := fleet.SlurmReason(reason, "an administrator is deleting the VM")
 	cluster, err := d.fence(ctx, active, open, text)
 	if err != nil {
 		return errors.Join(err, d.update(ctx, slurm.NodeUpdate{Nodes: open, State: slurm.SetUndrain}))
@@ -132,25 +126,9 @@ func (d *Destroyer) update(ctx context.Context, updates ...slurm.NodeUpdate) err
 	return d.Slurm.UpdateNodes(ctx, slices.DeleteFunc(updates, func(u slurm.NodeUpdate) bool { return len(u.Nodes) == 0 })...)
 }
 
-// grounds calls off a delete that has waited for its turn while its node came back and got a job.
-func (d *Destroyer) grounds() func(node string) gce.Grounds {
-	var cluster *inventory.Cluster
-	var err error
-	lock, readAt := semaphore.NewWeighted(1), time.Now()
-	return func(node string) gce.Grounds {
-		return func(ctx context.Context) error {
-			if err := lock.Acquire(ctx, 1); err != nil {
-				return err
-			}
-			defer lock.Release(1)
-			if time.Since(readAt) > reconcile.GroundsLastFor {
-				cluster, err = inventory.ReadCluster(ctx, d.Slurm)
-				readAt = time.Now()
-			}
-			if err != nil || cluster == nil {
-				return err
-			}
-			return d.refuseJobs(cluster, []string{node})
-		}
+func refuseJob(now *fleet.View) error {
+	if now.Busy() {
+		return errors.New("jobs are running on its node again; run this again when they have ended")
 	}
+	return nil
 }

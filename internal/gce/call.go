@@ -35,13 +35,13 @@ type call struct {
 	// persist retries an unavailable service until the context ends.
 	persist  bool
 	retrying func(*Error)
-	// grounds, if set, is asked each time that the call's turn has come.
-	grounds Grounds
+	// precondition, if set, is asked each time that the call's turn has come.
+	precondition Precondition
 }
 
-// Grounds returns an error if a call is no longer to be sent. A rate limit or an
+// Precondition returns an error if a call is no longer to be sent. A rate limit or an
 // outage can hold one up for longer than its reasons last.
-type Grounds func(context.Context) error
+type Precondition func(context.Context) error
 
 // noRetry switches off the SDK's own retries, which would hide from the pacer.
 func noRetry() gax.CallOption { return gax.WithRetry(func() gax.Retryer { return nil }) }
@@ -60,8 +60,8 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		return none, &Error{Class: Unavailable, Message: k.method + " was not sent: " + ctx.Err().Error()}
 	}
 	for c.pacer.enter(ctx, k.lane) == nil {
-		if k.grounds != nil {
-			if err := k.grounds(ctx); err != nil {
+		if k.precondition != nil {
+			if err := k.precondition(ctx); err != nil {
 				c.pacer.leave(k.lane, false)
 				last = &Error{Class: Outdated, Message: err.Error()}
 				break

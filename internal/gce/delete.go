@@ -30,13 +30,13 @@ const (
 // Doomed is a VM to delete.
 type Doomed struct {
 	Ref
-	// Listed says that a list has shown the VM. Only then does its absence
+	// EverListed says that a list has shown the VM. Only then does its absence
 	// from one mean anything.
-	Listed bool
+	EverListed bool
 	// MIG is its group, if any. A whole one needs all its VMs in one Delete, and is otherwise InUse.
 	MIG MIGName
-	// Grounds, if set, can call the delete off, which then fails as Outdated.
-	Grounds Grounds
+	// Precondition, if set, can call the delete off, which then fails as Outdated.
+	Precondition Precondition
 }
 
 // Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
@@ -49,7 +49,7 @@ func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done f
 	for i, vm := range vms {
 		senders.Go(func() error {
 			inturn.Wait(i)
-			d.send(ctx, vm, vm.Listed && len(vms) > maxWaitedDeletes)
+			d.send(ctx, vm, vm.EverListed && len(vms) > maxWaitedDeletes)
 			return nil
 		})
 	}
@@ -77,7 +77,7 @@ type dying struct {
 func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
 	vm := doomed.Ref
 	request := &computepb.DeleteInstanceRequest{Project: vm.Project, Zone: vm.Zone, Instance: vm.id(), RequestId: new(uuid.NewString())}
-	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane, grounds: doomed.Grounds}, func(ctx context.Context) (sdkOperation, error) {
+	op, err := d.client.start(ctx, call{method: "instances.delete", lane: deleteLane, precondition: doomed.Precondition}, func(ctx context.Context) (sdkOperation, error) {
 		return d.client.instances.Delete(ctx, request)
 	})
 	if err != nil {

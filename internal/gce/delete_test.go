@@ -12,7 +12,7 @@ import (
 func (w *world) deleteAll(vms []Ref) map[string]error {
 	var doomed []Doomed
 	for _, vm := range vms {
-		doomed = append(doomed, Doomed{Ref: vm, Listed: true})
+		doomed = append(doomed, Doomed{Ref: vm, EverListed: true})
 	}
 	var mu sync.Mutex
 	results := map[string]error{}

@@ -265,3 +265,9 @@ func classifyStatus(status int) Class {
 	// A 404 without Google's reason, as from a proxy, does not prove an absence.
 	return Unknown
 }
+
+// Lasting reports whether waiting within one resume cannot cure an error.
+func (e *Error) Lasting() bool { return e.Class != RateLimit && e.Class != Unavailable }
+
+// Refused reports whether the same call would only fail again.
+func Refused(err error) bool { return ClassOf(err) == Denied || ClassOf(err) == Invalid }

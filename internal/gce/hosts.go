@@ -13,10 +13,8 @@ import (
 type Outlook struct {
 	Ends        time.Time // of its run duration; read only for the VMs of a MIG
 	Maintenance *Maintenance
-	// Reservation names the one that it runs in. Only a read of that tells whether
-	// the VM goes with it, so ReservationEnds is the caller's to fill in.
-	Reservation     string
-	ReservationEnds time.Time
+	// Reservation names the one that it runs in. Only a read of that tells whether the VM goes with it.
+	Reservation string
 }
 
 // Maintenance is an announced window in which the VM's host is taken down. Its

@@ -235,7 +235,7 @@ func (o *migOrder) standing(ctx context.Context) (standing, error) {
 func causeOf(e *computepb.Error) *Error { return operationError(&computepb.Operation{Error: e}) }
 
 // awaitCapacity returns nil once the VMs are being made. A MIG in bulk mode would
-// wait for ever, so unless the order is to queue, its first obstacle is the verdict.
+// wait for ever, so unless the order is to queue, its first obstacle is the outcome.
 func (o *migOrder) awaitCapacity(ctx context.Context) error {
 	var since time.Time
 	reported := "nothing yet"

@@ -75,8 +75,8 @@ func (m MIG) owns(part migPart) error {
 }
 
 // deleteManager deletes the group itself, and with it the doomed VMs, if it has no others.
-func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, grounds Grounds) error {
-	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", grounds: grounds}, m.zonal(), func(ctx context.Context) (migPart, error) {
+func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, precondition Precondition) error {
+	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", precondition: precondition}, m.zonal(), func(ctx context.Context) (migPart, error) {
 		manager, err := c.getMIG(ctx, m)
 		if err == nil {
 			err = m.owns(manager)
@@ -170,14 +170,14 @@ func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 		doomed[vm.Name], links = true, append(links, "zones/"+vm.Zone+"/instances/"+vm.Name)
 	}
 	if m.Name.Whole() {
-		return c.deleteManager(ctx, m, doomed, groundsOfAll(vms))
+		return c.deleteManager(ctx, m, doomed, preconditionOfAll(vms))
 	}
 	for batch := range slices.Chunk(links, maxMembersPerCall) {
 		request := &computepb.DeleteInstancesInstanceGroupManagerRequest{
 			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: new(uuid.NewString()),
 			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: batch, SkipInstancesOnValidationError: new(true)},
 		}
-		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, grounds: groundsOfAll(vms)}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, precondition: preconditionOfAll(vms)}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
 			return c.migs.DeleteInstances(ctx, request)
 		})
 		if err != nil && ClassOf(err) != NotFound {
@@ -188,11 +188,11 @@ func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[m.GetName()] })
 }
 
-func groundsOfAll(vms []Doomed) Grounds {
+func preconditionOfAll(vms []Doomed) Precondition {
 	return func(ctx context.Context) error {
 		for _, vm := range vms {
-			if vm.Grounds != nil {
-				if err := vm.Grounds(ctx); err != nil {
+			if vm.Precondition != nil {
+				if err := vm.Precondition(ctx); err != nil {
 					return err
 				}
 			}

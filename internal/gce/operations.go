@@ -51,7 +51,7 @@ func (c *Client) start(ctx context.Context, k call, send func(context.Context) (
 	})
 }
 
-// mutate sends a mutation and waits for its verdict.
+// mutate sends a mutation and waits for its outcome.
 func (c *Client) mutate(ctx context.Context, k call, scope Operation, send func(context.Context) (sdkOperation, error)) error {
 	op, err := c.start(ctx, k, send)
 	if err != nil {

@@ -37,7 +37,7 @@ type outcomeReader struct {
 func (r *outcomeReader) read(ctx context.Context, parent *computepb.Operation) (err error) {
 	switch {
 	case r.order.single() && r.cause != nil && r.cause.Class != Exists:
-		// The operation is the VM's own, so its verdict is enough.
+		// The operation is the VM's own, so its outcome is enough.
 	case r.order.single() || parent == nil:
 		if len(r.order.Names) > fewVMs {
 			err = r.findMade(ctx)

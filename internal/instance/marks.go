@@ -79,7 +79,7 @@ type VM struct {
 	Spot        bool
 	Protected   bool
 	Held        bool
-	Listed      bool // a list has shown it
+	EverListed  bool // a list has shown it
 }
 
 // Read interprets a VM's labels. It is nobody's until it has been Claimed. A

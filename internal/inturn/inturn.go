@@ -11,7 +11,7 @@ import (
 func Wait(i int) { time.Sleep(2 * time.Duration(i)) }
 
 // Gather returns when all that happens at this moment has happened, and before the next in turn.
-func Gather() { time.Sleep(1) }
+func Gather() { time.Sleep(time.Nanosecond) }
 
 // Each runs f for every item at once, and waits for them all.
 func Each[T any](items []T, f func(int, T)) {

@@ -1,5 +1,5 @@
-// Package inventory reads all that a cluster has in the cloud, for the commands
-// that work without the daemon, and sorts its own from what only looks so.
+// Package inventory reads what the cloud and Slurm hold: part by part for the daemon, and whole
+// for the commands that work without it.
 package inventory
 
 import (

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -68,17 +69,17 @@ func ReadCluster(ctx context.Context, controller *slurm.Client) (*Cluster, error
 	if bad := table.Unreadable; len(bad) > 0 {
 		return nil, fmt.Errorf(`%d lines of "scontrol show nodes" cannot be read, such as %q`, len(bad), bad[0])
 	}
-	jobs, err := controller.Jobs(ctx)
+	jobs, err := JobsByNode(ctx, controller)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Nodes: table.Nodes, Jobs: map[string][]slurm.Job{}}
-	for _, job := range jobs {
-		for _, node := range job.Nodes {
-			c.Jobs[node] = append(c.Jobs[node], job)
-		}
-	}
-	return c, nil
+	return &Cluster{Nodes: table.Nodes, Jobs: jobs}, nil
+}
+
+// View returns what Slurm says of one node.
+func (c *Cluster) View(name string) *fleet.View {
+	node, known := c.Nodes[name]
+	return &fleet.View{Node: node, Known: known, JobsRead: true, Jobs: c.Jobs[name]}
 }
 
 // JobsOn returns the jobs that hold any of the nodes, in order.

@@ -108,9 +108,9 @@ func (s *surveyor) region(ctx context.Context, r ownership.Region, needs *need) 
 	for _, name := range zones {
 		zone := gce.Zone{Project: r.Project, Name: name}
 		group.Go(func() error {
-			err := s.cloud.ListOthers(ctx, zone, instance.Cluster(s.cfg), s.add)
+			err := list(ctx, s.cloud, s.cfg, Key{Zone: zone}, s.add)
 			for i := 0; i < len(needs.clusters) && err == nil; i++ {
-				err = s.cloud.List(ctx, zone, instance.Named(needs.clusters[i]), s.add)
+				err = list(ctx, s.cloud, s.cfg, Key{zone, needs.clusters[i]}, s.add)
 			}
 			return s.excuse(err, needs.vms, needs)
 		})
@@ -118,9 +118,7 @@ func (s *surveyor) region(ctx context.Context, r ownership.Region, needs *need) 
 	return group.Wait()
 }
 
-func (s *surveyor) add(read gce.Instance) {
-	vm := instance.Read(s.cfg, read)
-	vm.Listed = true
+func (s *surveyor) add(vm instance.VM) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.vms = append(s.vms, vm)

@@ -117,14 +117,6 @@ func Candidates(w Wish) []Choice {
 	return list
 }
 
-// Choose returns the best of the Candidates.
-func Choose(w Wish) (Choice, bool) {
-	if list := Candidates(w); len(list) > 0 {
-		return list[0], true
-	}
-	return Choice{}, false
-}
-
 // Agreed returns the zone that all of zones are, or "".
 func Agreed(zones []string) string {
 	if len(zones) == 0 || slices.ContainsFunc(zones, func(zone string) bool { return zone != zones[0] }) {

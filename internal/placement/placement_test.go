@@ -35,7 +35,7 @@ func TestGroups(t *testing.T) {
 
 func TestShortagesAreNarrowAndExpire(t *testing.T) {
 	var s Shortages
-	now, offer := time.Now(), Offer{MachineType: "n2", Spot: true}
+	now, offer := time.Unix(1e9, 0), Offer{MachineType: "n2", Spot: true}
 	s.Note(offer, "a", 4, now)
 	for name, c := range map[string]struct{ got, want bool }{
 		"the same":          {s.Short(offer, "a", 4, now), true},

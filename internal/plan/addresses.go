@@ -7,15 +7,11 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
 )
 
 func (p *planner) addresses() {
-	subnets := map[string]gce.SubnetRef{}
-	for name, m := range machines(p.cfg) {
-		subnets[name] = p.specs[name].Blueprint.Interfaces()[0].SubnetIn(m.Region)
-	}
-	wanted := reconcile.PlanAddresses(p.cfg, p.inventory.Ledger, subnets, p.inventory.Addresses, p.inventory.Ours.Addresses)
+	wanted := upkeep.PlanAddresses(p.cfg, p.inventory.Ledger, p.catalog, p.inventory.Addresses, p.inventory.Ours.Addresses)
 	for _, owned := range ByOwner(wanted.Reserve) {
 		p.add(owned.change(Create, "reserve_ips calls for a reservation, and there is none"))
 	}

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
-func machineOf(n *reconcile.Node) *config.Machine {
+func machineOf(n *fleet.Node) *config.Machine {
 	if n.Set != nil {
 		return &n.Set.Machine
 	}
@@ -33,7 +33,7 @@ func whyStale(cause instance.Cause) string {
 	return `"slurm-gcpd replace" was run`
 }
 
-func replacement(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec, cause instance.Cause) finding {
+func replacement(n *fleet.Node, vm fleet.VM, spec *instance.Spec, cause instance.Cause) finding {
 	f := finding{action: Replace, why: whyStale(cause), values: changed(
 		Value{Name: "machine_type", Old: vm.MachineType, New: spec.Blueprint.MachineType},
 		Value{Name: "provisioning", Old: string(vm.Provisioning()), New: string(spec.Blueprint.Provisioning())},
@@ -60,7 +60,7 @@ func (p *planner) describeReplacement(ctx context.Context, b *batch, change *Cha
 
 	sample, _ := first.Current()
 	change.Values = append(change.Values, p.placementChange(first, sample.VM)...)
-	differences, err := p.cloud.Differences(ctx, sample.Ref, p.specs[b.table].Blueprint, m.Region)
+	differences, err := p.cloud.Differences(ctx, sample.Ref, p.catalog.Spec(b.table).Blueprint, m.Region)
 	if gce.ClassOf(err) == gce.NotFound {
 		return nil // a rollout has just taken it
 	}
@@ -69,7 +69,7 @@ func (p *planner) describeReplacement(ctx context.Context, b *batch, change *Cha
 }
 
 // obstacle says why the daemon's rules have not picked a stale VM.
-func obstacle(n *reconcile.Node, vm reconcile.VM) string {
+func obstacle(n *fleet.Node, vm fleet.VM) string {
 	switch {
 	case vm.Held:
 		return "it is held"
@@ -77,16 +77,16 @@ func obstacle(n *reconcile.Node, vm reconcile.VM) string {
 		return "it is protected against deletion"
 	case vm.Status.Halted():
 		return "it is stopped"
-	case n.Admin != nil:
+	case n.AdminHolds():
 		return "an administrator has drained it or set it down"
-	case n.Slurm.Booting() || vm.Status != gce.Running:
+	case n.LastView().Booting() || vm.Status != gce.Running:
 		return "it is booting, and its turn comes afterwards"
 	}
 	return "it is rebooting or powering down"
 }
 
 // drift notes a VM that differs from the config and is not stale.
-func drift(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) []finding {
+func drift(n *fleet.Node, vm fleet.VM, spec *instance.Spec) []finding {
 	cause, kept := vm.Fingerprint.Stale(spec.FingerprintOf(n.Index), config.WhenChanged)
 	have, want := vm.MachineType, spec.Blueprint.MachineType
 	switch {
@@ -111,7 +111,7 @@ func fallbackMayGive(set *config.Nodeset, spec *instance.Spec, machineType strin
 	})
 }
 
-func relabelling(n *reconcile.Node, vm reconcile.VM, spec *instance.Spec) finding {
+func relabelling(n *fleet.Node, vm fleet.VM, spec *instance.Spec) finding {
 	changes, byHand := spec.Relabel(vm.VM, n.Index)
 	have, f := vm.Labels.Map(), finding{action: Update}
 	whys := map[string]bool{}

@@ -181,8 +181,8 @@ func (f *slurmFiles) resized(cfg *config.Config, cluster *inventory.Cluster) boo
 	})
 }
 
-// verdict says what Slurm needs, given whether the controller's nodes differ from the config's.
-func (f *slurmFiles) verdict(nodesDiffer bool) SlurmFiles {
+// needs says what Slurm needs, given whether the controller's nodes differ from the config's.
+func (f *slurmFiles) needs(nodesDiffer bool) SlurmFiles {
 	render := fmt.Sprintf(`"slurm-gcpd slurm-conf --out %s"`, f.dir)
 	v := SlurmFiles{Regenerate: len(f.outdated) > 0, Files: f.outdated, Restart: nodesDiffer || slices.ContainsFunc(f.outdated, isTopology)}
 	switch {

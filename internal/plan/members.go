@@ -4,36 +4,27 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 // checkMembers refuses a group's machine type unless the zone of each new VM
 // offers it. The daemon would find out only after deleting the old VM.
-func (p *planner) checkMembers(ctx context.Context, w *reconcile.World, nodes []*reconcile.Node) error {
-	zones, checked := map[string][]string{}, map[[2]string]bool{}
+func (p *planner) checkMembers(ctx context.Context, w *rules.World, nodes []*fleet.Node) error {
+	checked := map[[2]string]bool{}
 	for _, n := range nodes {
 		group := n.Group
 		if group == nil {
 			continue
 		}
-		want := p.specs[group.Name].Blueprint.MachineType
+		want := p.catalog.Spec(group.Name).Blueprint.MachineType
 		vm, exists := n.Current()
-		if _, stale := n.Stale(w); exists && !stale && vm.MachineType == want {
+		if _, stale := w.Stale(n); exists && !stale && vm.MachineType == want {
 			continue
 		}
-		if zones[group.Name] == nil {
-			found, err := p.cloud.Zones(ctx, group.Project, group.Region)
-			if err != nil {
-				return err
-			}
-			zones[group.Name] = found
-		}
-		next := reconcile.Node{Group: group, Index: n.Index}
-		next.Member = &store.Member{Zone: vm.Zone}
-		zone := next.MemberZone(zones[group.Name])
+		zone := n.MemberZone(p.catalog.ZonesOfGroup(group))
 		if checked[[2]string{group.Name, zone}] {
 			continue
 		}

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 )
 
 // queues notes the orders that wait for capacity, which no edit changes.
@@ -23,19 +21,4 @@ func (p *planner) queues() {
 			p.Notes = append(p.Notes, Note{hostlist.Sorted(m.Names), "queued for capacity in " + m.Zone + ", and will come as they were ordered"})
 		}
 	}
-}
-
-// shareHolds lets a held host hold its slice, as the daemon does.
-func shareHolds(nodes []*reconcile.Node) {
-	for i, n := range nodes {
-		if n.Set != nil && n.Set.SliceSize > 1 && n.Index%n.Set.SliceSize == 0 {
-			reconcile.Slice{Hosts: nodes[i : i+n.Set.SliceSize]}.ShareHolds()
-		}
-	}
-}
-
-// replacementBudget is the nodeset's, in whole slices if it has them.
-func replacementBudget(set *config.Nodeset, inUse int) int {
-	size := max(1, set.SliceSize)
-	return max(1, set.Replace.Budget(inUse)/size) * size
 }

@@ -49,7 +49,7 @@ func (p *planner) nodesets(files *slurmFiles) (differ bool) {
 }
 
 func (p *planner) newNodeset(set *config.Nodeset) []Value {
-	blueprint := p.specs[set.Name].Blueprint
+	blueprint := p.catalog.Spec(set.Name).Blueprint
 	values := []Value{
 		{Name: "nodes", New: hostlist.Compress(set.Nodes)},
 		{Name: "machine_type", New: blueprint.MachineType},

@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -23,7 +23,7 @@ func describePlacement(p *config.Placement) string {
 }
 
 // placementChange shows the nodeset's placement, if the VM was made under another.
-func (p *planner) placementChange(n *reconcile.Node, vm instance.VM) []Value {
+func (p *planner) placementChange(n *fleet.Node, vm instance.VM) []Value {
 	if n.Set == nil {
 		return nil
 	}
@@ -74,8 +74,8 @@ func (p *planner) wouldName(set *config.Nodeset, vm instance.VM, job slurm.JobID
 }
 
 // madeUnder reports whether the VM's fingerprint is the nodeset's with that placement.
-func (p *planner) madeUnder(had *config.Placement, n *reconcile.Node, vm instance.VM) bool {
+func (p *planner) madeUnder(had *config.Placement, n *fleet.Node, vm instance.VM) bool {
 	before := *n.Set
 	before.Placement = had
-	return instance.ForNodeset(p.cfg, &before, p.specs[before.Name].Blueprint.Template).FingerprintOf(n.Index) == vm.Fingerprint
+	return instance.ForNodeset(p.cfg, &before, p.catalog.Spec(before.Name).Blueprint.Template).FingerprintOf(n.Index) == vm.Fingerprint
 }

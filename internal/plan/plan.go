@@ -1,6 +1,5 @@
 // Package plan says what a config would change in the cloud and in Slurm, and
-// why. It only reads, and leaves what becomes of a VM to the daemon's own rules
-// in package reconcile.
+// why. It only reads, and leaves what becomes of a VM to the daemon's own planner.
 package plan
 
 import (
@@ -8,12 +7,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
 )
 
 // Plan is what a config would change.
@@ -87,7 +87,8 @@ type planner struct {
 	Plan
 	cfg       *config.Config
 	cloud     *gce.Client
-	specs     map[string]*instance.Spec // by nodeset or group
+	catalog   *catalog.Catalog
+	state     *reconcile.Cluster
 	inventory *inventory.Inventory
 	cluster   *inventory.Cluster
 	queued    map[string]bool // nodes whose VMs have been ordered
@@ -98,8 +99,8 @@ type planner struct {
 func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller *slurm.Client) (*Plan, error) {
 	p := &planner{Plan: Plan{Changes: []Change{}, Notes: []Note{}}, cfg: cfg, cloud: cloud}
 	var err error
-	if p.specs, err = readSpecs(ctx, cloud, cfg); err == nil {
-		p.inventory, err = inventory.Take(ctx, cfg, cloud, controller)
+	if p.inventory, err = inventory.Take(ctx, cfg, cloud, controller); err == nil {
+		err = p.readCatalog(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
@@ -107,11 +108,9 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	if p.cluster = p.inventory.Cluster; p.cluster == nil {
 		return nil, fmt.Errorf("cannot plan without reading Slurm whole: %w", p.inventory.SlurmErr)
 	}
-	for name, spec := range p.specs {
-		p.specs[name] = spec.Stamped(p.inventory.Ledger.Identity())
-	}
+	actions := p.preview()
 	p.queues()
-	if err := reconcile.AddressConflicts(nil, cfg, p.inventory.VMs); err != nil {
+	if err := upkeep.AddressConflicts(nil, cfg, p.inventory.VMs); err != nil {
 		return nil, err
 	}
 	files, err := readFiles(ctx, cfg, cloud, controller)
@@ -119,13 +118,12 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 		return nil, fmt.Errorf("cannot tell whether Slurm's files need regenerating: %w", err)
 	}
 
-	p.Slurm = files.verdict(p.nodesets(files) || files.resized(cfg, p.cluster))
-	w := p.world()
-	nodes := p.nodes(w)
+	p.Slurm = files.needs(p.nodesets(files) || files.resized(cfg, p.cluster))
+	w, nodes := p.state.World(), p.nodes()
 	if err := p.checkMembers(ctx, w, nodes); err != nil {
 		return nil, err
 	}
-	if err := p.vms(ctx, w, nodes); err != nil {
+	if err := p.vms(ctx, w, nodes, actions); err != nil {
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
 	}
 	p.addresses()

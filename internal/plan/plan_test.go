@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -95,7 +95,7 @@ func TestReplacements(t *testing.T) {
 	})
 	scenario(t, "the replace command", twenty, func(s *site) {
 		s.up("hpc-cpu-0")
-		s.admin("hpc-cpu-0", "state=drain", "reason="+reconcile.SlurmReason(reconcile.Stale, `"slurm-gcpd replace" was run`))
+		s.admin("hpc-cpu-0", "state=drain", "reason="+fleet.SlurmReason(fleet.Stale, `"slurm-gcpd replace" was run`))
 		s.want(twenty, `replace hpc-cpu-0: "slurm-gcpd replace" was run`)
 	})
 	scenario(t, "an edit", twenty, func(s *site) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
@@ -107,17 +108,16 @@ func (s *site) render(cfg *config.Config) map[string]slurmconf.Hardware {
 
 // create adds VMs as the daemon would have made them, after any edits.
 func (s *site) create(list string, edits ...func(*gcesim.VM)) (vms []gcesim.VM) {
-	specs, err := readSpecs(s.Context(), s.client, s.cfg)
-	s.must(err)
+	specs := catalog.Load(s.Context(), s.cfg, nil, s.client)
 	names, err := hostlist.Expand(list)
 	s.must(err)
 	for _, name := range names {
 		var spec *instance.Spec
 		set, index := s.cfg.NodesetOf(name)
 		if group, i := s.cfg.GroupOf(name); group != nil {
-			spec, index = specs[group.Name], i
+			spec, index = specs.Spec(group.Name), i
 		} else {
-			spec = specs[set.Name]
+			spec = specs.Spec(set.Name)
 		}
 		vm := gcesim.VM{
 			Project: "p", Zone: "us-central1-a", Name: name, MachineType: spec.Blueprint.MachineType,

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
+
 	"github.com/google/uuid"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -61,8 +63,8 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer func() { err = errors.Join(err, state.Close()) }()
 
 	registry := prometheus.NewRegistry()
-	metrics := daemon.NewMetrics(registry)
-	cloud, err := gce.New(ctx, cfg.Compute, gce.Options{Observe: metrics.ObserveExchange, UserAgent: version.UserAgent()})
+	counters := metrics.New(registry)
+	cloud, err := gce.New(ctx, cfg.Compute, gce.Options{Observe: counters.ObserveExchange, UserAgent: version.UserAgent()})
 	if err != nil {
 		return err
 	}
@@ -78,14 +80,14 @@ func Run(ctx context.Context, opts Options) (err error) {
 		Slurm:        opts.Slurm,
 		Store:        state,
 		Inbox:        inbox.NewReader(dir),
-		Metrics:      metrics,
+		Metrics:      counters,
 		Log:          opts.Log,
 		Hostname:     hostname,
 		NewID:        uuid.NewString,
 		Shadow:       opts.Shadow,
 		ToolkitSyncs: toolkitSyncs,
 	})
-	registry.MustRegister(d.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(metrics.Collector(d.Status), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	socket, err := control.Listen(ctx, cfg.Daemon.Socket)
 	if err != nil {

@@ -50,10 +50,10 @@ const (
 )
 
 // Begun reports whether Compute Engine may have been asked.
-func (w *Work) Begun() bool { return w.Stage == WorkSent || w.Stage == WorkDone }
+func (w Work) Begun() bool { return w.Stage == WorkSent || w.Stage == WorkDone }
 
 // Taken reports whether it is known to have been.
-func (w *Work) Taken() bool { return w.Operation != nil || w.Stage == WorkDone }
+func (w Work) Taken() bool { return w.Operation != nil || w.Stage == WorkDone }
 
 // Notice is what jobs have yet to be told about a node that Slurm has given up.
 type Notice struct {
@@ -83,7 +83,7 @@ type Request struct {
 	Tried   []string      `json:"tried,omitempty"`   // the zones of each rung that have failed it
 	MayFit  bool          `json:"may_fit,omitempty"` // it has failed for more than a quota that is too small
 	// PassedOver are jobs that did not fit, so that the node is tried for the
-	// others. They still wait for it, and are owed its verdict.
+	// others. They still wait for it, and are to be told of its failure.
 	PassedOver []slurm.JobID `json:"passed_over,omitempty"`
 }
 

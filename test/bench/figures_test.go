@@ -28,7 +28,7 @@ const (
 	suspendReads   figure = "  reads to see them gone"
 	quotaOverrun   figure = "  at 1,500 writes a minute: beyond the time that this forces"
 	quotaResume    figure = "  a resume meanwhile: from the next window's start to its VM"
-	stockoutToDown figure = "stockout verdict to node DOWN, beside 5,000 creates"
+	stockoutToDown figure = "from a stockout to node DOWN, beside 5,000 creates"
 	resumeCPU      figure = "CPU for a resume of 5,000 nodes"
 	syncCPU        figure = "CPU for one sync of 5,000 running nodes"
 	suspendCPU     figure = "CPU for a suspend of 5,000 nodes"

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/timelimit"
 )
 
 // tpuNodes is two 4x4 v6e slices, hpc-tpu-[0-3] and hpc-tpu-[4-7].
@@ -171,7 +171,7 @@ func TestMaintenanceWindowKeepsALongJobOff(t *testing.T) {
 			s.check(s.cloud.AnnounceMaintenance(vm.ID, gcesim.Maintenance{Start: start, End: start.Add(time.Hour)}))
 			s.WaitFor("one reservation, for that window", func() bool {
 				listed := s.Must("scontrol", "-o", "show", "reservation")
-				return strings.Count(listed, "ReservationName=") == 1 && strings.Contains(listed, start.Add(-reconcile.ExpiryMargin).Format("20060102T1504"))
+				return strings.Count(listed, "ReservationName=") == 1 && strings.Contains(listed, start.Add(-timelimit.ExpiryMargin).Format("20060102T1504"))
 			})
 		}
 		announce(2 * time.Hour)

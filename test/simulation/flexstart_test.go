@@ -47,6 +47,12 @@ func (w *world) queue(spec slurmsim.JobSpec) (slurm.JobID, gcesim.MIG) {
 	return job, w.cloud.MIGs()[0]
 }
 
+// awaitComment allows for the pause between two reads of a queue, in which the VMs can come and boot.
+func (w *world) awaitComment(job slurm.JobID, text string) {
+	w.t.Helper()
+	w.await(30*time.Second, "the job is told: "+text, func() bool { return strings.Contains(w.job(job).AdminComment, text) })
+}
+
 func (w *world) runsFor(node string) time.Duration {
 	vm := w.vm(node)
 	return vm.Ends.Sub(vm.Created).Round(time.Minute)
@@ -73,7 +79,7 @@ func TestFlexStartJobWaitsWithoutFailing(t *testing.T) {
 		w.awaitJob(3*time.Minute, job, slurm.Running)
 		equal(w, "failures", len(w.job(job).Failures), 0)
 		equal(w, "run duration", w.runsFor("c-n-0"), 80*time.Minute)
-		w.contains("comment", w.job(job).AdminComment, "came after 2h")
+		w.awaitComment(job, "came after 2h")
 		equal(w, "creates", w.counter("vm_creates_total", "flex-start"), 3)
 		w.slurm.Cancel(job)
 		w.awaitNothing(5 * time.Minute)
@@ -101,7 +107,7 @@ func TestFlexStartJobKeepsItsPlace(t *testing.T) {
 				w.awaitJob(3*time.Minute, job, slurm.Running)
 				equal(w, "group", w.vm("c-n-1").MIG, group.Name)
 				equal(w, "groups", len(w.cloud.MIGs()), 1)
-				equal(w, "still said to be queued", strings.Contains(w.job(job).AdminComment, "queued"), false)
+				w.awaitComment(job, "slurm-gcpd: resume: the ")
 				equal(w, "failures", len(w.job(job).Failures), 0)
 				w.slurm.Cancel(job)
 				w.judge.verdict()

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
+
 	"github.com/google/uuid"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -72,8 +74,8 @@ func (h *host) start() {
 	p := &process{host: h, registry: prometheus.NewRegistry(), cancel: cancel, done: make(chan struct{})}
 	state, err := store.Open(h.dir)
 	must(w.t, err)
-	metrics := daemon.NewMetrics(p.registry)
-	cloud, err := gce.New(ctx, w.config().Compute, gce.Options{Transport: p, Observe: metrics.ObserveExchange, Jitter: func() float64 { return w.chance("jitter") }})
+	counters := metrics.New(p.registry)
+	cloud, err := gce.New(ctx, w.config().Compute, gce.Options{Transport: p, Observe: counters.ObserveExchange, Jitter: func() float64 { return w.chance("jitter") }})
 	must(w.t, err)
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " ", SkipLineEnding: true})
 	p.Daemon = daemon.New(daemon.Options{
@@ -83,7 +85,7 @@ func (h *host) start() {
 		Slurm:        slurm.New(slurmRunner{p}),
 		Store:        disk{state, p},
 		Inbox:        mailbox{inbox.NewReader(h.dir), p},
-		Metrics:      metrics,
+		Metrics:      counters,
 		Log:          zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
 		Hostname:     h.name,
 		NewID:        p.newID,
@@ -229,8 +231,9 @@ func (p *process) step(name string, durable bool, do func() error) error {
 // RoundTrip reaches the cloud, and its token service.
 func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	w := p.host.w
-	w.dawdle(p.host.name + r.Method + r.URL.Path + bodyOf(r))
-	defer w.dawdle(p.host.name + r.URL.Path)
+	call := p.host.name + r.Method + r.URL.Path + r.URL.Query().Get("filter") + bodyOf(r)
+	w.dawdle(call)
+	defer w.dawdle(call)
 	if r.URL.Path == "/token" {
 		recorder := httptest.NewRecorder()
 		if token := w.current().token; token == "" {
@@ -271,6 +274,7 @@ func (s slurmRunner) Run(ctx context.Context, program string, args []string, std
 	changes := stdin != nil || slurmsim.Command{Program: program, Args: args}.Changes()
 	w := s.p.host.w
 	w.dawdle(fmt.Sprint(s.p.host.name, args))
+	defer w.dawdle(fmt.Sprint(args, s.p.host.name))
 	if changes && s.p.host.shadow {
 		w.t.Errorf("the shadow ran %s %v", program, args)
 	}

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/timelimit"
 )
 
 // announce gives a node's VM a window of an hour, and waits for a sync.
@@ -22,7 +22,7 @@ func (w *world) announce(node string, in time.Duration) time.Time {
 
 func (w *world) windows() (text string) {
 	for _, r := range w.slurm.Reservations() {
-		text += fmt.Sprint(r.Nodes, r.Start.Add(reconcile.ExpiryMargin).Round(time.Minute).Unix())
+		text += fmt.Sprint(r.Nodes, r.Start.Add(timelimit.ExpiryMargin).Round(time.Minute).Unix())
 	}
 	return text
 }

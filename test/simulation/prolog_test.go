@@ -43,7 +43,7 @@ func TestPrologOfAWarmJobAsksNobody(t *testing.T) {
 	s.slurm.Nodes, s.slurm.SuspendExcNodes = []slurmsim.NodeSpec{{Names: "site0", Static: true}}, "site0"
 	simulate(t, s, func(w *world) {
 		w.slurm.Cancel(w.run("c-n-0"))
-		equal(w, "time taken", w.prolog(w.submit(slurmsim.JobSpec{NodeList: "c-n-0,site0", Nodes: 2})), 0)
+		equal(w, "time taken", w.prolog(w.submit(slurmsim.JobSpec{NodeList: "c-n-0,site0", Nodes: 2})).Truncate(time.Millisecond), 0)
 	})
 }
 

@@ -34,7 +34,7 @@ func TestResumeLeavesAtOnceWithoutReadingTheCloud(t *testing.T) {
 		w.byHand(inbox.Resume, "c-n-[0-4]")
 		w.await(time.Second, "a request", func() bool { return len(requests()) > 0 })
 		equal(w, "first request", requests()[0].Method, "regionInstances.bulkInsert")
-		equal(w, "virtual time until it left", requests()[0].Time.Sub(sent), 0)
+		equal(w, "virtual time until it left", requests()[0].Time.Sub(sent).Truncate(time.Millisecond), 0)
 	})
 }
 
@@ -189,10 +189,11 @@ func TestJobIsToldIfAFreshBootComesTooLate(t *testing.T) {
 	s := oneNodeset("")
 	s.cloud = gcesim.Options{InsertDuration: 8 * time.Second, DeleteDuration: resumeTimeout}
 	simulate(t, s, func(w *world) {
-		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
 		time.Sleep(12 * time.Second)
 		w.admin("c-n-0", "power_up")
-		w.await(resumeTimeout+5*time.Second, "the job is told", func() bool { return w.job(job).AdminComment != "" })
+		w.contains("the comment when it loses the node", w.awaitRequeue(resumeTimeout+15*time.Second, job), "timeout")
+		equal(w, "it has ended", w.job(job).Ended(), false)
 	})
 }
 

@@ -76,8 +76,9 @@ type world struct {
 	cfg      *config.Config
 	closed   bool
 	trace    []string
-	guests   map[uint64]*time.Timer // running VMs
-	slurmd   map[string]uint64      // the VM that a node's slurmd runs on
+	instants map[time.Duration]string // and the call that has taken each
+	guests   map[uint64]*time.Timer   // running VMs
+	slurmd   map[string]uint64        // the VM that a node's slurmd runs on
 	switches switches
 }
 
@@ -133,7 +134,7 @@ func must(t *testing.T, err error) {
 }
 
 func newWorld(t *testing.T, s setup, dir string) *world {
-	w := &world{t: t, setup: s, dir: dir, began: time.Now(), guests: map[uint64]*time.Timer{}, slurmd: map[string]uint64{}}
+	w := &world{t: t, setup: s, dir: dir, began: time.Now(), instants: map[time.Duration]string{}, guests: map[uint64]*time.Timer{}, slurmd: map[string]uint64{}}
 	w.judge = newJudge(w)
 	w.cfg = w.parse(s.nodesets)
 	w.setupConfig = w.cfg
@@ -252,9 +253,20 @@ func (w *world) chance(key string) float64 {
 	return float64((mixed^mixed>>29)*0xbf58476d1ce4e5b9>>11) / (1 << 53)
 }
 
-// dawdle gives a call an instant of its own, so that no two race.
+// dawdle gives a call an instant of its own, so that no two race. It is an even nanosecond,
+// which leaves the odd one after it for the daemon's turn.
 func (w *world) dawdle(key string) {
-	time.Sleep(time.Duration(w.chance(key) * float64(100*time.Microsecond)))
+	now := time.Since(w.began)
+	end := (now+time.Duration(w.chance(key)*float64(100*time.Microsecond)))&^1 + 2
+	locked(w, func() {
+		// Calls that are alike and begin together must end together, or a race would say which comes first.
+		call := fmt.Sprint(now, key)
+		for w.instants[end] != "" && w.instants[end] != call {
+			end += 2
+		}
+		w.instants[end] = call
+	})
+	time.Sleep(end - now)
 }
 
 func (w *world) slurmFault(c slurmsim.Command) slurmsim.Fault {

@@ -1,0 +1,127 @@
+package catalog
+
+import (
+	"context"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
+)
+
+const (
+	readTimeout = 2 * time.Minute
+	// However often it is asked for, nothing is read more than once in this time.
+	leastAge = time.Second
+	keptFor  = time.Hour // zones and machine types
+)
+
+// reading is the last good answer about something, and how the latest read went.
+type reading[T any] struct {
+	value T
+	attempt
+}
+
+type attempt struct {
+	err      error
+	began    time.Time
+	running  bool
+	answered bool // a read has ended, well or not
+}
+
+func entry[K comparable, T any](readings map[K]*reading[T], key K) *reading[T] {
+	if readings[key] == nil {
+		readings[key] = &reading[T]{}
+	}
+	return readings[key]
+}
+
+// Read is a call that may run on any goroutine. What it returns is for the catalog's own, before Build.
+type Read func(context.Context, *gce.Client) (take func())
+
+func due[T any](r *reading[T], now time.Time, maxAge time.Duration, read func(context.Context, *gce.Client) (T, error)) []Read {
+	if r.running || now.Sub(r.began) < maxAge {
+		return nil
+	}
+	r.running, r.began = true, now
+	return []Read{func(ctx context.Context, cloud *gce.Client) func() {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		value, err := read(ctx, cloud)
+		return func() {
+			if r.running, r.answered, r.err = false, true, err; err == nil {
+				r.value = value
+			}
+		}
+	}}
+}
+
+// Refresh begins to read each template again, since one can be made anew under its name. Each
+// read stands alone, so a slow one holds up no other nodeset.
+func (c *Catalog) Refresh(regions []ownership.Region, now time.Time) (reads []Read) {
+	for _, r := range reservedRungs(c.cfg) {
+		reads = append(reads, due(c.reservationOf(r), now, leastAge, func(ctx context.Context, cloud *gce.Client) (*gce.ReservationInfo, error) {
+			info, err := cloud.Reservation(ctx, r.Zones[0], *r.Reservation)
+			return &info, err
+		})...)
+	}
+	for _, m := range machines(c.cfg) {
+		reads = append(reads, due(entry(c.templates, m.Template), now, leastAge, func(ctx context.Context, cloud *gce.Client) (*gce.Template, error) {
+			return cloud.Template(ctx, m.Template)
+		})...)
+	}
+	for _, r := range regions {
+		zones, maxAge := entry(c.regions, r), leastAge
+		if len(zones.value) > 0 {
+			maxAge = keptFor
+		}
+		reads = append(reads, due(zones, now, maxAge, func(ctx context.Context, cloud *gce.Client) ([]string, error) {
+			return cloud.Zones(ctx, r.Project, r.Name)
+		})...)
+	}
+	return reads
+}
+
+// MachineTypes begins the reads that the specs have made possible.
+func (c *Catalog) MachineTypes(now time.Time) (reads []Read) {
+	var keys []machineTypeKey
+	for _, set := range c.cfg.Nodesets {
+		for _, r := range c.ladders[set.Name] {
+			if r.Spec != nil && len(r.Zones) > 0 {
+				keys = append(keys, machineTypeKey{r.Offer.Project, r.Zones[0], r.Offer.MachineType})
+			}
+		}
+	}
+	for _, group := range c.cfg.Groups {
+		if key, ok := c.machineTypeOf(group); ok {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range keys {
+		read, maxAge := entry(c.machineTypes, key), keptFor
+		if read.err != nil {
+			maxAge = time.Minute
+		}
+		reads = append(reads, due(read, now, maxAge, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
+			return cloud.MachineType(ctx, key.project, key.zone, key.name)
+		})...)
+	}
+	return reads
+}
+
+// Load reads all that a config needs, for a command that does not wait for a second try.
+func Load(ctx context.Context, cfg *config.Config, regions []ownership.Region, cloud *gce.Client) *Catalog {
+	c := New(cfg)
+	run := func(reads []Read) {
+		takes := make([]func(), len(reads))
+		inturn.Each(reads, func(i int, read Read) { takes[i] = read(ctx, cloud) })
+		for _, take := range takes {
+			take()
+		}
+		c.Build()
+	}
+	run(c.Refresh(regions, time.Now()))
+	run(c.MachineTypes(time.Now()))
+	return c
+}

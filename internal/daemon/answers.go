@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
+)
+
+const overviewEvents = 25
+
+// snapshot takes one on the loop, where it also runs more if the daemon is in charge.
+func (d *Daemon) snapshot(ctx context.Context, more func()) (*status.Snapshot, error) {
+	return onLoop(ctx, d, func() (*status.Snapshot, error) {
+		self := control.Status{Version: version.String(), Role: d.role.Role, Started: d.started, Failures: []store.Event{}}
+		if d.term == nil {
+			return status.Take(self, d.cfg, d.problems, nil), nil
+		}
+		more()
+		self.LastSync, self.Failures = d.syncs.lastGood, append(self.Failures, d.history.failures...)
+		return status.Take(self, d.cfg, d.problems, d.Cluster), nil
+	})
+}
+
+// Status returns what the daemon is doing.
+func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
+	s, err := d.snapshot(ctx, func() {})
+	if err != nil {
+		return control.Status{}, err
+	}
+	return s.Status(), nil
+}
+
+// Overview returns the status, each node's state, and the latest events.
+func (d *Daemon) Overview(ctx context.Context) (control.Overview, error) {
+	var maps []control.NodeMap
+	s, err := d.snapshot(ctx, func() { maps = status.Maps(d.Fleet) })
+	if err != nil {
+		return control.Overview{}, err
+	}
+	events, _ := d.latestEvents(ctx, overviewEvents, func(store.Event) bool { return true }) // a history that cannot be read must not hide the problems
+	return control.Overview{Status: s.Status(), Maps: maps, Events: events}, nil
+}
+
+// Explain returns the latest history of a node or job, what happens next, and what a person can do.
+func (d *Daemon) Explain(ctx context.Context, name string) (_ control.Explanation, err error) {
+	subject := status.NewSubject(name)
+	if subject.Events, err = d.latestEvents(ctx, status.MaxExplained, subject.Matches); err != nil {
+		return control.Explanation{}, err
+	}
+	slices.Reverse(subject.Events)
+	s, err := d.snapshot(ctx, func() { subject.Take(d.Cluster, d.syncs.next) })
+	if err != nil {
+		return control.Explanation{}, err
+	}
+	return s.Explain(subject)
+}
+
+// latestEvents returns the latest events that match, newest first. It reads the disk off the loop.
+func (d *Daemon) latestEvents(ctx context.Context, limit int, match func(store.Event) bool) ([]store.Event, error) {
+	unsaved, err := onLoop(ctx, d, func() ([]store.Event, error) {
+		if d.term == nil {
+			return nil, nil
+		}
+		return slices.Clone(d.history.unsaved), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	events := []store.Event{}
+	visit := func(e store.Event) bool {
+		if match(e) {
+			events = append(events, e)
+		}
+		return len(events) < limit && ctx.Err() == nil
+	}
+	for _, e := range slices.Backward(unsaved) {
+		if !visit(e) {
+			return events, nil
+		}
+	}
+	savedSince := len(unsaved) > 0
+	err = d.opts.Store.Events(func(e store.Event) bool {
+		savedSince = savedSince && !e.At.Before(unsaved[0].At)
+		return savedSince || visit(e)
+	})
+	return events, err
+}

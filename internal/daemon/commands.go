@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
+)
+
+var errShadow = errors.New(`the daemon runs with --shadow and changes nothing; restart it without`)
+
+// command runs f on the loop, if the daemon is in charge.
+func (d *Daemon) command(ctx context.Context, f func() error) error {
+	return d.do(ctx, func() error {
+		if d.term == nil {
+			return status.ErrNotInCharge
+		}
+		return f()
+	})
+}
+
+// commandFor is command for a list of nodes.
+func (d *Daemon) commandFor(ctx context.Context, list string, f func(names []string) error) error {
+	names, err := hostlist.Expand(list)
+	if err != nil {
+		return err
+	}
+	return d.command(ctx, func() error { return f(names) })
+}
+
+func (d *Daemon) takeInbox() {
+	if err := d.opts.Inbox.Take(d.takeHook); err != nil {
+		d.problems.Raise(problem.Inbox, err.Error())
+	}
+}
+
+func (d *Daemon) takeHook(r inbox.Request) error {
+	d.history.probe = true // its file goes after the next commit
+	d.readClock()          // it may have begun since this turn did
+	return d.Fleet.Hook(r)
+}
+
+// Submit takes a request that a hook could not put in the inbox.
+func (d *Daemon) Submit(ctx context.Context, r inbox.Request) error {
+	return d.command(ctx, func() error {
+		if d.opts.Shadow {
+			return errShadow
+		}
+		return d.takeHook(r)
+	})
+}
+
+// Reset ends a nodeset's rest or breaker, or a halted sync.
+func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
+	return d.command(ctx, func() error {
+		switch set := d.cfg.Nodeset(r.Nodeset); {
+		case r.Sync:
+			d.AllowSync()
+		case set == nil:
+			return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them`, r.Nodeset)
+		default:
+			d.Fleet.Reset(set)
+			d.Orders.ForgetShortages()
+		}
+		d.startSync()
+		return nil
+	})
+}
+
+// Replace marks VMs as stale, so that they go the way of a rollout.
+func (d *Daemon) Replace(ctx context.Context, r control.Replace) error {
+	return d.commandFor(ctx, r.Nodes, func(names []string) error {
+		d.startSync()
+		return d.Fleet.Replace(names)
+	})
+}
+
+// ReportFaulty drains nodes, reports their hosts to Google once they are idle, and then gives them new VMs.
+func (d *Daemon) ReportFaulty(ctx context.Context, r control.ReportFaulty) error {
+	behavior, err := r.Behavior()
+	if err != nil {
+		return err
+	}
+	return d.commandFor(ctx, r.Nodes, func(names []string) error {
+		return d.Cluster.ReportFaulty(names, gce.Fault{Behavior: behavior, Description: r.Description})
+	})
+}
+
+// Hold keeps nodes' VMs from being deleted, or lets them go. The hold is a label
+// on the VM, so it outlives our state.
+func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
+	var vms []gce.Ref
+	if err := d.commandFor(ctx, h.Nodes, func(names []string) error {
+		nodes, err := d.Fleet.WithVMs(names)
+		for _, n := range nodes {
+			vms = append(vms, n.BeginHold(h.Keep)...)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	value := ""
+	if h.Keep {
+		value = "true"
+	}
+	faults := make([]error, len(vms))
+	inturn.Each(vms, func(i int, vm gce.Ref) {
+		faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
+	})
+	err := d.do(context.WithoutCancel(ctx), func() error {
+		for i, vm := range vms {
+			if d.term != nil && d.Fleet.Node(vm.Name) != nil {
+				faults[i] = d.Fleet.Node(vm.Name).EndHold(vm, h.Keep, faults[i])
+			}
+		}
+		return nil
+	})
+	return errors.Join(append(faults, err)...)
+}

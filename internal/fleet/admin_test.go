@@ -1,0 +1,36 @@
+package fleet
+
+import (
+	"testing"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+func TestWhoseStateItIsAroundAReboot(t *testing.T) {
+	const off, issued, requested = slurm.PoweredDown, slurm.RebootIssued, slurm.RebootRequested
+	for _, c := range []struct {
+		base   slurm.Base
+		flags  slurm.Flags
+		reason string
+		theirs bool
+	}{
+		{slurm.Down, issued, "kernel : reboot issued", false},
+		{slurm.Down, issued | slurm.Drain, "Reboot ASAP : reboot issued", false},
+		{slurm.Down, issued | slurm.Drain, "Not responding : reboot issued", false},
+		{slurm.Down, issued | off, "reboot issued", false},
+		{slurm.Down, issued | off, "kernel : ResumeTimeout reached : reboot issued", false},
+		{slurm.Down, off, "", false},
+		{slurm.Down, slurm.PowerDownRequested, "", false},
+		{slurm.Down, 0, "kernel : reboot issued : reboot timed out", false},
+		{slurm.Down, slurm.Drain, "reboot requested : reboot issued : reboot timed out", false},
+		{slurm.Down, slurm.Drain, "kernel : reboot issued : reboot timed out", true},
+		{slurm.Down, issued, "bad DIMM", true},
+		{slurm.Allocated, requested | slurm.Drain, "bad DIMM", true},
+		{slurm.Idle, slurm.Drain, "Not responding", true},
+	} {
+		v := &View{Known: true, Node: slurm.Node{Base: c.base, Flags: c.flags, Reason: c.reason}}
+		if theirs := AdminStateOf(v).State != ""; theirs != c.theirs {
+			t.Errorf("%s (%s): an administrator's is %t, want %t", v.State(), c.reason, theirs, c.theirs)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package fleet
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Order ties a resume to the order for its VM, which is about to be sent.
+func (n *Node) Order(id string) {
+	r := n.record.Request
+	if r.Tries == 0 {
+		n.fleet.Took(n.Nodeset(), StageQueued, r.At)
+	}
+	mark(n, &r.Attempt, id)
+	if n.Begin(Create); !n.seen.Nowhere {
+		n.Ask(NodeAndJobs) // for its address: a scancel or a reconfigure would have Slurm look up its name
+	}
+}
+
+// Awaits reports whether the node's resume waits for an order.
+func (n *Node) Awaits(id string) bool { return n.Resuming() && n.record.Request.Attempt == id }
+
+// Unserved notes that the order has ended without a VM to keep.
+func (n *Node) Unserved() {
+	n.record.Request.Attempt = ""
+	n.record.Request.Tries++
+	n.save()
+}
+
+// Mishap counts a create that has failed inside Google.
+func (n *Node) Mishap() { n.calls.Mishaps++ }
+
+// RuleOut notes where the node's VM is not to be had.
+func (n *Node) RuleOut(tried []string) { n.record.Request.Tried = tried }
+
+// MayFit notes that the resume has failed for more than a quota that is too small for its job.
+func (n *Node) MayFit() { n.record.Request.MayFit = true }
+
+// PassOver gives up one of the resume's jobs, so that the node is tried anew for the others.
+func (n *Node) PassOver(job slurm.JobID) {
+	r := n.record.Request
+	r.Jobs, r.Tried, r.MayFit = without(r.Jobs, func(id slurm.JobID) bool { return id == job }), nil, false
+	if job != 0 {
+		r.PassedOver = Union(r.PassedOver, []slurm.JobID{job})
+	}
+}
+
+// Serve ends a resume with a VM, which was ordered at a time that may not be known.
+func (n *Node) Serve(vm VM, ordered time.Time) {
+	r := n.record.Request
+	n.count(Resumes, OK)
+	n.seen.Job, n.history.mute = 0, nil
+	n.record.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.Nodeset(), Spot: vm.Spot, Asked: r.At, Ordered: ordered, Since: n.fleet.Now, Jobs: Union(r.Jobs, r.PassedOver)}
+	n.endRequest()
+}
+
+// Adopt is Serve for a VM that no order has brought.
+func (n *Node) Adopt(vm VM, ordered time.Time) {
+	n.Note(Adopted, "found the VM already created", vm.Zone)
+	n.pinJobs(vm.Zone)
+	n.cameUnseen()
+	n.Serve(vm, ordered)
+}
+
+// cameUnseen keeps jobs from looking queued when their VMs have come, and no order has told them.
+func (n *Node) cameUnseen() {
+	if n.Resuming() && n.Set != nil && n.Set.Queues() {
+		n.fleet.Comment(n.Jobs(), Resume, "the VMs have come")
+	}
+}
+
+// Register notes that a VM is up in Slurm. upToDate says that it is what the config calls for.
+func (n *Node) Register(vm VM, upToDate bool) {
+	if f := n.fleet; n.Serves(vm) {
+		n.Note(Registered, "slurmd has registered", "")
+		f.Took(n.Nodeset(), StageBoot, n.record.Boot.Since)
+		f.SetHealth(n.Nodeset(), afterRegistration(n.health(), len(n.record.Boot.Jobs) > 0))
+		if upToDate {
+			f.nodeset(n.Nodeset()).Rollout = Rollout{Proven: true}
+		}
+	} else {
+		n.Note(Adopted, "took over a running VM", "")
+		n.record.Boot = &store.Boot{VM: vm.Ref, Nodeset: cmp.Or(n.Nodeset(), vm.Nodeset), Spot: vm.Spot, Since: vm.Created}
+	}
+	n.record.Boot.Registered, n.history.Failed = true, Failed{}
+	n.save()
+}
+
+// Assess counts how a VM has done with a job towards its nodeset's breaker. drain is Slurm's reason, if it has set one.
+func (n *Node) Assess(drain string) {
+	if drain == "" {
+		n.fleet.SetHealth(n.Nodeset(), afterGoodJob(n.health()))
+	} else {
+		n.Warn(DrainedBySlurm, "Slurm had drained the node", drain)
+		n.countLoss(Cause{Reason: DrainedBySlurm, Detail: drain})
+	}
+	if n.seen.Job = 0; n.Suspending() {
+		n.record.Boot.Jobs = nil
+		n.save()
+	}
+}
+
+// Forget drops the records of a VM that is gone.
+func (n *Node) Forget() {
+	n.record.Boot, n.record.Member, n.record.Replace, n.history.Concern = nil, nil, 0, Concern{}
+	n.save()
+}

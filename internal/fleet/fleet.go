@@ -1,0 +1,232 @@
+// Package fleet is the nodes and their jobs, and the only code that changes them. It makes no
+// call and reads no clock. Each event is a method, which also notes what it has done, and
+// marks the node to be saved and planned.
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Mode says whether what is decided takes effect.
+type Mode uint8
+
+// The modes.
+const (
+	Acting   Mode = iota
+	Watching      // Cluster Toolkit's scripts still act, so only hooks are served
+	Shadow        // nothing takes effect
+	Preview       // nor that, and every grace period is taken as over
+)
+
+// World is what has been observed that holds for all nodes.
+type World struct {
+	Config *config.Config
+	Now    time.Time
+	Mode   Mode
+
+	Listening time.Time // a request from before this has waited
+	Recorded  bool      // an earlier term has left its records, so that they have each order of ours
+	HasBackup bool      // another controller's daemon may have acted
+
+	Slurm        *slurm.Settings // nil until read
+	LiveTopology bool            // the controller has our topology, and can move nodes in it
+
+	Listed          bool                    // our picture of the cloud is good enough to create without searching
+	Unreadable      map[gce.Zone]bool       // in the latest listing
+	Zones           map[string][]string     // that each nodeset may use; none while some are unknown
+	ReservationEnds map[[2]string]time.Time // by zone and name
+}
+
+// MayTidy reports whether the daemon is known to be the only master.
+func (w *World) MayTidy() bool { return w.Slurm != nil && w.Mode == Acting }
+
+// Fleet is a cluster's nodes. It is not safe for concurrent use.
+type Fleet struct {
+	World
+	Ledger *ownership.Ledger
+
+	nodes    map[string]*Node
+	roster   []*Node // the same in a fixed order, which is also far quicker to walk
+	inSet    map[string][]*Node
+	enrolled int
+
+	due      []*Node // with news
+	pending  set     // with unfinished work
+	doubting set     // with a hook that only the inbox has
+	asking   [2]set  // by Question
+	reads    Read
+	changes  uint64
+
+	jobs     map[slurm.JobID]Job
+	nodesets map[string]*Nodeset
+	journal  journal
+}
+
+type set map[*Node]bool
+
+func (s set) inOrder() []*Node { return slices.SortedFunc(maps.Keys(s), byRank) }
+
+func byRank(a, b *Node) int { return a.rank - b.rank }
+
+// New returns the config's nodes, all off.
+func New(w World, ledger *ownership.Ledger) *Fleet {
+	f := &Fleet{
+		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, doubting: set{}, asking: [2]set{{}, {}},
+		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(),
+	}
+	f.Configure(w.Config)
+	return f
+}
+
+// Configure ties the nodes to a config.
+func (f *Fleet) Configure(cfg *config.Config) {
+	before := f.Config
+	f.Config, f.inSet = cfg, map[string][]*Node{}
+	for _, n := range f.roster {
+		n.Seat = Seat{Name: n.Name}
+	}
+	for _, group := range cfg.Groups {
+		for i, name := range group.Names {
+			n := f.Enrol(name)
+			n.Group, n.Index, n.calls.NotBefore = group, i, time.Time{}
+			n.evidence.MayHaveVM = n.evidence.MayHaveVM || len(n.vms.list) == 0
+			n.Review()
+		}
+	}
+	for _, set := range cfg.Nodesets {
+		for i, name := range set.Nodes {
+			n := f.Enrol(name)
+			n.Set, n.Index, n.Static = set, i, i < set.MinNodes
+			f.inSet[set.Name] = append(f.inSet[set.Name], n)
+		}
+		// Addresses shape VMs too, and are not in a spec's own fingerprint.
+		if old := before.Nodeset(set.Name); old != nil && !slices.Equal(old.StaticIPs, set.StaticIPs) {
+			f.nodeset(set.Name).Rollout = Rollout{}
+		}
+	}
+	for _, n := range f.roster {
+		n.closed = n.closed && n.Sliced()
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.nodesets)) {
+		if cfg.Nodeset(name) == nil {
+			f.SetHealth(name, store.Health{})
+		}
+	}
+}
+
+// Node returns the named node, or nil.
+func (f *Fleet) Node(name string) *Node { return f.nodes[name] }
+
+// Enrol returns the named node, which need not be in the config.
+func (f *Fleet) Enrol(name string) *Node {
+	n := f.nodes[name]
+	if n == nil {
+		n = &Node{Seat: Seat{Name: name}, fleet: f, rank: f.enrolled}
+		f.nodes[name], f.roster, f.enrolled = n, append(f.roster, n), f.enrolled+1
+	}
+	return n
+}
+
+// All returns every node. Like the other lists, it is not to be changed.
+func (f *Fleet) All() []*Node { return f.roster }
+
+// In returns a nodeset's nodes, by their index.
+func (f *Fleet) In(set *config.Nodeset) []*Node { return f.inSet[set.Name] }
+
+// ReviewWaiting has the nodes planned that have unfinished work, and no call that would bring them back.
+func (f *Fleet) ReviewWaiting() {
+	for n := range f.pending {
+		if !n.CloudBusy() && (n.Resuming() || n.Group != nil) {
+			n.Review()
+		}
+	}
+}
+
+// Due returns the nodes that have news, and the other hosts of their slices.
+func (f *Fleet) Due() []*Node {
+	widened := set{}
+	for _, n := range f.due {
+		if hosts := n.Hosts(); n.Sliced() && !widened[hosts[0]] {
+			widened[hosts[0]] = true
+			for _, host := range hosts {
+				host.Review()
+			}
+		}
+	}
+	slices.SortFunc(f.due, byRank)
+	return f.due
+}
+
+// Review has the node planned in this turn.
+func (n *Node) Review() {
+	if !n.isDue {
+		n.isDue, n.fleet.due = true, append(n.fleet.due, n)
+	}
+}
+
+// Tick reviews the nodes for which time alone can change something.
+func (f *Fleet) Tick() {
+	for n := range f.doubting {
+		n.Ask(NodeAndJobs)
+	}
+	for n := range f.pending {
+		if n.calls.Cloud != Delete || !n.Suspending() || n.failure != nil || n.record.Admin != nil {
+			n.Review()
+		}
+	}
+}
+
+// EndReview files the nodes that have been planned. Slurm's answer speaks only for one turn.
+func (f *Fleet) EndReview() {
+	dropped := false
+	for _, n := range f.due {
+		n.fresh, n.isDue = false, false
+		n.recordHiddenVM()
+		if delete(f.pending, n); n.Pending() || n.Starting() {
+			f.pending[n] = true
+		}
+		if n.blank() && f.nodes[n.Name] == n {
+			delete(f.nodes, n.Name)
+			dropped = true
+		}
+	}
+	if f.due = nil; dropped {
+		f.roster = slices.DeleteFunc(slices.Clone(f.roster), func(n *Node) bool { return f.nodes[n.Name] != n })
+	}
+}
+
+// Changes grows whenever a node or a nodeset may have changed.
+func (f *Fleet) Changes() uint64 { return f.changes }
+
+// Names returns the nodes' names.
+func Names(nodes []*Node) []string {
+	list := make([]string, len(nodes))
+	for i, n := range nodes {
+		list[i] = n.Name
+	}
+	return list
+}
+
+// GroupBy splits items by key, keeping their order.
+func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		i, seen := index[k]
+		if !seen {
+			i, index[k] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}

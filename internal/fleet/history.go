@@ -1,0 +1,49 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// History is what has lately happened to a node. It is not stored.
+type History struct {
+	Failed        Failed
+	Concern       Concern   // what the last sync found that needs a person
+	UnusableSince time.Time // zero while it can take a job
+	BenchedUntil  time.Time // until then it is kept from jobs, for a fault of its own
+	BenchedFor    *gce.Error
+
+	mute   *store.Boot // the one that did not register, from its failure until its VM has gone
+	lostVM uint64      // the id of the last VM that was counted as lost
+	struck gce.MIGName // the slice that has counted against the breaker
+}
+
+// Concern is something that is wrong with a node.
+type Concern struct {
+	Reason Reason
+	Detail string
+}
+
+// Failed is a node's latest failure, until it comes up.
+type Failed struct {
+	Concern
+	At time.Time
+}
+
+// History returns the node's.
+func (n *Node) History() History { return n.history }
+
+// Report notes what only a person can mend. The zero Concern ends it.
+func (n *Node) Report(c Concern) {
+	if c.Reason != "" && c.Reason != n.history.Concern.Reason {
+		n.Note(c.Reason, "needs attention", c.Detail)
+	}
+	n.history.Concern = c
+}
+
+// Bench keeps jobs from a node whose own trouble would fail them again.
+func (n *Node) Bench(e *gce.Error) {
+	n.history.BenchedUntil, n.history.BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
+}

@@ -1,0 +1,78 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+)
+
+// BeginHold protects a node's VMs at once, before their labels are set, and returns them.
+func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
+	for _, vm := range n.Those(func(vm VM) bool { return vm.Ours || vm.Group != "" }) {
+		refs = append(refs, vm.Ref)
+		if n.stopKeeping(vm.Ref); keep {
+			n.vms.keeping = append(n.vms.keeping, vm.Ref)
+			n.change(vm.Ref, func(vm *VM) { vm.Held = true })
+		}
+	}
+	return refs
+}
+
+// EndHold takes the outcome of setting a VM's label, and returns what to tell the person.
+func (n *Node) EndHold(ref gce.Ref, keep bool, err error) error {
+	n.touch()
+	if err != nil {
+		// A call that got no answer may take effect at any time, and no list would show that in time.
+		if e := gce.AsError(err); keep && (e.MayHaveApplied || !e.Lasting()) {
+			return fmt.Errorf("%w; the VM is kept only until the daemon restarts, so run hold again", err)
+		}
+		n.stopKeeping(ref)
+		return err
+	}
+	n.change(ref, func(vm *VM) { vm.Held = keep })
+	message := "VM released"
+	if keep {
+		message = "VM held"
+	}
+	n.Note(Held, message, "")
+	return nil
+}
+
+func (n *Node) stopKeeping(vm gce.Ref) {
+	n.vms.keeping = slices.DeleteFunc(n.vms.keeping, func(kept gce.Ref) bool { return kept == vm })
+}
+
+// ShareHolds makes one held or protected VM of a slice hold the others, since none can go without it.
+func ShareHolds(hosts []*Node) {
+	kept := slices.ContainsFunc(hosts, func(n *Node) bool {
+		return n.Has(func(vm VM) bool { return vm.MIG.Whole() && (vm.Held && !vm.heldForSlice || vm.Protected) })
+	})
+	for _, n := range hosts {
+		for i := range n.vms.list {
+			if vm := &n.vms.list[i]; vm.MIG.Whole() && (!vm.Held || vm.heldForSlice) {
+				vm.heldForSlice = kept && !vm.Protected
+				vm.Held = vm.heldForSlice
+			}
+		}
+	}
+}
+
+// WithVMs returns the named nodes, if each has a VM of ours that is staying.
+func (f *Fleet) WithVMs(names []string) (nodes []*Node, err error) {
+	var without []string
+	for _, name := range names {
+		if n := f.nodes[name]; n != nil && n.calls.deletes < max(1, len(n.Ours())) { // a duplicate may be going
+			if _, exists := n.Current(); exists {
+				nodes = append(nodes, n)
+				continue
+			}
+		}
+		without = append(without, name)
+	}
+	if len(without) > 0 {
+		return nil, fmt.Errorf("nothing was changed, because these have no VM of ours, or it is being deleted: %.1000s", hostlist.Sorted(without))
+	}
+	return nodes, nil
+}

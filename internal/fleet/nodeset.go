@@ -1,0 +1,82 @@
+package fleet
+
+import (
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
+)
+
+// Nodeset is how a nodeset is doing.
+type Nodeset struct {
+	Health  store.Health
+	Rollout Rollout
+	burst   time.Time
+}
+
+// Nodeset returns that for one.
+func (f *Fleet) Nodeset(name string) Nodeset { return valueOf(f.nodesets[name]) }
+
+func (f *Fleet) nodeset(name string) *Nodeset {
+	if f.nodesets[name] == nil {
+		f.nodesets[name] = &Nodeset{}
+	}
+	return f.nodesets[name]
+}
+
+func (n *Node) health() store.Health { return n.fleet.Nodeset(n.Nodeset()).Health }
+
+// SetHealth gives a nodeset its next health.
+func (f *Fleet) SetHealth(name string, health store.Health) {
+	before := f.Nodeset(name).Health
+	if reflect.DeepEqual(before, health) {
+		return
+	}
+	f.nodeset(name).Health, f.journal.health[name] = health, true
+	f.changes++
+	switch was, is := Resting(before, f.Now), Resting(health, f.Now); {
+	case health.Breaker && !before.Breaker:
+		f.Note(Note{Reason: health.Cause, Message: "breaker opened", Detail: "nodeset " + name, Failure: true})
+		f.Count(Trips, name)
+	case is && !was:
+		f.Note(Note{Reason: health.Cause, Message: "nodeset rests", Detail: fmt.Sprintf("%s, for %s", name, health.Until.Sub(f.Now).Round(time.Second)), Failure: true})
+		f.Count(Rests, name)
+	case was && !is:
+		f.Note(Note{Reason: before.Cause, Message: "nodeset is back in use", Detail: name})
+	}
+}
+
+// Reset lets all of a nodeset's nodes take jobs again.
+func (f *Fleet) Reset(set *config.Nodeset) {
+	f.SetHealth(set.Name, store.Health{})
+	for _, n := range f.In(set) {
+		n.history.BenchedUntil = time.Time{}
+	}
+	f.changes++
+}
+
+// Reshaped notes that a nodeset's VMs are now others. What has failed, or worked, was something else.
+func (f *Fleet) Reshaped(name string) {
+	f.SetHealth(name, store.Health{})
+	f.nodeset(name).Rollout = Rollout{}
+}
+
+// BurstBegan returns since when some node of a nodeset has always been starting, or zero if none is.
+func (f *Fleet) BurstBegan(set *config.Nodeset) (since time.Time) {
+	for _, n := range f.In(set) {
+		if n.Starting() {
+			since = Earlier(Earlier(since, n.ResumedAt()), f.Nodeset(set.Name).burst)
+		}
+	}
+	return since
+}
+
+// Earlier takes the zero time for "none".
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

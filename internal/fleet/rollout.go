@@ -1,0 +1,69 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+)
+
+// Rollout is what has been learnt of a nodeset's current spec. It is not stored: the
+// nodes that a rollout has taken out are, and they keep it from going on.
+type Rollout struct {
+	Proven bool   // a VM of this spec has registered
+	Halted string // why a new VM did not come up
+}
+
+// Prove looks for a working VM of a nodeset's current spec, which may be nil.
+func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
+	r := &f.nodeset(set.Name).Rollout
+	r.Proven = r.Proven || spec != nil && slices.ContainsFunc(f.In(set), func(n *Node) bool {
+		vm, exists := n.Primary()
+		return exists && n.Boot().Registered && vm.Fingerprint == spec.FingerprintOf(n.Index)
+	})
+	if r.Halted != "" && !slices.ContainsFunc(f.In(set), (*Node).Replacing) {
+		r.Halted = ""
+	}
+}
+
+func (n *Node) haltRollout() {
+	r := &n.fleet.nodeset(n.Nodeset()).Rollout
+	if r.Halted == "" {
+		n.Warn(Stale, "rollout halted", n.failure.Text())
+	}
+	r.Halted = fmt.Sprintf("%s did not come up; %s: %s", n.Name, n.failure.Reason, n.failure.Detail)
+}
+
+// Replacing reports whether the node has a place in a rollout's budget.
+func (n *Node) Replacing() bool { return n.record.Replacing }
+
+// SetReplacing gives it one, or frees that.
+func (n *Node) SetReplacing(replacing bool) {
+	if replacing && !n.record.Replacing {
+		n.fleet.Count(Replacements, n.Nodeset())
+	}
+	mark(n, &n.record.Replacing, replacing)
+}
+
+// Condemned reports whether a person has asked for a VM to be replaced.
+func (n *Node) Condemned(vm VM) bool { return n.record.Replace != 0 && n.record.Replace == vm.ID }
+
+// Replace marks nodes' VMs as stale, so that they go the way of a rollout.
+func (f *Fleet) Replace(names []string) error {
+	nodes, err := f.WithVMs(names)
+	for _, n := range nodes {
+		switch vm, _ := n.Current(); {
+		case n.Set == nil && n.Group == nil:
+			return fmt.Errorf("nothing was changed, because the config no longer has %s", n.Name)
+		case vm.Held || vm.Protected:
+			return fmt.Errorf("nothing was changed, because the VM of %s is held or protected against deletion", n.Name)
+		}
+	}
+	for _, n := range nodes {
+		vm, _ := n.Current()
+		mark(n, &n.record.Replace, vm.ID)
+		n.Note(Stale, "replacement requested", "")
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// View is Slurm's answer about a node.
+type View struct {
+	slurm.Node
+	Known    bool          // Slurm has the node
+	Age      time.Duration // since the read began
+	JobsRead bool
+	Jobs     []slurm.Job // those that hold the node
+}
+
+// Busy is the one definition of "in use". A node's state does not tell: a
+// suspended job leaves it IDLE.
+func (v *View) Busy() bool { return v.Working() || len(v.Jobs) > 0 }
+
+// Started reports whether a job has begun on the node, and has not ended.
+func (v *View) Started() bool { return slices.ContainsFunc(v.Jobs, slurm.Job.Started) }
+
+// Booting reports whether Slurm waits for the node's slurmd.
+func (v *View) Booting() bool { return v.Has(slurm.PoweringUp) }
+
+// Off reports whether Slurm wants no VM for the node.
+func (v *View) Off() bool { return !v.Booting() && v.Has(slurm.PoweredDown|slurm.PoweringDown) }
+
+// Up reports whether Slurm believes that the node has a VM.
+func (v *View) Up() bool { return v.Known && v.Base != slurm.Future && !v.Booting() && !v.Off() }
+
+// Active reports whether Slurm has the node up or booting.
+func (v *View) Active() bool { return v.Booting() || v.Up() }
+
+// Rebooting reports whether "scontrol reboot" is under way. Its flags can stick
+// to a node that has timed out while it booted.
+func (v *View) Rebooting() bool { return v.Has(slurm.RebootRequested|slurm.RebootIssued) && !v.Off() }
+
+// Leaving reports whether Slurm is about to call the suspend hook. It waits for a
+// boot first, as when PowerDownOnIdle has marked a node whose job has gone.
+func (v *View) Leaving() bool { return v.Has(slurm.PowerDownRequested) && !v.Busy() && !v.Booting() }
+
+// SetAside returns the DOWN, DRAIN or FAIL that keeps jobs from the node, or "".
+func (v *View) SetAside() slurm.Transition {
+	switch {
+	case v.Has(slurm.Drain):
+		return slurm.SetDrain
+	case v.Has(slurm.Fail):
+		return slurm.SetFail
+	case v.Base == slurm.Down:
+		return slurm.SetDown
+	}
+	return ""
+}
+
+// ByUs reports whether the node's reason is ours.
+func (v *View) ByUs() bool { return strings.HasPrefix(v.Reason, slurm.OwnPrefix) }
+
+// DownByUs reports whether we have set the node DOWN.
+func (v *View) DownByUs() bool { return v.Base == slurm.Down && v.ByUs() }
+
+// DrainedFor reports whether we have drained the node for a reason.
+func (v *View) DrainedFor(reason Reason) bool {
+	return v.Has(slurm.Drain) && strings.HasPrefix(v.Reason, slurm.OwnPrefix+string(reason)+":")
+}
+
+// Lapsed returns an error if a delete that was decided on this answer, and has waited, is to be called off.
+func (v *View) Lapsed(now *View) error {
+	cameUp := now.Up() && (!v.Up() || now.Addr != v.Addr)
+	// A job does not matter to the duplicate beside the VM that it runs on.
+	newJob := now.Started() && (!v.Up() || v.Base == slurm.Down)
+	if now.Known != v.Known || cameUp || newJob {
+		return fmt.Errorf("%s has changed in Slurm since the delete was decided", cmp.Or(now.Name, v.Name))
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package inventory
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// readLastsFor is how long a read of Slurm vouches for a delete.
+const readLastsFor = 3 * time.Second
+
+// Answer is one read of Slurm.
+type Answer struct {
+	Views      []fleet.View // one for each name
+	Unreadable []string
+	Began      time.Time
+}
+
+// Ask reads some nodes. It sorts the answer out too: for a large cluster that would hold the loop up.
+func Ask(ctx context.Context, client *slurm.Client, names []string, withJobs bool) (Answer, error) {
+	answer := Answer{Views: make([]fleet.View, len(names)), Began: time.Now()}
+	views := make(map[string]*fleet.View, len(names))
+	for i, name := range names {
+		answer.Views[i].JobsRead, views[name] = withJobs, &answer.Views[i]
+	}
+	var reads errgroup.Group
+	reads.Go(func() error {
+		table, err := client.SomeNodes(ctx, func(name []byte) bool { return views[string(name)] != nil })
+		for name, state := range table.Nodes {
+			views[name].Node, views[name].Known = state, true
+		}
+		answer.Unreadable = table.Unreadable
+		return err
+	})
+	if withJobs {
+		reads.Go(func() error {
+			byNode, err := JobsByNode(ctx, client)
+			for name, jobs := range byNode {
+				if view := views[name]; view != nil {
+					view.Jobs = jobs
+				}
+			}
+			return err
+		})
+	}
+	err := reads.Wait()
+	return answer, err
+}
+
+// JobsByNode returns the jobs that hold each node.
+func JobsByNode(ctx context.Context, client *slurm.Client) (map[string][]slurm.Job, error) {
+	jobs, err := client.Jobs(ctx)
+	byNode := map[string][]slurm.Job{}
+	for _, job := range jobs {
+		for _, name := range job.Nodes {
+			byNode[name] = append(byNode[name], job)
+		}
+	}
+	return byNode, err
+}
+
+// Recheck reads Slurm again for some deletes. A VM can register, and get a job, while its delete waits for its turn.
+type Recheck struct {
+	client *slurm.Client
+	names  []string // fixed once the deletes start
+
+	lock   *semaphore.Weighted // on what follows; it is held during a read, so the wait must end with a context
+	answer Answer
+	err    error
+	readAt time.Time
+}
+
+// NewRecheck is for deletes that have just been decided on a read of Slurm.
+func NewRecheck(client *slurm.Client) *Recheck {
+	return &Recheck{client: client, lock: semaphore.NewWeighted(1), readAt: time.Now()}
+}
+
+// Precondition calls off the delete of a node's VM if a later answer objects.
+func (r *Recheck) Precondition(name string, object func(now *fleet.View) error) gce.Precondition {
+	if len(r.names) == 0 || r.names[len(r.names)-1] != name { // a node's VMs come together
+		r.names = append(r.names, name)
+	}
+	i := len(r.names) - 1
+	return func(ctx context.Context) error {
+		if err := r.lock.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer r.lock.Release(1)
+		if time.Since(r.readAt) > readLastsFor {
+			r.answer, r.err = Ask(ctx, r.client, r.names, true)
+			r.readAt = time.Now()
+		}
+		if r.err != nil || r.answer.Views == nil {
+			return r.err
+		}
+		return object(&r.answer.Views[i])
+	}
+}

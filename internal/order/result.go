@@ -1,0 +1,219 @@
+package order
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const (
+	// A resume gets this many calls that fail inside Google or give no reason.
+	maxTries = 4
+	// SeveralZones stands for the zone of a stockout that spans more than one.
+	SeveralZones = "several"
+)
+
+// result is an order that has ended, with what its nodes' outcomes share.
+type result struct {
+	*Order
+	made int
+	// lost is set if an all-or-nothing order has failed in part. No minCount
+	// spans several calls, so the VMs that were made are ours to give up.
+	lost *gce.Error
+
+	zones           func() jobZones
+	policyIsLeaving func() bool
+	hopeless        map[slurm.JobID]string
+}
+
+// End gives each node of an order its own outcome.
+func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
+	b.open, b.unsaved[o.RequestID] = slices.DeleteFunc(b.open, func(other *Order) bool { return other == o }), true
+	delete(b.byID, o.RequestID)
+	r := &result{
+		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{},
+		policyIsLeaving: sync.OnceValue(func() bool { return b.upkeep.PolicyIsLeaving(o.Started) }),
+	}
+	r.tally(outcomes)
+	for name := range o.Policies {
+		b.upkeep.PolicyUsed(name, r.made > 0)
+	}
+	for _, m := range o.MIGs {
+		b.upkeep.Release(m, outcomes)
+	}
+	if r.made > 0 {
+		b.delivered(o)
+	}
+
+	var failure *gce.Error
+	var job slurm.JobID
+	for _, n := range o.nodes {
+		if e := b.endNode(n, r, outcomes[n.Name]); e != nil {
+			failure, job = e, b.multiNodeJob(n, o)
+		}
+	}
+	switch f, health := b.fleet, b.fleet.Nodeset(o.Nodeset).Health; {
+	case r.made > 0:
+		f.SetHealth(o.Nodeset, fleet.AfterCreate(health))
+	case failure != nil && !isOneNodesTrouble(failure) && failure.Class != gce.Queued:
+		f.SetHealth(o.Nodeset, fleet.AfterFailedCreate(health, f.Config.Daemon, f.Now, failure, job))
+	}
+}
+
+func (r *result) tally(outcomes map[string]gce.Outcome) {
+	var cause *gce.Error
+	for _, name := range r.Names {
+		switch outcome := outcomes[name]; {
+		case outcome.VM != nil && r.MadeAny(*outcome.VM):
+			r.made++
+		case outcome.Err != nil && cause == nil && !transient(outcome.Err) && outcome.Err.Lasting() && !outcome.Err.MayHaveApplied:
+			cause = outcome.Err
+		}
+	}
+	if r.Together && cause != nil && r.made > 0 {
+		r.made, r.lost = 0, cause
+	}
+}
+
+// endNode returns the error that has failed the node, if one has.
+func (b *Book) endNode(n *fleet.Node, r *result, outcome gce.Outcome) *gce.Error {
+	n.End()
+	var vm fleet.VM
+	isNew := outcome.VM != nil && r.MadeAny(*outcome.VM)
+	if outcome.VM != nil {
+		if vm = n.Found(*outcome.VM); r.lost != nil {
+			n.Spend(vm.Ref) // it goes when its node is tried elsewhere or powered down
+		}
+	}
+	if outcome.Err != nil && outcome.Err.MayHaveApplied {
+		n.Unaccounted()
+	}
+	if !n.Awaits(r.RequestID) {
+		return nil
+	}
+	if isNew && r.lost == nil {
+		n.Note(fleet.Resume, "VMs created", vm.Zone)
+		b.fleet.Took(r.Nodeset, fleet.StageCreate, r.Started)
+		b.fleet.Count(fleet.Creates, r.Nodeset, vm.MachineType, string(vm.Provisioning()), strconv.Itoa(r.Rung))
+		n.Serve(vm, r.Started)
+		return nil
+	}
+
+	if n.Unserved(); outcome.Err != nil && isOneNodesTrouble(outcome.Err) {
+		n.Bench(outcome.Err) // Slurm would give the job this same node again
+	}
+	e := cmp.Or(r.lost, outcome.Err)
+	switch {
+	case e != nil:
+	case outcome.VM != nil:
+		return nil // an older VM has the name, and the rules know what to do about that
+	case r.made > 0:
+		return nil // the rest of a partial result; a call of its own gets the reason
+	default:
+		e = &gce.Error{Class: gce.Unknown, Message: "Compute Engine made no VM and gave no reason"}
+	}
+	switch {
+	case b.tryAgain(n, r, e) || b.tryOtherwise(n, r, e, isNew):
+		return nil
+	case isNew: // the rollback takes it once the job has been told, unless another job has come to it
+		n.Serve(vm, r.Started)
+		return nil
+	case n.Request().MayFit:
+		n.Fail(fleet.Cause{Reason: fleet.Reason(e.Class), Detail: e.Error()})
+	default:
+		n.Fail(fleet.Cause{Reason: fleet.Reason(e.Class), Detail: b.neverFits(n, r, e), Hold: b.multiNodeJob(n, r.Order)})
+	}
+	return e
+}
+
+// isOneNodesTrouble matches a taken address, and a leftover disk of the node's name.
+func isOneNodesTrouble(e *gce.Error) bool {
+	return e.Class == gce.AddressInUse || e.Class == gce.Exists
+}
+
+func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
+
+// placed puts the zones that a create failed in before Google's words.
+func placed(e *gce.Error) string {
+	if len(e.Zones) == 0 {
+		return e.Error()
+	}
+	return strings.Join(e.Zones, ", ") + " said " + e.Error()
+}
+
+// tryAgain reports whether the same order may yet work, and if so delays it.
+func (b *Book) tryAgain(n *fleet.Node, r *result, e *gce.Error) bool {
+	switch {
+	case !e.Lasting():
+	case transient(e) && n.Calls().Mishaps+1 < maxTries:
+		n.Mishap()
+	case e.MayHaveApplied && r.stage == accepted, r.stage == recovered:
+	case r.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid):
+	case isPolicyQuota(e) && r.policyIsLeaving():
+	case e.MismatchesReservation() && b.dropPolicy(n, r.Order):
+	default:
+		return false
+	}
+	n.Note(fleet.Reason(e.Class), "create failed, and will be tried again", placed(e))
+	n.SetBack(fleet.Create, e)
+	return true
+}
+
+// dropPolicy learns that a reservation that we may not read takes no policy of
+// ours, as only a dense one does, and reports whether that is news to the order.
+func (b *Book) dropPolicy(n *fleet.Node, o *Order) bool {
+	ladder := b.catalog.Ladder(o.Nodeset)
+	if n.Set == nil || len(o.Policies) == 0 || o.Rung >= len(ladder) || ladder[o.Rung].Reservation != nil || ladder[o.Rung].Offer.Reservation == "" {
+		return false
+	}
+	if rung := ladder[o.Rung]; rung.Placement != nil {
+		b.catalog.TakesNoPolicy(rung)
+		n.Warn(fleet.Placement, "the reservation refuses our placement policy, so its VMs get none", rung.Offer.Reservation)
+	}
+	return true
+}
+
+// tryOtherwise reports whether another order could serve the node. A requeue costs a batch job minutes, and kills an srun.
+func (b *Book) tryOtherwise(n *fleet.Node, r *result, e *gce.Error, hasVM bool) bool {
+	if b.neverFits(n, r, e) == "" {
+		n.MayFit()
+	}
+	if e.Class == gce.Stockout {
+		b.fleet.Count(fleet.Stockouts, r.Nodeset, cmp.Or(placement.Agreed(e.Zones), SeveralZones))
+	}
+	switch {
+	case b.descend(n, r, e):
+		n.Note(fleet.Reason(e.Class), "create failed, so another zone or fallback is tried", placed(e))
+		b.fleet.Count(fleet.Fallbacks, r.Nodeset, string(e.Class))
+		n.HeldUp(e)
+	case r.Together && len(n.Jobs()) > 1 && !hasVM && !isOneNodesTrouble(e):
+		n.PassOver(r.Job) // another job names the node too, and may fit where this one did not
+	default:
+		return false
+	}
+	return true
+}
+
+// descend notes what a failed call rules out, and reports whether anything is left to try.
+func (b *Book) descend(n *fleet.Node, r *result, e *gce.Error) bool {
+	if n.Set == nil {
+		return false
+	}
+	next, short, moved := b.descentOf(n).After(placement.Choice{Rung: r.Rung, Zones: r.Zones}, e)
+	size := 1
+	if r.Together {
+		size = len(r.Names)
+	}
+	for _, zone := range short {
+		b.shortages.Note(next.Ladder[r.Rung].Offer, zone, size, b.fleet.Now)
+	}
+	n.RuleOut(next.Tried)
+	return moved && len(next.Candidates(b.wishFor(n.Set, r.Job, 1, r.zones()), b.fleet.Now)) > 0
+}

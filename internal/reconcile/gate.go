@@ -1,0 +1,74 @@
+package reconcile
+
+import (
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// gate answers "may this be done now?": by the guards, the budgets and the mode. Repairs and
+// replacements that Slurm did not ask for begin only in a sync, which sees them all and can limit them.
+func (c *Cluster) gate(w *rules.World, actions []rules.Action, isSync bool) agenda {
+	todo := agenda{}
+	var repairs, replacements []rules.Action
+	for _, a := range actions {
+		switch {
+		case w.Mode == fleet.Preview:
+			todo.add(a)
+		case a.Rollout:
+			replacements = append(replacements, a)
+		case a.Verb == rules.Search && a.Repair:
+			repairs = append(repairs, a)
+		default:
+			todo.add(a)
+		}
+	}
+	if isSync {
+		if todo.add(c.guard(repairs)...); w.Mode != fleet.Watching {
+			todo.add(c.trials(w)...)
+		}
+		todo.add(c.admit(w, replacements)...)
+	}
+	c.deleteWhole(todo)
+	if w.Mode == fleet.Shadow {
+		c.holdBack(todo)
+	}
+	return todo
+}
+
+// trials powers up one node of each nodeset whose VMs have yet to show that they work. A job
+// could not do that for us: it would be the one to suffer.
+func (c *Cluster) trials(w *rules.World) (actions []rules.Action) {
+	f := c.Fleet
+	for _, set := range f.Config.Nodesets {
+		var n *fleet.Node
+		if health, t := f.Nodeset(set.Name).Health, w.Tables[set.Name]; health.Breaker && !f.Now.Before(health.Until) {
+			if i := slices.IndexFunc(f.In(set), (*fleet.Node).Available); i >= 0 {
+				n = f.In(set)[i]
+				f.SetHealth(set.Name, fleet.AfterTrial(health, f.Config.Daemon, f.Now, n.Seen().ResumeTimeout))
+			}
+		} else if !t.Proven && !t.Resting && t.Ready {
+			n = canary(f.In(set))
+		}
+		if n != nil {
+			actions = append(actions, rules.Action{Node: n, Verb: rules.Update, Reason: fleet.Trial, Steps: []slurm.Transition{slurm.SetPowerUp}})
+		}
+	}
+	return actions
+}
+
+// canary returns a replaced node on which to try a new spec. Otherwise a broken
+// template would show only after every working VM had been given up.
+func canary(nodes []*fleet.Node) (found *fleet.Node) {
+	for _, n := range nodes {
+		if n.Replacing() && n.Static || n.Resuming() || n.Unregistered() || n.LastView().Has(slurm.PowerUpRequested|slurm.PoweringUp) {
+			return nil // one is on its way
+		}
+		if found == nil && n.Replacing() && n.Available() {
+			found = n
+		}
+	}
+	return found
+}

@@ -1,0 +1,63 @@
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/timelimit"
+)
+
+// abandoned withdraws an order that no job waits for. Slurm calls no hook for
+// that, and the VMs could come hours later. A slice's hosts are judged together.
+func abandoned(_ *World, n node) (Action, bool) {
+	if n.Set == nil || !n.Set.Queues() || n.Set.SliceSize > 1 {
+		return pass()
+	}
+	return Action{Verb: GiveUp, Reason: fleet.Withdrawn}, n.unwanted()
+}
+
+// unwanted reports whether Slurm waits for the node only for a job that has gone,
+// or because we had it powered up. Without its hook, a job is the likely cause.
+func (n node) unwanted() bool {
+	v := n.Slurm()
+	return v != nil && v.Booting() && !v.Busy() && len(v.Jobs) == 0 && !n.Static && !n.AdminHolds() && (n.Summoned() || n.Request().Missed || len(n.Request().Jobs) > 0)
+}
+
+// overdue does for a VM what a ResumeTimeout that allows for a queue cannot.
+func overdue(w *World, n node) (Action, bool) {
+	if n.Set == nil || n.Set.BootLimit == 0 || !n.Unregistered() {
+		return pass()
+	}
+	if !n.Slurm().Booting() || w.Now.Sub(n.Boot().Since) < n.Set.BootLimit {
+		return pass()
+	}
+	return failUnasked(w, n, fleet.Unregistered, fmt.Sprintf("the VM was created, but its slurmd did not register within %s", n.Set.BootLimit))
+}
+
+// overdueReboot is overdue for "scontrol reboot", which ResumeTimeout bounds too.
+func overdueReboot(w *World, n node) (Action, bool) {
+	if n.Set == nil || n.Set.BootLimit == 0 || !n.Slurm().Has(slurm.RebootIssued) || !n.Slurm().Up() {
+		return pass()
+	}
+	action, _ := failUnasked(w, n, fleet.Unregistered, fmt.Sprintf("its slurmd did not register within %s of a reboot", n.Set.BootLimit))
+	return patiently(w, n, n.Set.BootLimit, action)
+}
+
+// expiring powers an idle node down before its VM is taken away.
+func expiring(w *World, n node) (Action, bool) {
+	if n.Set == nil {
+		return pass()
+	}
+	ends, _ := n.Ends()
+	if v := n.Slurm(); ends.IsZero() || ends.Sub(w.Now) > timelimit.ExpiryMargin+time.Minute || !v.Up() || v.Busy() || v.Leaving() {
+		return pass()
+	}
+	return do(powerDown(fleet.Expiring))
+}
+
+// powerDown is not forced: a job may be given the node at any moment.
+func powerDown(reason fleet.Reason) Action {
+	return Action{Verb: Update, Reason: reason, Steps: []slurm.Transition{slurm.SetPowerDown}}
+}

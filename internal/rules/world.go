@@ -1,0 +1,44 @@
+// Package rules decides what to do next about a node, or a slice of them. It is a pure function
+// of what has been observed: an ordered table of named rules, of which the first that matches wins.
+package rules
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// An answer that took longer than this may miss a node that has come up and got a job.
+const lateAnswer = 5 * time.Second
+
+// World is what holds for all nodes in one turn.
+type World struct {
+	*fleet.World
+	Failing bool // some node is about to be failed
+	// Tables are the nodesets and the groups, by name.
+	Tables map[string]Table
+}
+
+// Table is what is known of a nodeset, or of a group.
+type Table struct {
+	catalog.Table
+	fleet.Rollout
+	Resting bool
+}
+
+// node lets the rules' own questions about a node be methods.
+type node struct{ *fleet.Node }
+
+// mayHaveComeUp reports whether the node could be running a job that Slurm's
+// answer is too old to show.
+func (n node) mayHaveComeUp() bool {
+	return n.Slurm().Age > lateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.Alive))
+}
+
+// sidelined reports whether the node is DOWN or drained, and we may undo that.
+func (n node) sidelined() bool {
+	v := n.Slurm()
+	return v.SetAside() != "" && !n.AdminHolds() && !v.Rebooting() && !v.Has(slurm.PowerDownRequested)
+}

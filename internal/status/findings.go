@@ -1,0 +1,188 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const (
+	// A failed node is back in the pool within seconds. It counts as a problem for this long, unless it comes up meanwhile.
+	failureShownFor = 10 * time.Minute
+	// A node passes through unusable states on its way back to the pool, and a sync may have to help.
+	unusableAfterSyncs = 4
+)
+
+// finding is a problem, with what tells whether it is only another's symptom.
+type finding struct {
+	control.Problem
+	nodeset string       // empty if it is not about one
+	cause   fleet.Reason // of the failures that led to it, if any did
+	symptom string       // how a problem that explains it mentions it
+}
+
+// findings lists what needs attention: causes before what they may have led to.
+func (s *Snapshot) findings() (list []finding) {
+	for _, p := range s.problems {
+		list = append(list, finding{Problem: control.Problem{
+			Name: string(p.Name), Detail: p.Detail, Nodes: p.Nodes, Advice: p.Advice, Blocking: p.Blocking, Explains: p.Explains, Since: p.Since,
+		}})
+	}
+	return hideSymptoms(slices.Concat(list, s.ofNodesets(), s.ofMembers(), s.ofNodes(), s.ofUnusable(), s.ofFailures()))
+}
+
+// hideSymptoms folds each finding into the first before it that explains it.
+func hideSymptoms(all []finding) []finding {
+	var shown []finding
+	for _, f := range all {
+		i := slices.IndexFunc(shown, func(other finding) bool {
+			return slices.Contains(other.Explains, f.cause) && (other.nodeset == "" || other.nodeset == f.nodeset)
+		})
+		if i < 0 {
+			shown = append(shown, f)
+		} else {
+			shown[i].Symptoms = append(shown[i].Symptoms, f.symptom)
+		}
+	}
+	return shown
+}
+
+func (s *Snapshot) those(match func(*fleet.Node) bool) []*fleet.Node {
+	return slices.DeleteFunc(slices.Clone(s.troubled), func(n *fleet.Node) bool { return !match(n) })
+}
+
+func listOf(nodes []*fleet.Node) string { return hostlist.Sorted(fleet.Names(nodes)) }
+
+func (s *Snapshot) ofNodesets() (list []finding) {
+	for _, set := range s.cfg.Nodesets {
+		state := s.nodesets[set.Name]
+		if why := state.Rollout.Halted; why != "" {
+			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
+				Name: string(problem.Rollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),
+				Advice: "mend the template or restore the config; the rollout goes on once a new VM registers",
+			}})
+		}
+		if state.dormant {
+			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
+				Name: string(problem.Dormant), Detail: fmt.Sprintf("nodeset %s takes no jobs while its calendar reservation is outside its window", set.Name),
+			}})
+		}
+		health, name, next := state.Health, problem.Resting, "until"
+		if health.Breaker {
+			name, next = problem.Breaker, "until a VM registers; the next trial is at"
+		}
+		if fleet.Resting(health, s.now) {
+			list = append(list, finding{nodeset: set.Name, cause: health.Cause, symptom: set.Name + " rests", Problem: control.Problem{
+				Name:     string(name),
+				Detail:   fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, slurm.CleanText(health.Detail)),
+				Advice:   strings.TrimPrefix(fmt.Sprintf(`%s; "slurm-gcpd reset %s" ends this now`, adviceFor(health.Cause), set.Name), "; "),
+				Explains: []fleet.Reason{health.Cause},
+			}})
+		}
+	}
+	return list
+}
+
+func (*Snapshot) isMissing(n *fleet.Node) bool {
+	return n.Group != nil && len(n.VMs()) == 0 && n.Calls().LastError != nil
+}
+
+func (s *Snapshot) ofMembers() (list []finding) {
+	for _, n := range s.those(s.isMissing) {
+		calls := n.Calls()
+		list = append(list, finding{symptom: n.Name + " is missing", cause: fleet.Reason(calls.LastError.Class), Problem: control.Problem{
+			Name: string(fleet.Missing), Nodes: n.Name, Detail: calls.LastError.Error(),
+			Advice: "it is tried again at " + calls.NotBefore.Local().Format(time.TimeOnly) + ", or after a reload; no other VM of the group is replaced meanwhile",
+		}})
+	}
+	return list
+}
+
+func (s *Snapshot) isBenched(n *fleet.Node) bool {
+	return !n.HasBoot() && s.now.Before(n.History().BenchedUntil)
+}
+
+func (s *Snapshot) ofNodes() (list []finding) {
+	if nodes := s.those(s.isBenched); len(nodes) > 0 {
+		e := nodes[0].History().BenchedFor
+		list = append(list, finding{Problem: control.Problem{
+			Name: string(problem.Benched), Nodes: listOf(nodes), Detail: e.Error(), Explains: []fleet.Reason{fleet.Reason(e.Class)},
+			Advice: fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].Nodeset()),
+		}})
+	}
+	for _, nodes := range fleet.GroupBy(s.troubled, func(n *fleet.Node) fleet.Reason { return n.History().Concern.Reason }) {
+		if c := nodes[0].History().Concern; c.Reason != "" {
+			list = append(list, finding{Problem: control.Problem{Name: string(c.Reason), Nodes: listOf(nodes), Detail: c.Detail, Explains: []fleet.Reason{c.Reason}}})
+		}
+	}
+	return list
+}
+
+func (s *Snapshot) isUnusable(n *fleet.Node) bool {
+	h := n.History()
+	return !h.UnusableSince.IsZero() && h.Concern.Reason == "" && s.now.Sub(h.UnusableSince) >= unusableAfterSyncs*s.cfg.Daemon.SyncInterval
+}
+
+// ofUnusable lists the nodes that Slurm will give no job, whether or not a rule knows why.
+func (s *Snapshot) ofUnusable() (list []finding) {
+	add := func(name problem.Name, match func(*fleet.Node) bool, detail, advice string) {
+		nodes := s.those(match)
+		if len(nodes) == 0 {
+			return
+		}
+		first, seen := nodes[0], nodes[0].LastView()
+		if detail += fmt.Sprintf("; %s is %s", first.Name, seen.State()); seen.Reason != "" {
+			detail += ": " + slurm.CleanText(seen.Reason)
+		}
+		list = append(list, finding{Problem: control.Problem{Name: string(name), Nodes: listOf(nodes), Detail: detail, Advice: advice, Since: first.History().UnusableSince}})
+	}
+	add(problem.Unusable, func(n *fleet.Node) bool { return s.isUnusable(n) && n.Admin().State == "" }, "these nodes are off, and cannot take a job",
+		`see that a partition has them, and run "scontrol update nodename=NODE state=power_down"; if that helps, please report it as a bug`)
+	add(problem.SetAside, func(n *fleet.Node) bool { return s.isUnusable(n) && n.Admin().State != "" }, "these nodes are off, and somebody else's DOWN or DRAIN keeps jobs from them",
+		`if that is not meant, run "scontrol update nodename=NODE state=resume"`)
+	add(problem.Stranded, func(n *fleet.Node) bool { return n.Seen().Stranded && n.Set != nil }, "Slurm has lost track of these nodes' boots while jobs run on them",
+		`their VMs stay until those jobs end; one that hangs needs "scontrol requeue"`)
+	return list
+}
+
+// hasFailed leaves out the loss of a Spot VM, which is the price of Spot and no problem.
+func (s *Snapshot) hasFailed(n *fleet.Node) bool {
+	failed := n.History().Failed
+	return failed.Reason != "" && failed.Reason != fleet.Preempted && s.now.Sub(failed.At) < failureShownFor
+}
+
+// ofFailures groups the nodes that have lately failed.
+func (s *Snapshot) ofFailures() (list []finding) {
+	for _, nodes := range fleet.GroupBy(s.those(s.hasFailed), func(n *fleet.Node) [2]string { return [2]string{n.Nodeset(), string(n.History().Failed.Reason)} }) {
+		var latest fleet.Failed
+		f := finding{nodeset: nodes[0].Nodeset(), symptom: fmt.Sprint(len(nodes), " nodes")}
+		for _, n := range nodes {
+			failed := n.History().Failed
+			if f.Since = fleet.Earlier(f.Since, failed.At); failed.At.After(latest.At) {
+				latest = failed
+			}
+		}
+		if len(nodes) == 1 {
+			f.symptom = "1 node"
+		}
+		if f.nodeset != "" {
+			f.symptom += " of " + f.nodeset
+		}
+		f.symptom, f.cause = f.symptom+" failed", latest.Reason
+		f.Name, f.Nodes, f.Advice = string(problem.NodesFailed), listOf(nodes), adviceFor(f.cause)
+		f.Detail, f.Explains = fmt.Sprintf("%s; %s: %s", f.symptom, f.cause, slurm.CleanText(latest.Detail)), []fleet.Reason{f.cause}
+		list = append(list, f)
+	}
+	slices.SortFunc(list, func(a, b finding) int {
+		return cmp.Or(cmp.Compare(a.nodeset, b.nodeset), cmp.Compare(a.cause, b.cause))
+	})
+	return list
+}

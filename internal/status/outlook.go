@@ -1,0 +1,112 @@
+package status
+
+import (
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+)
+
+// outlook says what will happen to a node, and when. It puts the rules into words, and decides nothing.
+func (s *Snapshot) outlook(n subject, nextSync time.Time) []control.Step {
+	steps := []control.Step{s.nextStep(n, nextSync)}
+	if limit := n.Seen().ResumeTimeout; n.Starting() && limit > 0 && !n.ResumedAt().IsZero() {
+		steps = append(steps, control.Step{What: "ResumeTimeout ends: a node that is not up by then fails, and its jobs are told", At: n.ResumedAt().Add(limit)})
+	}
+	steps = append(steps, windowSteps(n.Node)...)
+	if state := stateOf(n.Node); state == control.Off || state == control.Down || state == control.Deleting {
+		steps = append(steps, s.restSteps(n.Node)...)
+	}
+	return steps
+}
+
+func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
+	step := func(what string, at time.Time) control.Step {
+		if !at.After(s.now) {
+			at = time.Time{}
+		}
+		return control.Step{What: what, At: at}
+	}
+	untimed := func(what string) control.Step { return control.Step{What: what} }
+	calls, suspicion, concern := n.Calls(), n.Evidence().Suspicion, n.History().Concern
+	switch state := stateOf(n.Node); {
+	case n.HasFailure():
+		return untimed("its jobs are told why, and Slurm powers the node down")
+	case n.Work().Begun():
+		return untimed("Compute Engine finishes its work on the host, and then the VM is replaced")
+	case n.HasWork():
+		return untimed("once the node is drained and its jobs have ended, Compute Engine is asked to work on its host")
+	case calls.Cloud == fleet.Delete && n.Resuming():
+		return untimed("Compute Engine deletes the old VM, and then a new one is ordered")
+	case calls.Cloud == fleet.Delete:
+		return untimed("Compute Engine finishes deleting the VM")
+	case n.order != "":
+		return untimed(n.order)
+	case state == control.Creating && calls.LastError != nil:
+		return step("the create is tried again", calls.NotBefore)
+	case state == control.Creating && n.Sliced():
+		return step("the slice is ordered, once Slurm has powered up all its hosts", calls.NotBefore)
+	case state == control.Creating:
+		return step("the VM is ordered, once Slurm, the template and the zones have been read", calls.NotBefore)
+	case state == control.Deleting && n.Sliced():
+		return step("the slice is deleted, once none of its hosts has a job", calls.NotBefore)
+	case state == control.Deleting:
+		return step("the VM is deleted", calls.NotBefore)
+	case suspicion.Reason == fleet.Orphan, suspicion.Reason == fleet.NodeRemoved:
+		return step("a sync deletes the VM, which Slurm does not use", suspicion.Since.Add(s.cfg.Daemon.OrphanGrace))
+	case state == control.Booting:
+		return step("the next sync looks whether slurmd has registered", nextSync)
+	case concern.Reason != "":
+		return untimed("nothing, until a person acts: " + concern.Detail)
+	case n.Admin().State != "":
+		return untimed("nothing: an administrator's DOWN or DRAIN is left as it is")
+	case n.Closed():
+		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
+	case n.stale && s.nodesets[n.Nodeset()].Rollout.Halted != "":
+		return untimed("its VM is out of date, but stays while the rollout is halted")
+	case n.stale:
+		return untimed("its VM is out of date, and is replaced once the rollout has room and its jobs have ended")
+	case state == control.Down:
+		return step("a sync returns the node to the pool once it is off", nextSync)
+	case state == control.Up && (n.Static || n.InGroup()):
+		return untimed("nothing: it stays on")
+	case state == control.Up && n.Sliced():
+		return untimed("its slice is powered down and deleted once all its hosts have been idle for SuspendTime")
+	case state == control.Up:
+		return untimed("Slurm powers it down once it has been idle for SuspendTime, and its VM is deleted")
+	case n.Static:
+		return step("a sync powers it up, as it is one of min_nodes", nextSync)
+	}
+	return untimed("it gets a VM when Slurm gives it a job")
+}
+
+// windowSteps says what is ahead of the node's VM.
+func windowSteps(n *fleet.Node) (steps []control.Step) {
+	vm, _ := n.Primary()
+	if vm.Outlook == nil || n.HasRequest() {
+		return nil
+	}
+	if m := vm.Outlook.Maintenance; m != nil && !m.Ongoing {
+		steps = append(steps, control.Step{What: "the window for its host's maintenance opens", At: m.Start})
+	}
+	if ends, withReservation := n.Ends(); withReservation {
+		steps = append(steps, control.Step{What: "its reservation ends, and its VM with it; Slurm starts no job that would outlast that", At: ends})
+	} else if !ends.IsZero() {
+		steps = append(steps, control.Step{What: "the run duration of its VM ends; Slurm starts no job that would outlast it", At: ends})
+	}
+	return steps
+}
+
+// restSteps says when a node that is kept from jobs takes them again.
+func (s *Snapshot) restSteps(n *fleet.Node) (steps []control.Step) {
+	switch health := s.nodesets[n.Nodeset()].Health; {
+	case health.Breaker:
+		steps = append(steps, control.Step{What: "a trial node of " + n.Nodeset() + " is powered up; if it registers, the nodeset takes jobs again", At: health.Until})
+	case fleet.Resting(health, s.now):
+		steps = append(steps, control.Step{What: "nodeset " + n.Nodeset() + " ends its rest, and takes jobs again", At: health.Until})
+	}
+	if s.now.Before(n.History().BenchedUntil) {
+		steps = append(steps, control.Step{What: "the node leaves the bench, and takes jobs again", At: n.History().BenchedUntil})
+	}
+	return steps
+}

@@ -1,0 +1,57 @@
+package status_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/tabletop"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
+)
+
+func snapshot(c tabletop.Cluster) *status.Snapshot {
+	return status.Take(control.Status{Role: control.Active}, c.Fleet.Config, c.Problems, c.Cluster)
+}
+
+func TestEachNodesStateAndNextStep(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 6")
+	c.Start("c-n-[3-4]")
+	c.Deliver(c.Order("c-n-2", 2))
+	c.Orders.Accepted(c.Order("c-n-1", 3).Order, gce.Operation{Name: "op", Region: "us-central1"})
+	c.Refuse(c.Order("c-n-5", 4), gce.Error{Class: gce.Invalid})
+	c.Hook(inbox.Suspend, "c-n-4", 0)
+	for i, want := range []struct {
+		state control.State
+		next  string
+	}{
+		{control.Off, "when Slurm gives it a job"}, {control.Creating, "finishes op in us-central1"}, {control.Booting, "whether slurmd has registered"},
+		{control.Up, "idle for SuspendTime"}, {control.Deleting, "the VM is deleted"}, {control.Down, "its jobs are told why"},
+	} {
+		subject, s := status.NewSubject(c.Fleet.All()[i].Name), snapshot(c)
+		subject.Take(c.Cluster, c.Fleet.Now)
+		e, err := s.Explain(subject)
+		if err != nil || !strings.Contains(e.Next[0].What, want.next) {
+			t.Errorf("%s: %+v, %v; want %q", subject.Name, e.Next, err, want.next)
+		}
+		if got := status.Maps(c.Fleet)[0].States[i]; got != want.state || s.Status().Nodesets[0].Nodes[want.state] != 1 {
+			t.Errorf("%s is %s, want it alone to be %s", subject.Name, got, want.state)
+		}
+	}
+}
+
+// It is put into words beside the loop, which goes on.
+func TestSnapshotKeepsItsMoment(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1")
+	c.Start("c-n-0")
+	c.Fleet.Node("c-n-0").Report(fleet.Concern{Reason: fleet.Held, Detail: "held"})
+	before := snapshot(c)
+	c.Fleet.Node("c-n-0").Report(fleet.Concern{})
+	isHeld := func(p control.Problem) bool { return p.Nodes == "c-n-0" }
+	if was, is := before.Status().Problems, snapshot(c).Status().Problems; !slices.ContainsFunc(was, isHeld) || len(is) > 0 {
+		t.Errorf("the problems were %+v, and are %+v", was, is)
+	}
+}
