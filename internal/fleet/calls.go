@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -129,8 +128,8 @@ func (n *Node) BeginDelete(vms []VM, reason Reason, detail string) {
 	if n.calls.deletes = len(vms); n.record.Member != nil {
 		mark(n, &n.record.Member.Doomed, vms[0].ID)
 	}
-	if reason == FreshBoot && !n.HasRequest() { // Slurm and the jobs still wait for a VM, and ResumeTimeout runs on
-		mark(n, &n.record.Request, &store.Request{Kind: inbox.Resume, At: cmp.Or(n.Boot().Asked, n.fleet.Now), Missed: true, Jobs: n.Jobs()})
+	if reason == FreshBoot && !n.HasRequest() { // Slurm and the jobs still wait for a VM
+		mark(n, &n.record.Request, &store.Request{Kind: inbox.Resume, At: n.presumedResume(), Missed: true, Jobs: n.Jobs()})
 	}
 	n.Note(reason, "deleting VMs", detail)
 	for _, vm := range vms {

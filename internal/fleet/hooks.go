@@ -161,10 +161,19 @@ func (n *Node) Expect() {
 		n.record.Request = &store.Request{Kind: inbox.Resume}
 		n.evidence.MayHaveVM, n.evidence.Suspicion = true, Suspicion{}
 	}
-	n.record.Request.At, n.record.Request.Missed = n.fleet.Now, true
+	n.record.Request.At, n.record.Request.Missed = n.presumedResume(), true
 	n.evidence.SlurmAgreedAt, n.fresh = time.Time{}, false
 	n.save()
 	n.Note(MissedResume, "Slurm waits for a node that no hook has asked for", "")
+}
+
+// presumedResume dates a resume that no hook has brought. The ResumeTimeout of a boot that
+// Slurm still waits for runs on, whatever has become of its VM.
+func (n *Node) presumedResume() time.Time {
+	if asked := n.Boot().Asked; n.Unregistered() && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
+		return asked
+	}
+	return n.fleet.Now
 }
 
 // Finish ends a request that needs no more work.

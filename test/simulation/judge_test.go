@@ -223,6 +223,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		named := !j.named[jobOnNode{job.ID, f.Node}].Before(j.allocated[job.ID])
 		switch {
 		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
+		case byUs && !f.WasRunning && j.unseen(j.allocated[job.ID]):
 		case byUs && e.Kind == slurmsim.JobKilled && !job.Spec.Interactive && !f.WasRunning:
 			j.violated(4, fmt.Sprintf("job %d had not begun, and was ended with %s: %s", job.ID, f.Node, f.Reason))
 		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job) && !j.lostItsSlice(f.Node):
@@ -280,10 +281,10 @@ func (j *judge) answered(began time.Time) {
 }
 
 // unseen reports whether an update that comes now follows straight on a read
-// from before the hold.
-func (j *judge) unseen(hold *adminHold) bool {
-	return time.Since(hold.since) < raceWindow ||
-		slices.ContainsFunc(j.answers, func(a answer) bool { return time.Since(a.came) < raceWindow && a.began.Before(hold.since) })
+// from before some event.
+func (j *judge) unseen(event time.Time) bool {
+	return time.Since(event) < raceWindow ||
+		slices.ContainsFunc(j.answers, func(a answer) bool { return time.Since(a.came) < raceWindow && a.began.Before(event) })
 }
 
 // touch notes that an administrator has set a node's state.
@@ -326,7 +327,7 @@ func (j *judge) command(c slurmsim.Command) {
 			j.violated(4, "changed "+name+", which is not ours")
 		}
 		if hold := j.holds[name]; hold != nil {
-			if hold.droppedAt = time.Now(); j.unseen(hold) {
+			if hold.droppedAt = time.Now(); j.unseen(hold.since) {
 				delete(j.holds, name)
 			}
 		}

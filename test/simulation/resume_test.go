@@ -252,3 +252,15 @@ func TestSuspendByHandUnderAJob(t *testing.T) {
 		equal(w, "VMs", len(w.nodeVMs()), 1)
 	})
 }
+
+func TestJobIsToldInTimeThoughItsVMWasSwapped(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
+		time.Sleep(time.Minute)
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		w.addVM("c-n-0", zoneB, gcesim.StatusRunning)
+		w.contains("the comment when it loses the node", w.awaitRequeue(resumeTimeout, job), "did not register")
+		equal(w, "it has ended", w.job(job).Ended(), false)
+	})
+}
