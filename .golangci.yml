@@ -60,38 +60,55 @@ linters:
             - { pkg: crypto/rand, desc: deciding does no I/O and draws nothing }
             - { pkg: github.com/google/uuid, desc: deciding does no I/O and draws nothing }
         # Each of these may import only those before it.
-        layer-1:
+        fleet:
           files: ["**/internal/fleet/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/problem, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/timelimit, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/catalog, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/inventory, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/rules, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        problem-timelimit:
+          files: ["**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/catalog, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/inventory, desc: it is of a later layer }
-            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/problem, desc: it is of a later layer }
-            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/timelimit, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/rules, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
-        layer-2:
-          files: ["**/internal/catalog/**", "**/internal/inventory/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
+        catalog-inventory:
+          files: ["**/internal/catalog/**", "**/internal/inventory/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/rules, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
-        layer-3:
-          files: ["**/internal/rules/**", "**/internal/upkeep/**", "!$test"]
+        rules:
+          files: ["**/internal/rules/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/upkeep, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        upkeep:
+          files: ["**/internal/upkeep/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/order, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
-        layer-4:
+        order:
           files: ["**/internal/order/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
-        layer-5:
+        reconcile:
           files: ["**/internal/reconcile/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
@@ -55,7 +54,7 @@ func (d *Daemon) coldAmong(names []string) coldNodes {
 	}
 	for _, name := range names {
 		n := d.Fleet.Node(name)
-		if n != nil && n.Set != nil && n.Phase() != fleet.Up {
+		if n != nil && n.Set != nil && (n.HasRequest() || !n.Boot().Registered) {
 			cold.names = append(cold.names, name)
 			cold.haveVMs = cold.haveVMs && !n.Resuming()
 		}

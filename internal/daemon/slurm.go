@@ -134,6 +134,7 @@ func (d *Daemon) sendComments() {
 		}))
 	}, func(err error) {
 		if err != nil && !d.opts.Shadow {
+			d.log.Warn("could not tell every job how its order stands", zap.Error(err))
 			c.unsaid = append(batch, c.unsaid...)
 		}
 	})

@@ -8,9 +8,17 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
+// resume is for the events that only a resume has. Out of phase they are a bug, which must not reach the records.
+func (n *Node) resume() *store.Request {
+	if !n.Resuming() {
+		panic(n.Name + " is " + n.Phase().String() + ", and has no resume")
+	}
+	return n.record.Request
+}
+
 // Order ties a resume to the order for its VM, which is about to be sent.
 func (n *Node) Order(id string) {
-	r := n.record.Request
+	r := n.resume()
 	if r.Tries == 0 {
 		n.fleet.Took(n.Nodeset(), StageQueued, r.At)
 	}
@@ -21,12 +29,12 @@ func (n *Node) Order(id string) {
 }
 
 // Awaits reports whether the node's resume waits for an order.
-func (n *Node) Awaits(id string) bool { return n.Resuming() && n.record.Request.Attempt == id }
+func (n *Node) Awaits(id string) bool { return n.Resuming() && n.resume().Attempt == id }
 
 // Unserved notes that the order has ended without a VM to keep.
 func (n *Node) Unserved() {
-	n.record.Request.Attempt = ""
-	n.record.Request.Tries++
+	n.resume().Attempt = ""
+	n.resume().Tries++
 	n.save()
 }
 
@@ -34,14 +42,14 @@ func (n *Node) Unserved() {
 func (n *Node) Mishap() { n.calls.Mishaps++ }
 
 // RuleOut notes where the node's VM is not to be had.
-func (n *Node) RuleOut(tried []string) { n.record.Request.Tried = tried }
+func (n *Node) RuleOut(tried []string) { n.resume().Tried = tried }
 
 // MayFit notes that the resume has failed for more than a quota that is too small for its job.
-func (n *Node) MayFit() { n.record.Request.MayFit = true }
+func (n *Node) MayFit() { n.resume().MayFit = true }
 
 // PassOver gives up one of the resume's jobs, so that the node is tried anew for the others.
 func (n *Node) PassOver(job slurm.JobID) {
-	r := n.record.Request
+	r := n.resume()
 	r.Jobs, r.Tried, r.MayFit = without(r.Jobs, func(id slurm.JobID) bool { return id == job }), nil, false
 	if job != 0 {
 		r.PassedOver = Union(r.PassedOver, []slurm.JobID{job})
@@ -50,7 +58,7 @@ func (n *Node) PassOver(job slurm.JobID) {
 
 // Serve ends a resume with a VM, which was ordered at a time that may not be known.
 func (n *Node) Serve(vm VM, ordered time.Time) {
-	r := n.record.Request
+	r := n.resume()
 	n.count(Resumes, OK)
 	n.seen.Job, n.history.mute = 0, nil
 	n.record.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.Nodeset(), Spot: vm.Spot, Asked: r.At, Ordered: ordered, Since: n.fleet.Now, Jobs: Union(r.Jobs, r.PassedOver)}

@@ -231,5 +231,5 @@ func (n *Node) EndUpdate() (sameRequest, sameFailure bool) {
 
 // Returned notes that Slurm has taken the node back into the pool.
 func (n *Node) Returned() {
-	n.seen.view, n.history.UnusableSince = &View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}, time.Time{}
+	n.view, n.history.UnusableSince = View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}, time.Time{}
 }

@@ -122,7 +122,10 @@ func (n *Node) countLoss(c Cause) {
 // strikesAgain reports whether another host of the node's slice has already counted against its breaker.
 func (n *Node) strikesAgain() bool {
 	vm, _ := n.Primary()
-	again := vm.MIG.Whole() && n.history.struck == vm.MIG
+	if !vm.MIG.Whole() {
+		return false
+	}
+	again := n.history.struck == vm.MIG
 	for _, host := range n.Hosts() {
 		host.history.struck = vm.MIG
 	}
@@ -179,7 +182,7 @@ type LostJobs map[slurm.JobID]time.Time
 func (n *Node) Told(jobs []slurm.JobID, lost LostJobs) {
 	f := cmp.Or(n.calls.failure, n.failure)
 	f.Told = Union(f.Told, jobs)
-	if !f.Unborn && !f.TellOnly && f.Reason != Rollback && n.failure == f {
+	if !f.Unborn && !f.TellOnly && f.Reason != Rollback && n.failure == f && n.fleet.Mode != Shadow {
 		// The failure came before these jobs were known, so their history lacks it.
 		n.Warn(f.Reason, "jobs lost their node", f.Detail)
 	}

@@ -206,6 +206,9 @@ func (f *Fleet) EndReview() {
 // Changes grows whenever a node or a nodeset may have changed.
 func (f *Fleet) Changes() uint64 { return f.changes }
 
+// blocksChanged counts as a change of every node, since jobs are to be kept off some at once.
+func (f *Fleet) blocksChanged() { f.changes += uint64(len(f.roster)) + 1 }
+
 // Names returns the nodes' names.
 func Names(nodes []*Node) []string {
 	list := make([]string, len(nodes))

@@ -46,4 +46,5 @@ func (n *Node) Report(c Concern) {
 // Bench keeps jobs from a node whose own trouble would fail them again.
 func (n *Node) Bench(e *gce.Error) {
 	n.history.BenchedUntil, n.history.BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
+	n.fleet.blocksChanged()
 }

@@ -131,8 +131,8 @@ func (n *Node) ObserveJobs(jobs []slurm.Job, read Read) {
 		known = &n.record.Boot.Jobs
 	}
 	for _, job := range jobs {
-		// One that has been told of its failure shows until its node is DOWN.
-		if known != nil && !slices.Contains(n.Failure().Told, job.ID) && !slices.Contains(*known, job.ID) {
+		// One that has been told of its failure shows until its node is DOWN, and so does one that was passed over.
+		if known != nil && !slices.Contains(n.Failure().Told, job.ID) && !slices.Contains(n.Request().PassedOver, job.ID) && !slices.Contains(*known, job.ID) {
 			*known = append(slices.Clone(*known), job.ID)
 			n.save()
 		}

@@ -57,7 +57,8 @@ type Node struct {
 	admin    admin
 	history  History
 	seen     Seen
-	fresh    bool // seen is from a read that began after the node's last change
+	view     View // Slurm's latest answer
+	fresh    bool // that is from a read that began after the node's last change
 	closed   bool // its slice is kept from new jobs
 }
 
@@ -165,7 +166,7 @@ func (n *Node) Close(closed bool) {
 			host.Note(SliceBroken, "the slice takes no new jobs, since one of its hosts is out of use", "")
 		}
 	}
-	n.fleet.changes++
+	n.fleet.blocksChanged()
 }
 
 // Summoned reports whether we had Slurm power the node up, for the sake of its slice.

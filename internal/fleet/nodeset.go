@@ -35,7 +35,7 @@ func (f *Fleet) SetHealth(name string, health store.Health) {
 		return
 	}
 	f.nodeset(name).Health, f.journal.health[name] = health, true
-	f.changes++
+	f.blocksChanged()
 	switch was, is := Resting(before, f.Now), Resting(health, f.Now); {
 	case health.Breaker && !before.Breaker:
 		f.Note(Note{Reason: health.Cause, Message: "breaker opened", Detail: "nodeset " + name, Failure: true})
@@ -54,7 +54,7 @@ func (f *Fleet) Reset(set *config.Nodeset) {
 	for _, n := range f.In(set) {
 		n.history.BenchedUntil = time.Time{}
 	}
-	f.changes++
+	f.blocksChanged()
 }
 
 // Reshaped notes that a nodeset's VMs are now others. What has failed, or worked, was something else.

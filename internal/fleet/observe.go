@@ -18,7 +18,6 @@ type Seen struct {
 	Stranded      bool          // a job runs on it, and Slurm waits for its boot
 	Released      bool          // Slurm has powered it down since it was last up
 	Job           slurm.JobID   // one that was seen running on it, until Assess
-	view          *View
 }
 
 // Seen returns the node's.
@@ -27,18 +26,13 @@ func (n *Node) Seen() Seen { return n.seen }
 // Slurm returns this turn's answer about the node, or nil. Whatever changes Slurm, or deletes unasked, needs one.
 func (n *Node) Slurm() *View {
 	if n.fresh {
-		return n.seen.view
+		return &n.view
 	}
 	return nil
 }
 
 // LastView returns the latest answer, however old.
-func (n *Node) LastView() *View {
-	if n.seen.view == nil {
-		return &View{}
-	}
-	return n.seen.view
-}
+func (n *Node) LastView() *View { return &n.view }
 
 // Observe takes Slurm's answer, unless the node has changed since the read began.
 func (n *Node) Observe(v *View, read Read) (taken bool) {
@@ -50,7 +44,8 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		return false
 	}
 	n.judgeDoubted(v)
-	n.seen.view, n.fresh = v, true
+	n.view, n.fresh = *v, true
+	v = &n.view
 	if f.changes++; f.Slurm != nil {
 		n.seen.ResumeTimeout = f.Slurm.ResumeTimeoutFor(v.Partitions)
 		n.admin.dismissed = n.admin.dismissed || v.Has(slurm.Drain|slurm.Fail) && f.Slurm.PowersDownOnIdle(v.Partitions)

@@ -140,3 +140,19 @@ func TestRestsDoubleUpToTheLongest(t *testing.T) {
 		now = health.Until
 	}
 }
+
+func TestOnlyAResumeTakesItsEvents(t *testing.T) {
+	for _, phase := range []fleet.Phase{fleet.Off, fleet.Booting, fleet.Up, fleet.Leaving} {
+		_, n := nodeIn(t, phase)
+		for i, event := range []func(){func() { n.Order("id") }, n.Unserved, n.MayFit, func() { n.PassOver(7) }, func() { n.Serve(fleet.VM{}, time.Time{}) }} {
+			func() {
+				defer func() {
+					if recover() == nil || n.Phase() != phase {
+						t.Errorf("a node that was %s has taken event %d", phase, i)
+					}
+				}()
+				event()
+			}()
+		}
+	}
+}

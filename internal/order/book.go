@@ -72,13 +72,21 @@ func (o *Order) isAwaited() bool {
 
 func (b *Book) add(o *Order) { b.open, b.byID[o.RequestID] = append(b.open, o), o }
 
+// all returns those in progress, the oldest first. The ones that have ended go together.
+func (b *Book) all() []*Order {
+	if len(b.open) > len(b.byID) {
+		b.open = slices.DeleteFunc(b.open, func(o *Order) bool { return b.byID[o.RequestID] != o })
+	}
+	return b.open
+}
+
 // Of returns the order that a node waits for, or nil.
 func (b *Book) Of(n *fleet.Node) *Order { return b.byID[n.Request().Attempt] }
 
 // IDs returns the requestIds of the orders in progress.
 func (b *Book) IDs() map[string]bool {
-	ids := make(map[string]bool, len(b.open))
-	for _, o := range b.open {
+	ids := make(map[string]bool, len(b.byID))
+	for _, o := range b.all() {
 		ids[o.RequestID] = true
 	}
 	return ids
@@ -87,7 +95,7 @@ func (b *Book) IDs() map[string]bool {
 // InPolicies counts the VMs that are on order for each placement policy.
 func (b *Book) InPolicies() map[string]int {
 	use := map[string]int{}
-	for _, o := range b.open {
+	for _, o := range b.all() {
 		for name, count := range o.Policies {
 			use[name] += count
 		}
@@ -98,7 +106,7 @@ func (b *Book) InPolicies() map[string]int {
 // Withdrawals returns the orders that are not to be sent again, since nobody waits for them. One
 // that was accepted runs on: operations cannot be cancelled.
 func (b *Book) Withdrawals() (orders []*Order) {
-	for _, o := range b.open {
+	for _, o := range b.all() {
 		// An instance group makes all its VMs or none, so the rest are ordered anew.
 		if !o.withdrawn && (o.unwanted || !o.isAwaited() || len(o.MIGs) > 0 && len(o.awaiting()) < len(o.nodes)) {
 			o.withdrawn, orders = true, append(orders, o)

@@ -19,7 +19,7 @@ const gatherLimit = 2 * time.Second
 // groups sorts the nodes that are ready into orders.
 func (b *Book) groups(isReady func(*fleet.Node) bool) []placement.Group {
 	gathering := map[string]bool{}
-	for _, o := range b.open {
+	for _, o := range b.all() {
 		if !o.Together && o.stage == sent && !o.Single && b.fleet.Now.Sub(o.Started) < gatherLimit {
 			gathering[o.Nodeset] = true
 		}
@@ -128,7 +128,7 @@ func (b *Book) jobZones() jobZones {
 			}
 		}
 	}
-	for _, o := range b.open {
+	for _, o := range b.all() {
 		if o.Job != 0 && len(o.Zones) == 1 && o.isAwaited() {
 			zones.add(o.Nodeset, o.Job, o.Zones[0])
 		}

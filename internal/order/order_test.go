@@ -148,3 +148,22 @@ func TestOrderThatNobodyAwaitsIsWithdrawnOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestJobThatWasPassedOverIsNotTakenUpAgain(t *testing.T) {
+	c, nodes := tabletop.New(t, "max_nodes = 2"), []string{"c-n-0", "c-n-1"}
+	view := tabletop.View(slurm.Mixed, slurm.PoweringUp, slurm.Job{ID: 1, State: slurm.Configuring, Nodes: nodes}, slurm.Job{ID: 2, State: slurm.Configuring, Nodes: nodes})
+	call, jobs := c.Order("c-n-[0-1]", 1), []slurm.JobID{}
+	for range 10 {
+		c.Show("c-n-[0-1]", view)
+		jobs = append(jobs, call.Job)
+		c.Refuse(call, gce.Error{Class: gce.Stockout, Zones: call.Zones})
+		calls := next(c, "c-n-[0-1]")
+		if len(calls) == 0 {
+			break
+		}
+		call = calls[0]
+	}
+	if !slices.Equal(jobs, []slurm.JobID{1, 2}) {
+		t.Errorf("the orders were for the jobs %v", jobs)
+	}
+}

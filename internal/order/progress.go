@@ -14,7 +14,7 @@ const maxListedOperations = 20
 // Accepted notes that the cloud has taken one of an order's calls.
 func (b *Book) Accepted(o *Order, op gce.Operation) {
 	// A group goes by its name.
-	if len(o.MIGs) == 0 && (!o.Single || max(len(o.Names), len(b.open)) <= maxListedOperations) && o.isAwaited() {
+	if len(o.MIGs) == 0 && (!o.Single || max(len(o.Names), len(b.byID)) <= maxListedOperations) && o.isAwaited() {
 		b.fleet.Note(fleet.Note{Reason: fleet.Resume, Message: "Compute Engine took the call", Detail: describeOperation(op)}, o.awaiting()...)
 	}
 	if o.stage == accepted && o.InParts {

@@ -67,7 +67,7 @@ func (b *Book) delivered(o *Order) {
 
 // Queued returns the orders that wait for capacity, the oldest first.
 func (b *Book) Queued() []*Order {
-	orders := slices.DeleteFunc(slices.Clone(b.open), func(o *Order) bool { return !o.IsQueued() })
+	orders := slices.DeleteFunc(slices.Clone(b.all()), func(o *Order) bool { return !o.IsQueued() })
 	slices.SortFunc(orders, func(a, b *Order) int {
 		return cmp.Or(a.queue.since.Compare(b.queue.since), cmp.Compare(a.Names[0], b.Names[0]))
 	})

@@ -2,7 +2,6 @@ package order
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,7 +34,7 @@ type result struct {
 
 // End gives each node of an order its own outcome.
 func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
-	b.open, b.unsaved[o.RequestID] = slices.DeleteFunc(b.open, func(other *Order) bool { return other == o }), true
+	b.unsaved[o.RequestID] = true
 	delete(b.byID, o.RequestID)
 	r := &result{
 		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{},

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
@@ -52,7 +54,7 @@ func (p *planner) readCatalog(ctx context.Context) error {
 	}
 	for _, group := range p.cfg.Groups {
 		if t := p.catalog.Group(group); t.Spec == nil || len(p.catalog.ZonesOfGroup(group)) == 0 {
-			return t.Err
+			return cmp.Or(t.Err, &gce.Error{Class: gce.NotFound, Message: "region " + group.Region + " has no zones"})
 		}
 	}
 	return nil

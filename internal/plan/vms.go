@@ -98,10 +98,8 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 		return []finding{{action: Delete, why: fmt.Sprintf("%s: %s, so the node is failed and powered down", failure.Reason, failure.Detail)}}
 	case n.HasFailure():
 		return []finding{note("%s: %s, so the node is failed", failure.Reason, failure.Detail)}
-	case exists && slices.ContainsFunc(n.Hosts(), func(host *fleet.Node) bool { return actions[host].Reason == fleet.SliceBroken }):
-		return []finding{{action: Delete, why: "slice_broken: its slice has lost a host"}}
-	case exists && n.Sliced() && slices.ContainsFunc(n.Hosts(), func(host *fleet.Node) bool { return actions[host].Rollout || host.LastView().DrainedFor(fleet.Stale) }):
-		return []finding{{action: Delete, why: "slice_broken: another host of its slice is replaced"}}
+	case exists && goesWithSlice(n, actions) != "":
+		return []finding{{action: Delete, why: "slice_broken: " + goesWithSlice(n, actions)}}
 	case action.Verb == rules.Create:
 		return []finding{creation(spec, "instances."+n.Group.Name+" calls for it, and it does not exist")}
 	case action.Reason == fleet.MinNodes:
@@ -122,6 +120,21 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 		found = append(found, drift(n, vm, spec)...)
 	}
 	return found
+}
+
+// goesWithSlice says why a host's VM follows another's, or returns "".
+func goesWithSlice(n *fleet.Node, actions map[*fleet.Node]rules.Action) (why string) {
+	for _, host := range n.Hosts() {
+		a := actions[host]
+		if _, obstacle := host.Obstacle(); obstacle != "" {
+			return ""
+		} else if a.Reason == fleet.SliceBroken {
+			why = "its slice has lost a host"
+		} else if n.Sliced() && (a.Rollout || host.LastView().DrainedFor(fleet.Stale) && !slices.Contains(a.Steps, slurm.SetUndrain)) {
+			why = "another host of its slice is replaced"
+		}
+	}
+	return why
 }
 
 func creation(spec *instance.Spec, why string) finding {

@@ -91,7 +91,7 @@ func Kinds() map[Name]Kind {
 		Reload:              {Advice: "the old config stays in use; mend the file and reload", ofHost: true},
 		Inbox:               {Advice: "the sync serves its nodes from Slurm's state", lifetime: time.Hour},
 		StateLost:           {Advice: "only history is lost; the rest is read from Slurm and the cloud", lifetime: time.Hour},
-		StateUnwritable:     {Advice: "free space in daemon.state_dir, or make it writable; the daemon works from memory meanwhile"},
+		StateUnwritable:     {Advice: "free space in daemon.state_dir; the daemon works from memory meanwhile"},
 		Relabel:             {Advice: eachSync, lifetime: 5 * time.Minute},
 		Policies:            {Advice: eachSync, HiddenBy: cloud, lifetime: 2 * time.Minute},
 		MIGs:                {Advice: eachSync, HiddenBy: cloud, lifetime: 2 * time.Minute},

@@ -14,11 +14,11 @@ import (
 // Answered takes a read of Slurm about some nodes.
 func (c *Cluster) Answered(nodes []*fleet.Node, answer inventory.Answer, read fleet.Read) {
 	for i, n := range nodes {
-		view, before := &answer.Views[i], n.LastView()
+		view, before := &answer.Views[i], *n.LastView()
 		view.Age = c.Fleet.Now.Sub(answer.Began)
 		// An unknown node may be the one whose line was unreadable.
 		if (view.Known || len(answer.Unreadable) == 0) && n.Observe(view, read) && c.Fleet.Mode == fleet.Shadow {
-			c.shadowHook(n, before, view)
+			c.shadowHook(n, &before, view)
 		}
 	}
 }

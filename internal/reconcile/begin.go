@@ -35,8 +35,8 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 	c.beginSearches(todo[rules.Search], work)
 	for _, a := range todo[rules.Delete] {
 		d := Delete{Action: a}
-		if !a.Node.InGroup() {
-			d.Seen = a.Node.Slurm()
+		if v := a.Node.Slurm(); v != nil && !a.Node.InGroup() {
+			d.Seen = new(*v)
 		}
 		a.Node.BeginDelete(a.VMs, a.Reason, a.Detail)
 		work.Deletes = append(work.Deletes, d)

@@ -123,11 +123,10 @@ func (u *Upkeep) mayResume(name string) bool {
 // MIGDeleted takes the outcome of that.
 func (u *Upkeep) MIGDeleted(name gce.MIGName, err error) {
 	g := u.migs.known[name]
-	g.deleting, g.notBefore = false, u.fleet.Now.Add(time.Second)
+	if g.deleting, g.notBefore = false, u.nextSync(); g.doomed { // a resume waits
+		g.notBefore = u.fleet.Now.Add(time.Second)
+	}
 	if class := gce.ClassOf(err); class != "" && class != gce.InUse {
-		if !g.doomed { // else a resume waits
-			g.notBefore = u.nextSync()
-		}
 		u.problems.Raise(problem.MIGs, err.Error())
 		return
 	}

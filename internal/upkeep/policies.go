@@ -26,7 +26,8 @@ type Policy struct {
 	Ready     bool // a create has lately used it
 	made      bool // it is known to have existed
 	deleting  bool
-	notBefore time.Time // no delete until then
+	notBefore time.Time     // no delete until then
+	pause     time.Duration // after the last one that was refused
 }
 
 // Policy returns a known one.
@@ -112,7 +113,8 @@ func (u *Upkeep) PolicyDeleted(name string, ordered map[string]int, err error) {
 	p.deleting = false
 	switch class := gce.ClassOf(err); {
 	case class == gce.InUse, class == gce.Unavailable:
-		p.notBefore = f.Now.Add(time.Second)
+		p.pause = min(max(2*p.pause, time.Second), f.Config.Daemon.SyncInterval)
+		p.notBefore = f.Now.Add(p.pause)
 	case err != nil && class != gce.Protected:
 		p.notBefore = u.nextSync()
 		u.problems.Raise(problem.Policies, err.Error())

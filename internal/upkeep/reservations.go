@@ -37,7 +37,7 @@ func (u *Upkeep) knowsWindows() bool {
 
 func (u *Upkeep) dueReservations() *Reservations {
 	r := &u.reservations
-	if r.running {
+	if r.running || u.fleet.Slurm == nil { // until Slurm has shown the nodes, no block would seem wanted
 		return nil
 	}
 	wanted := u.Blocks()

@@ -21,8 +21,9 @@ type Upkeep struct {
 	catalog  *catalog.Catalog
 	problems *problem.Set
 
-	// compared is the fleet's Changes at the last comparison. Our own news sets it back.
-	compared uint64
+	// These are of the last comparison.
+	changes    uint64
+	comparedAt time.Time // zero after news of our own
 
 	sweeps       map[store.Kind]*sweep
 	policies     policies
@@ -61,14 +62,22 @@ func (u *Upkeep) Plan(ordered func() map[string]int, isSync bool) Work {
 		u.reportDoubted()
 		u.reservations.sent, work.PartitionEnds = nil, u.dueLimits()
 	}
-	if isSync || u.compared != u.fleet.Changes() {
-		u.compared = u.fleet.Changes()
+	if isSync || u.isDue() {
+		u.changes, u.comparedAt = u.fleet.Changes(), u.fleet.Now
 		work.Policies, work.MIGs, work.Reservations = u.emptyPolicies(ordered), u.emptyMIGs(), u.dueReservations()
 	}
 	return work
 }
 
-func (u *Upkeep) news() { u.compared = 0 }
+// isDue keeps the cost in step with the work. A comparison walks all nodes, so in a large
+// cluster a few changes wait for more, though no longer than a second.
+func (u *Upkeep) isDue() bool {
+	const nodesPerChange = 100
+	f, changes := u.fleet, u.fleet.Changes()-u.changes
+	return u.comparedAt.IsZero() || changes > 0 && (changes*nodesPerChange >= uint64(len(f.All())) || f.Now.Sub(u.comparedAt) >= time.Second)
+}
+
+func (u *Upkeep) news() { u.comparedAt = time.Time{} }
 
 // Awaits reports whether an order now could duplicate a queued one, or miss its neighbours' policy.
 func (u *Upkeep) Awaits(set *config.Nodeset) bool {

@@ -94,3 +94,40 @@ func TestPlanAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusedDeleteOfAPolicyWaitsEverLonger(t *testing.T) {
+	c, deletes := tabletop.New(t, "max_nodes = 2\nplacement = { type = 'compact', scope = 'job' }"), 0
+	c.Refuse(c.Order("c-n-[0-1]", 7), gce.Error{Class: gce.Invalid})
+	for range 60 {
+		c.Advance(time.Second)
+		for _, p := range c.Upkeep.Plan(c.Orders.InPolicies, true).Policies {
+			deletes++
+			c.Upkeep.PolicyDeleted(p.Name, c.Orders.InPolicies(), &gce.Error{Class: gce.InUse})
+		}
+	}
+	if deletes < 2 || deletes > 8 {
+		t.Errorf("%d deletes in a minute", deletes)
+	}
+}
+
+func TestInALargeClusterOnlyAFewChangesWait(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1000")
+	blocked := func() int {
+		r := c.Upkeep.Plan(c.Orders.InPolicies, false).Reservations
+		if r == nil {
+			return 0
+		}
+		c.Upkeep.Reserved(r, false, nil)
+		c.Upkeep.Plan(c.Orders.InPolicies, false)
+		return len(r.Wanted[0].Nodes)
+	}
+	c.Show("c-n-[1-999]", tabletop.View(slurm.Idle, slurm.PoweredDown))
+	c.Fleet.SetHealth("n", store.Health{Until: c.Fleet.Now.Add(time.Hour)})
+	got := []int{blocked()}
+	c.Show("c-n-0", tabletop.View(slurm.Idle, slurm.PoweredDown))
+	got = append(got, blocked())
+	c.Advance(time.Second)
+	if got = append(got, blocked()); !slices.Equal(got, []int{999, 0, 1000}) {
+		t.Errorf("blocked at once, after one change, and a second later: %v", got)
+	}
+}

@@ -325,3 +325,14 @@ func TestTemplateRungCuresQuota(t *testing.T) {
 		w.survives(w.submit(slurmsim.JobSpec{Nodes: 2, Exclusive: true, Interactive: true}))
 	})
 }
+
+func TestJobsThatShareNodesEachGetOneDescent(t *testing.T) {
+	s := oneNodeset("")
+	s.cloud = gcesim.Options{InsertDuration: 8 * time.Second}
+	simulate(t, s, func(w *world) {
+		w.stockOut(0, zoneA, zoneB, zoneC)
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]", Nodes: 2})
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]", Nodes: 2})
+		w.contains("comment", w.awaitRequeue(resumeTimeout/2, job), "stockout")
+	})
+}

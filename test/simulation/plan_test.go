@@ -44,6 +44,21 @@ func TestPlanAgreesWithTheDaemonOnSlices(t *testing.T) {
 			w.slurm.Cancel(job)
 			w.admin("c-n-3", "power_down")
 		}, firstSlice},
+		"the same, with a held host": {func(w *world, job slurm.JobID) {
+			w.hosts[0].start()
+			time.Sleep(5 * time.Second)
+			must(w.t, w.holdVM("c-n-1", true))
+			w.hosts[0].kill()
+			w.slurm.Cancel(job)
+			w.admin("c-n-3", "power_down")
+		}, ""},
+		"a rollout is called off": {func(w *world, _ slurm.JobID) {
+			w.hosts[0].start()
+			must(w.t, w.reconfigure(twoSlices("provisioning = 'spot'\nreplace_trigger = '2'").nodesets))
+			time.Sleep(2 * time.Minute)
+			w.hosts[0].kill()
+			locked(w, func() { w.cfg = w.setupConfig })
+		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, twoSlices(`provisioning = "spot"`), func(w *world) {

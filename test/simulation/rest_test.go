@@ -140,3 +140,22 @@ func TestVMThatComesAndGoesBetweenSyncsCountsAsRegistered(t *testing.T) {
 		equal(w, "breakers, with never two failures in a row", w.counter("breaker_trips_total"), 0)
 	})
 }
+
+func TestRestOutlastsARestart(t *testing.T) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	s.daemon = `backoff = "10m"`
+	simulate(t, s, func(w *world) {
+		time.Sleep(time.Minute)
+		w.stockOut(1, zoneA)
+		w.admin("c-n-1", "power_up")
+		time.Sleep(time.Minute)
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-5"})
+		w.hosts[0].kill()
+		w.set(func(s *switches) { s.slurmLag = 3 * time.Second })
+		w.hosts[0].start()
+		equal(w, "a moment without the reservation", within(time.Minute, func() bool { return len(w.slurm.Reservations()) == 0 }), false)
+		equal(w, "requeues", w.job(job).Restarts, 0)
+		w.set(func(s *switches) { s.slurmLag = 0 })
+		time.Sleep(10 * time.Second)
+	})
+}

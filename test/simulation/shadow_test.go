@@ -81,3 +81,15 @@ func TestShadowRefusesAHold(t *testing.T) {
 		equal(w, "requests refused", p.counter("shadow_actions_total", "request", "cloud"), 1)
 	})
 }
+
+func TestShadowDoesNotSayThatJobsHaveLostANode(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+`provisioning = "spot"`), func(w *world) {
+		defer w.startShadow().stop()
+		w.run("c-n-0")
+		w.hosts[0].kill()
+		must(t, w.cloud.Preempt(w.vm("c-n-0").ID))
+		time.Sleep(2 * time.Minute)
+		equal(w, "it has seen the loss", w.logged("took back the Spot VM"), true)
+		equal(w, "it says so", w.logged("jobs lost their node"), false)
+	})
+}
