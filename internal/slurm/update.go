@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
@@ -59,15 +60,16 @@ func (c *Client) UpdateNodesSparing(ctx context.Context, jobs []JobRef, updates 
 		}
 		defer c.lifting.Release(1)
 	}
-	var steps updateSteps
-	steps.setRequeue(jobs, "1")
+	// The lift has a process of its own, since scontrol goes on after a line that has failed.
+	var lift, steps updateSteps
+	lift.setRequeue(jobs, "1")
 	for _, update := range updates {
 		steps.update(update)
 	}
 	steps.setRequeue(jobs, "0")
 
 	var failures []error
-	for _, step := range steps {
+	for _, step := range slices.Concat(lift, steps) {
 		var err error
 		if step.args != nil {
 			err = c.command(ctx, step.args...)

@@ -168,7 +168,8 @@ func (c *churn) sbatch(tasks int, options ...string) func() {
 	if len(c.queue()) >= longestQueue {
 		return nil
 	}
-	name := fmt.Sprint("job", len(c.batch))
+	c.counts["submissions"]++
+	name := fmt.Sprint("job", c.counts["submissions"])
 	suffixes := []string{"_"}
 	if tasks > 0 {
 		options, suffixes = append(options, fmt.Sprint("--array=1-", tasks)), nil
@@ -178,6 +179,10 @@ func (c *churn) sbatch(tasks int, options ...string) func() {
 	}
 	script := fmt.Sprintf("name=%s_$SLURM_ARRAY_TASK_ID; date +%%s >>$name.began; sleep %d; echo >>$name.done", name, 1+c.random.IntN(20))
 	id, err := c.Try("sbatch", append(options, "--parsable", "--exclusive", "--job-name="+name, "--wrap="+script)...)
+	if err != nil && strings.Contains(err.Error(), "Socket timed out") {
+		c.counts["submissions that got no answer"]++ // judgeLookUps says whether that is our fault
+		return nil
+	}
 	c.check(err)
 	for _, suffix := range suffixes {
 		c.batch = append(c.batch, batchJob{name + suffix, id, time.Now(), slices.Contains(options, "--no-requeue")})
@@ -202,10 +207,10 @@ func (c *churn) suspendJob() func() {
 		return nil
 	}
 	id := running[c.random.IntN(len(running))]
-	if _, err := c.Try("scontrol", "suspend", id); err != nil {
-		return nil // it has ended
+	// The last task's id stands for its whole array, of which some may be suspended despite an error.
+	if _, err := c.Try("scontrol", "suspend", id); err == nil {
+		c.counts["jobs suspended"]++
 	}
-	c.counts["jobs suspended"]++
 	c.suspended = append(c.suspended, id)
 	return func() { _, _ = c.Try("scontrol", "resume", id) } // it may have lost a node
 }

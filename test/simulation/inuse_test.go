@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -114,6 +115,21 @@ func TestNoRequeueJobThatHasNotBegunWaits(t *testing.T) {
 			w.awaitJob(2*time.Minute, job, slurmsim.NodeFail)
 		})
 	}
+}
+
+func TestNodeIsNotFailedUntilNoRequeueIsLifted(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.stockOut(0, zoneA)
+		var lifts atomic.Int32
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				return ifElse(c.Value("requeue") == "1" && lifts.Add(1) == 1, slurmsim.Refuse, slurmsim.NoFault)
+			}
+		})
+		job := w.submit(slurmsim.JobSpec{NoRequeue: true})
+		w.awaitRequeue(time.Minute, job)
+		equal(w, "it has ended", w.job(job).Ended(), false)
+	})
 }
 
 func TestNoRequeueIsPutBackIfItsCommandIsLost(t *testing.T) {
