@@ -171,6 +171,9 @@ func (n *Node) EndDelete(vm gce.Ref, reason Reason, began time.Time, err error) 
 func (n *Node) gone(vm gce.Ref) {
 	n.vms.list = slices.DeleteFunc(n.vms.list, func(known VM) bool { return known.Ref == vm })
 	if n.Boot().VM == vm {
+		if n.Unregistered() && !n.HasRequest() {
+			n.hooks.lostBoot = n.Boot().Asked
+		}
 		mark(n, &n.record.Boot, nil)
 	}
 	if n.Mute() == vm {

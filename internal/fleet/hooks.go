@@ -17,8 +17,9 @@ const lateRequest = 10 * time.Second
 const HookCalled = "Slurm called the hook"
 
 type hooks struct {
-	latest  time.Time      // when it started
-	doubted *store.Request // one that waits for Slurm to bear it out
+	latest   time.Time      // when it started
+	doubted  *store.Request // one that waits for Slurm to bear it out
+	lostBoot time.Time      // when Slurm asked for a boot whose VM we have deleted, and that it still waits for
 }
 
 // Hook takes what Slurm has asked for.
@@ -82,7 +83,7 @@ func (n *Node) takeDoubted() {
 func (n *Node) take(r *store.Request) {
 	f, e := n.fleet, &n.evidence
 	n.supersede(r.Kind)
-	n.record.Request = r
+	n.record.Request, n.hooks.lostBoot = r, time.Time{}
 	waited := f.Now.Sub(r.At) > lateRequest
 	late := waited || r.At.Before(f.Listening)
 	if !late && !r.At.After(f.Now) && (r.Kind == inbox.Resume || !n.LastView().Busy()) {
@@ -170,7 +171,11 @@ func (n *Node) Expect() {
 // presumedResume dates a resume that no hook has brought. The ResumeTimeout of a boot that
 // Slurm still waits for runs on, whatever has become of its VM.
 func (n *Node) presumedResume() time.Time {
-	if asked := n.Boot().Asked; n.Unregistered() && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
+	asked := n.hooks.lostBoot
+	if n.Unregistered() {
+		asked = n.Boot().Asked
+	}
+	if n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
 		return asked
 	}
 	return n.fleet.Now

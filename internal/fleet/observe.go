@@ -54,7 +54,9 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.evidence.SlurmAgreedAt = f.Now
 	}
-	n.seen.take(v)
+	if n.seen.take(v); !v.Booting() {
+		n.hooks.lostBoot = time.Time{}
+	}
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running

@@ -60,7 +60,9 @@ func (c *Cluster) beginSearches(actions []rules.Action, work *Work) {
 			s.Zones = slices.DeleteFunc(slices.Clone(s.Zones), func(zone string) bool { return f.Unreadable[gce.Zone{Project: s.Project, Name: zone}] })
 		}
 		for _, a := range batch {
-			a.Node.Begin(fleet.Search)
+			if a.Node.Begin(fleet.Search); kind.unsure && s.Project == "" {
+				a.Node.Unaccounted() // this search cannot settle that
+			}
 			a.Node.Approve(a.Repair)
 			s.nodes, s.Names = append(s.nodes, a.Node), append(s.Names, a.Node.Name)
 			for _, vm := range a.Node.VMs() {

@@ -118,8 +118,8 @@ func duplicate(w *World, n node) (Action, bool) {
 		// Either may be registering right now. If neither does, a queue's
 		// ResumeTimeout would keep the job waiting for hours.
 		return first(w, n, unfinishedFailure, missedResume, overdue, reportDuplicate)
-	case v.Busy() && len(alive) > 1 && (!n.Serves(keep) || !n.Boot().Registered):
-		return reportDuplicate(w, n) // either may be running the job
+	case v.Busy() && len(alive) > 1 && (!n.Serves(keep) || !n.Boot().Registered || n.Boot().Asked.IsZero()):
+		return reportDuplicate(w, n) // either may be running the job, unless we saw one boot for it
 	}
 	extra := n.Those(func(vm fleet.VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
 	if len(extra) == 0 {
@@ -180,6 +180,7 @@ func (n node) loss() (fleet.Reason, string) {
 	vm, exists := n.Primary()
 	switch {
 	case exists && vm.Held && !v.Busy():
+	case n.Set == nil && n.Evidence().MayHaveVM: // without a nodeset there is nowhere to search, and lists lag
 	case !n.HasBoot() && !v.Has(slurm.NotResponding) && (!exists || vm.IP != v.Addr):
 		// Nothing ties the node to what we have found, and it answers Slurm. So it runs
 		// somewhere that we are not looking.

@@ -49,6 +49,12 @@ func (c *churn) finishJobs() {
 			return shorter
 		})
 	}
+	// An srun whose node has died can wait for ever, if slurmctld was stopped before it could say so.
+	for _, client := range c.clients {
+		if client.Kill() == nil {
+			c.counts["sruns that outlived their job"]++
+		}
+	}
 	c.sruns.Wait()
 }
 

@@ -73,9 +73,10 @@ type churn struct {
 	undos     map[string]undo // by the trouble that is in force
 	batch     []batchJob
 	sruns     sync.WaitGroup
-	suspended []string    // jobs, or whole arrays
-	crashes   []time.Time // of slurmctld
-	stops     []time.Time // those, and its orderly ends
+	clients   []*os.Process // of those
+	suspended []string      // jobs, or whole arrays
+	crashes   []time.Time   // of slurmctld
+	stops     []time.Time   // those, and its orderly ends
 }
 
 type undo struct {
@@ -190,13 +191,14 @@ func (c *churn) sbatch(tasks int, options ...string) func() {
 	return nil
 }
 
-// srun ends with any node that fails, so all that is asked of it is that it ends.
+// srun ends with any node that fails, so all that is asked of its job is that it ends.
 func (c *churn) srun() func() {
 	if len(c.queue()) >= longestQueue {
 		return nil
 	}
 	cmd := c.Command("srun", c.size(), "--time=1", "sleep", fmt.Sprint(1+c.random.IntN(10)))
 	c.check(cmd.Start())
+	c.clients = append(c.clients, cmd.Process)
 	c.sruns.Go(func() { _ = cmd.Wait() })
 	return nil
 }

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -258,5 +259,39 @@ func TestResumeByHandPutsOffNoTimeout(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.byHand(inbox.Resume, "c-n-0")
 		w.contains("AdminComment", w.awaitRequeue(resumeTimeout, job), "unregistered")
+	})
+}
+
+// Slurm knows the node by its name here, so nothing says which VM has the job.
+func TestBusyNodeKeepsBothVMsUntilItIsIdle(t *testing.T) {
+	s := oneNodeset("")
+	s.slurm.Version, s.slurm.CloudDNS = slurm.Version{Major: 22, Minor: 5}, true
+	simulate(t, s, func(w *world) {
+		w.stockOut(0, zoneB, zoneC)
+		job := w.run("c-n-0")
+		w.hosts[0].loseState(false)
+		w.judge.plant(w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel))
+		w.cloud.SetUnreachable(zoneA, true)
+		w.hosts[0].start()
+		w.keepsRunning(job)
+		w.cloud.SetUnreachable(zoneA, false)
+		w.keepsRunning(job)
+		w.slurm.Cancel(job)
+		w.judge.verdict()
+	})
+}
+
+func TestDroppedNodeIsNotFailedForAVMThatAnotherDaemonHasReplaced(t *testing.T) {
+	s := oneNodeset("")
+	s.cloud.ListLag, s.slurm.Controllers = 90*time.Second, []string{"primary", "backup"}
+	simulate(t, s, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-9"))
+		must(t, w.slurm.StopController("primary"))
+		w.awaitNoVMs(10 * time.Minute)
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"})
+		w.awaitJob(3*time.Minute, job, slurm.Running)
+		must(t, w.reconfigure(strings.Replace(s.nodesets, "max_nodes = 10", "max_nodes = 9", 1)))
+		must(t, w.slurm.StartController("primary"))
+		w.keepsRunning(job)
 	})
 }

@@ -254,13 +254,18 @@ func TestSuspendByHandUnderAJob(t *testing.T) {
 }
 
 func TestJobIsToldInTimeThoughItsVMWasSwapped(t *testing.T) {
-	simulate(t, oneNodeset(""), func(w *world) {
-		w.set(func(s *switches) { s.mute = true })
-		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
-		time.Sleep(time.Minute)
-		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
-		w.addVM("c-n-0", zoneB, gcesim.StatusRunning)
-		w.contains("the comment when it loses the node", w.awaitRequeue(resumeTimeout, job), "did not register")
-		equal(w, "it has ended", w.job(job).Ended(), false)
-	})
+	for name, lose := range map[string]func(*gcesim.Cloud, uint64) error{"removed": (*gcesim.Cloud).Remove, "stopped": (*gcesim.Cloud).Stop} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				w.stockOut(0, zoneB, zoneC)
+				w.set(func(s *switches) { s.mute = true })
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
+				time.Sleep(40 * time.Second)
+				must(t, lose(w.cloud, w.vm("c-n-0").ID))
+				w.judge.plant(w.addVM("c-n-0", zoneB, gcesim.StatusRunning))
+				w.contains("the comment when it loses the node", w.awaitRequeue(resumeTimeout, job), "slurm-gcpd: ")
+				equal(w, "it has ended", w.job(job).Ended(), false)
+			})
+		})
+	}
 }
