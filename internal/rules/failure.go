@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
@@ -26,6 +27,9 @@ func deliverFailure(w *World, n node) (Action, bool) {
 		if action, matches := overtaken(w, n); matches {
 			return do(action)
 		}
+	}
+	if failing && lacksJobs(w, n) {
+		return askSlurm()
 	}
 	var untold []slurm.JobID
 	jobs := slices.Clone(f.Jobs)
@@ -73,6 +77,13 @@ func deliverFailure(w *World, n node) (Action, bool) {
 		action.Spared = unbegun(v)
 	}
 	return do(action)
+}
+
+// lacksJobs reports whether Slurm has the node allocated, and has listed no job on it. Such a
+// job would be neither told nor spared, so for a while the answer is not believed.
+func lacksJobs(w *World, n node) bool {
+	v := n.Slurm()
+	return (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0 && w.Now.Sub(n.History().Failed.At) < time.Minute
 }
 
 // unbegun returns the jobs that a failure would end, although they have never run.

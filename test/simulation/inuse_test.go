@@ -133,6 +133,20 @@ func TestNodeIsNotFailedUntilNoRequeueIsLifted(t *testing.T) {
 	})
 }
 
+func TestNodeIsNotFailedOnAnAnswerThatLacksItsJob(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.stockOut(0, zoneA)
+		job, began := w.submit(slurmsim.JobSpec{NoRequeue: true}), time.Now()
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				return ifElse(c.Program == "squeue" && time.Since(began) < 30*time.Second, slurmsim.Empty, slurmsim.NoFault)
+			}
+		})
+		w.contains("comment", w.awaitRequeue(time.Minute, job), "stockout")
+		equal(w, "it has ended", w.job(job).Ended(), false)
+	})
+}
+
 func TestNoRequeueIsPutBackIfItsCommandIsLost(t *testing.T) {
 	for _, crash := range []bool{false, true} {
 		simulate(t, oneNodeset(inZoneA), func(w *world) {
