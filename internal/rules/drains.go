@@ -7,6 +7,15 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+// drain takes a node out of use. Slurm ends the jobs of one that is powering up, so this goes by
+// late answers only once they have agreed for long.
+func drain(w *World, n node, a Action) (Action, bool) {
+	if a.Verb, a.Steps = Update, []slurm.Transition{slurm.SetDrain}; n.Slurm().Age > lateAnswer {
+		return patiently(w, n, HaltFor, a)
+	}
+	return do(a)
+}
+
 // drainedBySlurm replaces a VM whose Prolog, Epilog or the like has failed, once it is idle.
 func drainedBySlurm(w *World, n node) (Action, bool) {
 	if v := n.Slurm(); !v.Has(slurm.Drain) || !v.BlamesVM() || !n.recyclable() {

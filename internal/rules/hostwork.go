@@ -13,7 +13,7 @@ import (
 // serveWork drains a node, has its host worked on, and then powers it down: Slurm
 // would not accept a VM that has rebooted. It comes before a suspend, since
 // deleting the VM would fail the work.
-func serveWork(_ *World, n node) (Action, bool) {
+func serveWork(w *World, n node) (Action, bool) {
 	if !n.HasWork() {
 		return pass()
 	}
@@ -38,7 +38,7 @@ func serveWork(_ *World, n node) (Action, bool) {
 		return do(Action{Verb: EndWork, Reason: reason, Detail: "an administrator has lifted the drain"})
 	case v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested):
 		detail := "Compute Engine is to work on its host"
-		return do(Action{Verb: Update, Reason: reason, Steps: []slurm.Transition{slurm.SetDrain}, Text: fleet.SlurmReason(reason, detail), Then: Drained})
+		return drain(w, n, Action{Reason: reason, Text: fleet.SlurmReason(reason, detail), Then: Drained})
 	}
 	return Action{Verb: SendWork, Reason: reason}, !v.Busy()
 }

@@ -81,7 +81,7 @@ func stale(w *World, n node) (Action, bool) {
 		return pass()
 	}
 	detail := StaleDetail(cause)
-	return do(Action{Verb: Update, Reason: fleet.Stale, Detail: detail, Text: fleet.SlurmReason(fleet.Stale, detail), Steps: []slurm.Transition{slurm.SetDrain}, Rollout: true})
+	return drain(w, n, Action{Reason: fleet.Stale, Detail: detail, Text: fleet.SlurmReason(fleet.Stale, detail), Rollout: true})
 }
 
 // replaced frees a node's place in the budget: when its new VM is up, or when it

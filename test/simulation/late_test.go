@@ -1,9 +1,11 @@
 package simulation
 
 import (
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -118,5 +120,26 @@ func TestDrainOutlastsAPowerDownThatAJobHasDelayed(t *testing.T) {
 		w.slurm.Cancel(job)
 		w.awaitNothing(5 * time.Minute)
 		equal(w, "drained", w.node("c-n-0").Has(slurm.Drain), true)
+	})
+}
+
+// Slurm ends the jobs of a node that is drained while it powers up.
+func TestNodeIsNotDrainedOnALateAnswer(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.run("c-n-0")
+		must(t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"}))
+		var once sync.Once
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				if c.Program == "squeue" {
+					once.Do(func() {
+						time.Sleep(10 * time.Second)
+						w.slurm.Rewind("c-n-0")
+					})
+				}
+				return slurmsim.NoFault
+			}
+		})
+		w.keepsRunning(job)
 	})
 }
