@@ -13,7 +13,7 @@ const unexplained = "set by an administrator"
 
 // admin is what tells an administrator's state from ours and from Slurm's own.
 type admin struct {
-	ownReason   string // of a DOWN or DRAIN of ours
+	ownReason   string // of a DOWN or DRAIN of ours, or of Slurm's
 	staleReason string // one seen on the node while it explained nothing
 	lifted      bool   // their state is gone, and only the DOWN beneath it remains
 	dismissed   bool   // the power-down that is requested is ours or PowerDownOnIdle's
@@ -53,12 +53,12 @@ func (n *Node) observeAdmin(v *View) {
 	}
 }
 
-// recallOwnReason keeps a DOWN or DRAIN ours when a registration has wiped its reason.
+// recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped its reason.
 func (n *Node) recallOwnReason(v *View) {
 	if v.SetAside() != "" && v.Reason == "" {
 		v.Reason = n.admin.ownReason
 	}
-	if n.admin.ownReason = ""; v.SetAside() != "" && v.ByUs() {
+	if n.admin.ownReason = ""; v.SetAside() != "" && (v.ByUs() || v.Has(slurm.Drain) && n.SetBySlurm(v)) {
 		n.admin.ownReason = v.Reason
 	}
 }

@@ -6,6 +6,16 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+func TestSlurmsDrainStaysItsOwnWhenARegistrationWipesTheReason(t *testing.T) {
+	var n Node
+	n.fleet = &Fleet{journal: newJournal()}
+	for _, reason := range []string{"Low RealMemory", "", ""} {
+		if n.observeAdmin(&View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.Drain, Reason: reason}}); n.AdminHolds() {
+			t.Fatalf("with %q it is taken for an administrator's", reason)
+		}
+	}
+}
+
 func TestWhoseStateItIsAroundAReboot(t *testing.T) {
 	const off, issued, requested = slurm.PoweredDown, slurm.RebootIssued, slurm.RebootRequested
 	for _, c := range []struct {

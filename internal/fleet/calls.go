@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -128,8 +127,8 @@ func (n *Node) BeginDelete(vms []VM, reason Reason, detail string) {
 	if n.calls.deletes = len(vms); n.record.Member != nil {
 		mark(n, &n.record.Member.Doomed, vms[0].ID)
 	}
-	if reason == FreshBoot && !n.HasRequest() { // Slurm and the jobs still wait for a VM
-		mark(n, &n.record.Request, &store.Request{Kind: inbox.Resume, At: n.presumedResume(), Missed: true, Jobs: n.Jobs()})
+	if reason == FreshBoot {
+		n.wantAgain()
 	}
 	n.Note(reason, "deleting VMs", detail)
 	for _, vm := range vms {
@@ -171,8 +170,8 @@ func (n *Node) EndDelete(vm gce.Ref, reason Reason, began time.Time, err error) 
 func (n *Node) gone(vm gce.Ref) {
 	n.vms.list = slices.DeleteFunc(n.vms.list, func(known VM) bool { return known.Ref == vm })
 	if n.Boot().VM == vm {
-		if n.Unregistered() && !n.HasRequest() {
-			n.hooks.lostBoot = n.Boot().Asked
+		if n.Phase() == Booting && n.LastView().Booting() {
+			n.wantAgain()
 		}
 		mark(n, &n.record.Boot, nil)
 	}

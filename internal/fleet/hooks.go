@@ -17,9 +17,8 @@ const lateRequest = 10 * time.Second
 const HookCalled = "Slurm called the hook"
 
 type hooks struct {
-	latest   time.Time      // when it started
-	doubted  *store.Request // one that waits for Slurm to bear it out
-	lostBoot time.Time      // when Slurm asked for a boot whose VM we have deleted, and that it still waits for
+	latest  time.Time      // when it started
+	doubted *store.Request // one that waits for Slurm to bear it out
 }
 
 // Hook takes what Slurm has asked for.
@@ -83,7 +82,7 @@ func (n *Node) takeDoubted() {
 func (n *Node) take(r *store.Request) {
 	f, e := n.fleet, &n.evidence
 	n.supersede(r.Kind)
-	n.record.Request, n.hooks.lostBoot = r, time.Time{}
+	n.record.Request = r
 	waited := f.Now.Sub(r.At) > lateRequest
 	late := waited || r.At.Before(f.Listening)
 	if !late && !r.At.After(f.Now) && (r.Kind == inbox.Resume || !n.LastView().Busy()) {
@@ -168,14 +167,17 @@ func (n *Node) Expect() {
 	n.Note(MissedResume, "Slurm waits for a node that no hook has asked for", "")
 }
 
+// wantAgain is for a node whose VM goes while Slurm and the jobs still wait for one.
+func (n *Node) wantAgain() {
+	if !n.HasRequest() {
+		mark(n, &n.record.Request, &store.Request{Kind: inbox.Resume, At: n.presumedResume(), Missed: true, Jobs: n.Jobs()})
+	}
+}
+
 // presumedResume dates a resume that no hook has brought. The ResumeTimeout of a boot that
 // Slurm still waits for runs on, whatever has become of its VM.
 func (n *Node) presumedResume() time.Time {
-	asked := n.hooks.lostBoot
-	if n.Unregistered() {
-		asked = n.Boot().Asked
-	}
-	if n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
+	if asked := n.Boot().Asked; n.Unregistered() && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
 		return asked
 	}
 	return n.fleet.Now

@@ -54,9 +54,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.evidence.SlurmAgreedAt = f.Now
 	}
-	if n.seen.take(v); !v.Booting() {
-		n.hooks.lostBoot = time.Time{}
-	}
+	n.seen.take(v)
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running

@@ -101,7 +101,14 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 	return none, &result
 }
 
+// onItsWay is the key of a longer-lived context for a request that has left. If that were cut
+// off, it could still arrive after a search had found nothing.
+type onItsWay struct{}
+
 func exchange[T any](ctx context.Context, c *Client, k call, send func(context.Context) (T, error)) (T, *Error) {
+	if whole, ok := ctx.Value(onItsWay{}).(context.Context); ok {
+		ctx = whole
+	}
 	timeout := callTimeout
 	if k.lane == waitLane {
 		timeout = waitTimeout

@@ -50,7 +50,7 @@ type Creation struct {
 	// These three are optional.
 	Accepted  func(Operation) // called once the cloud has taken the call
 	Retrying  func(*Error)    // called while it has not
-	Withdrawn context.Context // ends the resends, but not the wait for an accepted call
+	Withdrawn context.Context // ends the resends, but not the wait for a call that has left
 }
 
 // Outcome is what became of one name. With neither field set, no VM was made
@@ -62,7 +62,7 @@ type Outcome struct {
 
 // Create sends an order and returns an outcome for each of its names.
 func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
-	sending, stop := context.WithCancel(ctx)
+	sending, stop := context.WithCancel(context.WithValue(ctx, onItsWay{}, ctx))
 	defer stop()
 	if cr.Withdrawn != nil {
 		defer context.AfterFunc(cr.Withdrawn, stop)()

@@ -90,13 +90,16 @@ func (n node) live() bool {
 	v := n.Slurm()
 	// A DOWN node's VM is not taken over, so after lost records it has no Boot.
 	given := n.HasBoot() || v != nil && v.Base == slurm.Down && len(n.Ours()) > 0
-	return !n.HasRequest() && !n.HasFailure() && given && (v == nil || v.Active() && !v.Leaving())
+	return (!n.HasRequest() && given || n.runsOn()) && !n.HasFailure() && (v == nil || v.Active() && !v.Leaving())
 }
+
+// runsOn reports whether Slurm waits for the host's boot, although a job runs on its VM.
+func (n node) runsOn() bool { return n.Resuming() && n.Seen().Stranded && n.Has(fleet.VM.Alive) }
 
 // lost reports whether the host is no longer part of the slice that runs.
 func (n node) lost() bool {
 	if n.Resuming() {
-		return !n.CloudBusy() && !n.Evidence().MayHaveVM && !n.Has(func(vm fleet.VM) bool { return vm.Alive() && !vm.Spent })
+		return !n.runsOn() && !n.CloudBusy() && !n.Evidence().MayHaveVM && !n.Has(func(vm fleet.VM) bool { return vm.Alive() && !vm.Spent })
 	}
 	v := n.Slurm()
 	return n.Suspending() || v != nil && (v.Off() || v.Leaving()) || !n.Has(fleet.VM.Alive) && (n.HasBoot() || v != nil && v.Base == slurm.Down)
@@ -118,7 +121,7 @@ func (n node) mayRunAJob() bool {
 	return n.Slurm() == nil || n.Slurm().Busy() && (!n.Resuming() || !n.Slurm().Booting())
 }
 
-func (n node) awaitsVM() bool { return n.Resuming() && !n.HasFailure() }
+func (n node) awaitsVM() bool { return n.Resuming() && !n.HasFailure() && !n.runsOn() }
 
 // spreadFailure fails the whole slice at once, or a job would be requeued onto
 // what is left of it.

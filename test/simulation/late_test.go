@@ -143,3 +143,16 @@ func TestNodeIsNotDrainedOnALateAnswer(t *testing.T) {
 		w.keepsRunning(job)
 	})
 }
+
+func TestCallOnItsWayIsNotTakenBack(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		requests := w.failing("bulkInsert", 1, gcesim.Fault{Delay: 20 * time.Second})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(5 * time.Second)
+		w.slurm.Cancel(job)
+		w.admin("c-n-0", "power_down_force")
+		w.awaitPool(2*time.Minute, "c-n-0")
+		equal(w, "the node is back before the call has arrived", time.Since(requests()[0].Time) < 20*time.Second, false)
+		equal(w, "VMs", len(w.nodeVMs()), 0)
+	})
+}

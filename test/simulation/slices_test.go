@@ -200,3 +200,15 @@ func TestJobThatASliceNeverFitsIsToldOfItsHold(t *testing.T) {
 		w.contains("comment", w.job(job).AdminComment, "quota: job 1 needs")
 	})
 }
+
+func TestFailedResumeOfAHostSparesAStrandedOne(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		ending, stays := w.run("c-n-0"), w.run("c-n-1")
+		w.run("c-n-2")
+		w.slurm.Rewind("c-n-0")
+		w.slurm.Rewind("c-n-1")
+		time.Sleep(oneSync)
+		w.slurm.Cancel(ending)
+		w.keepsRunning(stays)
+	})
+}
