@@ -118,8 +118,8 @@ func duplicate(w *World, n node) (Action, bool) {
 		// Either may be registering right now. If neither does, a queue's
 		// ResumeTimeout would keep the job waiting for hours.
 		return first(w, n, unfinishedFailure, missedResume, overdue, reportDuplicate)
-	case v.Busy() && len(alive) > 1 && (!n.Serves(keep) || !n.Boot().Registered || n.Boot().Asked.IsZero()):
-		return reportDuplicate(w, n) // either may be running the job, unless we saw one boot for it
+	case v.Busy() && len(alive) > 1:
+		return reportDuplicate(w, n) // either may be running the job, even one that no list showed when the node registered
 	}
 	extra := n.Those(func(vm fleet.VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
 	if len(extra) == 0 {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,7 +117,7 @@ func (c *churn) judgeJobs() {
 		case len(began) == 0 && lostToACrash(job.submitted):
 			c.counts["jobs that slurmctld forgot"]++
 		case len(began) == 0, !done && !job.noRequeue:
-			c.t.Errorf("%s, job %s, began %d times and never finished", job.name, job.id, len(began))
+			c.t.Errorf("%s, job %s, began %d times and never finished; --no-requeue: %t\n%s", job.name, job.id, len(began), job.noRequeue, c.storyOf(job.id))
 		case job.noRequeue && len(began) > 1:
 			first, err := strconv.ParseInt(began[0], 10, 64)
 			if c.check(err); !lostToACrash(time.Unix(first, 0)) {
@@ -126,6 +127,17 @@ func (c *churn) judgeJobs() {
 			c.counts["jobs finished"]++
 		}
 	}
+}
+
+// storyOf returns what the logs say of a job, and of slurmctld's starts.
+func (c *churn) storyOf(id string) (story string) {
+	about := regexp.MustCompile(`JobId=` + id + `\b|"` + id + `"|started on cluster`)
+	for line := range strings.Lines(c.readFile("slurmctld-primary.log") + c.readFile("slurm-gcpd-primary.log")) {
+		if about.MatchString(line) {
+			story += line
+		}
+	}
+	return story
 }
 
 // tryEveryNode reconfigures first, which is when Slurm drops a node that was not properly returned.

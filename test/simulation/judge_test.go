@@ -27,6 +27,7 @@ type judge struct {
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold
+	everHeld  map[string]bool
 	touched   map[string]bool      // by an administrator
 	names     map[string]bool      // that a VM has had
 	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
@@ -74,7 +75,7 @@ type adminHold struct {
 
 func newJudge(w *world) *judge {
 	return &judge{
-		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, touched: map[string]bool{},
+		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, touched: map[string]bool{},
 		planted: map[uint64]bool{}, names: map[string]bool{},
 		givenUp: map[string]time.Time{}, resumed: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
@@ -295,6 +296,11 @@ func (j *judge) touch(node string) {
 	})
 }
 
+func (j *judge) wasHeld(node string) (held bool) {
+	j.note(func() { held = j.everHeld[node] })
+	return held
+}
+
 // hold has an administrator set a node DOWN or DRAIN.
 func (j *judge) hold(node string, state slurm.Transition) {
 	reason := `it's "bad": do not use ` + node
@@ -303,6 +309,7 @@ func (j *judge) hold(node string, state slurm.Transition) {
 		return
 	}
 	j.touch(node)
+	j.note(func() { j.everHeld[node] = true })
 	n := j.w.node(node)
 	doomed := n.Has(slurm.PowerDownRequested)
 	onIdle := j.w.setup.downOnIdle && len(j.w.sliceOf(node)) == 1 && n.Base == slurm.Allocated
@@ -351,14 +358,23 @@ func (j *judge) hook(call slurmsim.Hook) {
 	}
 	for _, name := range nodes {
 		ifElse(call.Kind == slurmsim.Resume, j.resumed, j.givenUp)[name] = time.Now()
-		hold := j.holds[name]
-		if hold == nil || call.Kind == slurmsim.Suspend && !hold.doomed {
-			continue
+		if hold := j.holds[name]; hold != nil && (call.Kind != slurmsim.Suspend || hold.doomed) {
+			j.rewritten(name)
 		}
-		// Slurm rewrites the node here, so we can restore only what we have seen.
-		hold.droppedAt = time.Now()
-		if !j.synced(hold.since) {
-			delete(j.holds, name)
-		}
+	}
+}
+
+// registered follows a slurmd's start. Slurm wipes the reason of a node that it had off.
+func (j *judge) registered(name string) {
+	var held bool
+	if j.note(func() { held = j.holds[name] != nil }); held && j.w.node(name).Reason == "" {
+		j.note(func() { j.rewritten(name) })
+	}
+}
+
+// rewritten notes that Slurm has changed a held node by itself, so that we can restore only what we have seen.
+func (j *judge) rewritten(name string) {
+	if j.holds[name].droppedAt = time.Now(); !j.synced(j.holds[name].since) {
+		delete(j.holds, name)
 	}
 }

@@ -83,7 +83,9 @@ func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, 
 	var touched bool
 	// A late registration wipes it too, and then only the records say whose the drain is.
 	j.note(func() { touched = j.touched[n.Name] || len(j.forgotAt) > 0 && n.Has(slurm.Drain) })
-	byAdmin := sidelined(n) && (n.Reason == "" && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
+	// Their reboot then gives the drain a reason of its own.
+	unexplained := n.Reason == "" || n.Has(slurm.Drain) && strings.HasPrefix(n.Reason, "Reboot ASAP") && j.wasHeld(n.Name)
+	byAdmin := sidelined(n) && (unexplained && touched || strings.Contains(n.Reason, "do not use") || strings.Contains(n.Reason, "administrator"))
 	off := n.Has(slurm.PoweredDown)
 	switch {
 	case n.Has(slurm.PoweringUp):

@@ -308,6 +308,7 @@ func (w *world) boot(vm gcesim.VM) {
 		w.guests[vm.ID] = time.AfterFunc(bootTime+time.Duration(vm.ID%uint64(time.Second)), func() {
 			locked(w, func() { w.slurmd[vm.Name] = vm.ID })
 			_ = w.slurm.StartSlurmd(vm.Name, slurmd) // a login VM is no node
+			w.judge.registered(vm.Name)
 		})
 	})
 }
