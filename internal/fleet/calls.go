@@ -231,7 +231,12 @@ func (n *Node) EndUpdate() (sameRequest, sameFailure bool) {
 	return sameRequest, sameFailure
 }
 
-// Returned notes that Slurm has taken the node back into the pool.
-func (n *Node) Returned() {
-	n.view, n.history.UnusableSince = View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}, time.Time{}
+// Took brings Slurm's latest answer up to date with the steps that it has taken since.
+func (n *Node) Took(steps []slurm.Transition) {
+	switch {
+	case slices.Contains(steps, slurm.SetResume):
+		n.view, n.history.UnusableSince = View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}, time.Time{}
+	case slices.Contains(steps, slurm.SetDown):
+		n.view.Base = slurm.Down
+	}
 }

@@ -94,8 +94,8 @@ func (c *Cluster) Updated(u *Updating, err error) {
 		if a.Rollout || a.Addr != "" || a.Reason == fleet.ReturnToPool && n.LastView().Has(slurm.InvalidReg) {
 			n.Ask(fleet.NodeAndJobs)
 		}
-		if err == nil && slices.Contains(a.Steps, slurm.SetResume) {
-			n.Returned()
+		if err == nil {
+			n.Took(a.Steps)
 		}
 	}
 }

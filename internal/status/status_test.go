@@ -9,7 +9,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/tabletop"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
 )
 
@@ -53,5 +55,18 @@ func TestSnapshotKeepsItsMoment(t *testing.T) {
 	isHeld := func(p control.Problem) bool { return p.Nodes == "c-n-0" }
 	if was, is := before.Status().Problems, snapshot(c).Status().Problems; !slices.ContainsFunc(was, isHeld) || len(is) > 0 {
 		t.Errorf("the problems were %+v, and are %+v", was, is)
+	}
+}
+
+func TestFailedNodeIsDownUntilItIsBackInThePool(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1")
+	c.Refuse(c.Order("c-n-0", 7), gce.Error{Class: gce.Invalid})
+	waiting := tabletop.View(slurm.Allocated, slurm.PoweringUp, slurm.Job{ID: 7, State: slurm.Configuring})
+	c.Show("c-n-0", waiting)
+	c.Told(reconcile.Plan(c.Cluster).Telling, nil)
+	c.Show("c-n-0", waiting)
+	c.Updated(reconcile.Plan(c.Cluster).Updating, nil)
+	if got := status.Maps(c.Fleet)[0].States[0]; got != control.Down {
+		t.Errorf("before Slurm is read again, the node is %s", got)
 	}
 }
