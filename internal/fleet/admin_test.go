@@ -44,3 +44,13 @@ func TestWhoseStateItIsAroundAReboot(t *testing.T) {
 		}
 	}
 }
+
+func TestSecondRebootInTheWordsOfTheFirstIsStillSlurms(t *testing.T) {
+	const first = "Reboot ASAP : reboot issued"
+	var n Node
+	n.adminState(&View{Known: true, Node: slurm.Node{Base: slurm.Idle, Reason: first}})
+	timedOut := &View{Known: true, Node: slurm.Node{Base: slurm.Down, Flags: slurm.Drain, Reason: first + " : reboot timed out"}}
+	if theirs := n.adminState(timedOut); theirs != nil {
+		t.Errorf("it is taken for an administrator's %+v", *theirs)
+	}
+}

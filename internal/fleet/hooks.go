@@ -88,7 +88,9 @@ func (n *Node) take(r *store.Request) {
 	if !late && !r.At.After(f.Now) && (r.Kind == inbox.Resume || !n.LastView().Busy()) {
 		e.SlurmAgreedAt = r.At
 	}
-	if r.Kind == inbox.Resume && (late || !f.Listed) {
+	// Slurm may be repeating itself, and lists lag behind what was made before our records begin.
+	repeated := (f.HasBackup || !f.Recorded) && !n.HasBoot() && (!n.view.Known || n.view.Booting()) && f.Now.Sub(f.Listening) < ListCatchesUp
+	if r.Kind == inbox.Resume && (late || !f.Listed || repeated) {
 		// A request that has waited may have been served by an earlier term, or by another controller's daemon.
 		accounted := !late || f.Recorded && (!f.HasBackup || !waited)
 		e.MayHaveVM, e.Precaution = true, accounted && !n.CloudBusy() && (e.Precaution || !e.MayHaveVM)

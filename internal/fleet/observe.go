@@ -76,7 +76,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 
 func (s *Seen) take(v *View) {
 	s.Nowhere, s.Stranded = slurm.IsNowhere(v.Addr), v.Booting() && v.Started()
-	s.Released = v.Has(slurm.PoweringDown) || s.Released && !v.Active()
+	s.Released = v.Has(slurm.PoweringDown) || v.Off() && v.Base == slurm.Down && endsInTimeout(v.Reason) || s.Released && !v.Active()
 	if i := slices.IndexFunc(v.Jobs, slurm.Job.Started); i >= 0 && s.Job == 0 {
 		s.Job = v.Jobs[i].ID
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,11 +24,13 @@ type wording struct {
 	drains bool // it explains a DRAIN too
 }
 
+// wordingOf skips a stale reason that Slurm has appended to, unless that is Slurm's too, and may have been set anew.
 func (n *Node) wordingOf(v *View) wording {
-	reason, w := v.Reason, wording{slurms: true}
-	if n.admin.staleReason != "" {
-		reason = strings.TrimPrefix(reason, n.admin.staleReason+" : ")
-	}
+	return cmp.Or(v.wordingOf(v.Reason), v.wordingOf(strings.TrimPrefix(v.Reason, n.admin.staleReason+" : ")))
+}
+
+func (v *View) wordingOf(reason string) wording {
+	w := wording{slurms: true}
 	for part := range strings.SplitSeq(reason, " : ") {
 		switch part {
 		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":

@@ -305,3 +305,30 @@ func TestRecordOfARemovedNodeGoesInTheEnd(t *testing.T) {
 		equal(w, "records", len(state.Nodes), 0)
 	})
 }
+
+func TestRepeatedResumeAfterATakeoverBuysNoSecondVM(t *testing.T) {
+	for name, fault := range map[string]slurmsim.Fault{"Slurm's nodes are unread": slurmsim.Refuse, "they are read": slurmsim.NoFault} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset(`zones = ["us-central1-a", "us-central1-b"]`)
+			s.cloud.ListLag, s.slurm.Controllers = 90*time.Second, []string{"primary", "backup"}
+			simulate(t, s, func(w *world) {
+				w.set(func(s *switches) { s.mute = true })
+				w.admin("c-n-0", "power_up")
+				w.await(time.Minute, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+				time.Sleep(time.Second)
+				w.set(func(s *switches) {
+					s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+						return ifElse(strings.Contains(c.String(), "show node"), fault, slurmsim.NoFault)
+					}
+				})
+				must(t, w.slurm.StopController("primary"))
+				w.await(time.Minute, "the takeover", func() bool { return w.slurm.Active() == "backup" && w.status().Role == control.Active })
+				time.Sleep(5 * time.Second)
+				w.stockOut(0, w.vm("c-n-0").Zone)
+				w.admin("c-n-0", "power_up")
+				time.Sleep(20 * time.Second)
+				equal(w, "VMs", len(w.nodeVMs()), 1)
+			})
+		})
+	}
+}

@@ -189,6 +189,19 @@ func TestHaltedSyncEndsNoJobByItself(t *testing.T) {
 	})
 }
 
+func TestHaltedSyncWaitsForNobodyAboutBootsThatTimedOut(t *testing.T) {
+	simulate(t, setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 40\n" + inZoneA}, func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		w.admin("c-n-[0-39]", "power_up")
+		w.await(time.Minute, "the VMs", func() bool { return w.status().Nodesets[0].Nodes[control.Booting] == 40 })
+		w.hosts[0].kill()
+		w.set(func(s *switches) { s.loseHooks = true })
+		w.await(time.Hour, "ResumeTimeout", func() bool { return w.node("c-n-39").Base == slurm.Down })
+		w.hosts[0].start()
+		w.awaitNoVMs(30 * time.Minute)
+	})
+}
+
 func TestHookThatSlurmDidNotCallChangesNothing(t *testing.T) {
 	for _, kind := range []inbox.Kind{inbox.Suspend, inbox.ResumeFail, inbox.Resume} {
 		for name, after := range map[string]time.Duration{"booting": 12 * time.Second, "idle": time.Minute} {
