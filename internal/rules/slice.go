@@ -118,7 +118,7 @@ func (n node) barsSlice() bool {
 
 // mayRunAJob is false of a host whose job waits for the next slice.
 func (n node) mayRunAJob() bool {
-	return n.Slurm() == nil || n.Slurm().Busy() && (!n.Resuming() || !n.Slurm().Booting())
+	return n.Slurm() == nil || n.Slurm().Started() || n.Slurm().Busy() && (!n.Resuming() || !n.Slurm().Booting())
 }
 
 func (n node) awaitsVM() bool { return n.Resuming() && !n.HasFailure() && !n.runsOn() }

@@ -212,3 +212,13 @@ func TestFailedResumeOfAHostSparesAStrandedOne(t *testing.T) {
 		w.keepsRunning(stays)
 	})
 }
+
+func TestNoHostIsWorkedOnBesideAStrandedOne(t *testing.T) {
+	simulate(t, twoSlices(`maintenance = "start-early"`), func(w *world) {
+		job := w.run("c-n-0")
+		w.slurm.Rewind("c-n-0")
+		time.Sleep(oneSync)
+		w.announce("c-n-2", 24*time.Hour)
+		w.keepsRunning(job)
+	})
+}
