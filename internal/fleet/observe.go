@@ -17,6 +17,7 @@ type Seen struct {
 	Nowhere       bool          // its NodeAddr leads nowhere
 	Stranded      bool          // a job runs on it, and Slurm waits for its boot
 	Released      bool          // Slurm has powered it down since it was last up
+	JoblessSince  time.Time     // the answers have had it allocated, and no job on it
 	Job           slurm.JobID   // one that was seen running on it, until Assess
 }
 
@@ -54,7 +55,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.evidence.SlurmAgreedAt = f.Now
 	}
-	n.seen.take(v)
+	n.seen.take(v, f.Now)
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running
@@ -74,7 +75,12 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	return true
 }
 
-func (s *Seen) take(v *View) {
+func (s *Seen) take(v *View, now time.Time) {
+	if since := cmp.Or(s.JoblessSince, now); v.JobsRead && (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0 {
+		s.JoblessSince = since
+	} else {
+		s.JoblessSince = time.Time{}
+	}
 	s.Nowhere, s.Stranded = slurm.IsNowhere(v.Addr), v.Booting() && v.Started()
 	s.Released = v.Has(slurm.PoweringDown) || v.Off() && v.Base == slurm.Down && endsInTimeout(v.Reason) || s.Released && !v.Active()
 	if i := slices.IndexFunc(v.Jobs, slurm.Job.Started); i >= 0 && s.Job == 0 {

@@ -82,8 +82,7 @@ func deliverFailure(w *World, n node) (Action, bool) {
 // lacksJobs reports whether Slurm has the node allocated, and has listed no job on it. Such a
 // job would be neither told nor spared, so for a while the answer is not believed.
 func lacksJobs(w *World, n node) bool {
-	v := n.Slurm()
-	return (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0 && w.Now.Sub(n.History().Failed.At) < time.Minute
+	return w.Now.Sub(n.Seen().JoblessSince) < time.Minute
 }
 
 // unbegun returns the jobs that a failure would end, although they have never run.

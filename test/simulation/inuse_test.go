@@ -134,17 +134,22 @@ func TestNodeIsNotFailedUntilNoRequeueIsLifted(t *testing.T) {
 }
 
 func TestNodeIsNotFailedOnAnAnswerThatLacksItsJob(t *testing.T) {
-	simulate(t, oneNodeset(inZoneA), func(w *world) {
-		w.stockOut(0, zoneA)
-		job, began := w.submit(slurmsim.JobSpec{NoRequeue: true}), time.Now()
-		w.set(func(s *switches) {
-			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
-				return ifElse(c.Program == "squeue" && time.Since(began) < 30*time.Second, slurmsim.Empty, slurmsim.NoFault)
-			}
+	for name, silence := range map[string]time.Duration{"at once": 0, "after a minute without any": 70 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				w.stockOut(0, zoneA)
+				job, began := w.submit(slurmsim.JobSpec{NoRequeue: true}), time.Now()
+				w.set(func(s *switches) {
+					s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+						fault := ifElse(time.Since(began) < silence, slurmsim.Refuse, slurmsim.Empty)
+						return ifElse(c.Program == "squeue" && time.Since(began) < silence+30*time.Second, fault, slurmsim.NoFault)
+					}
+				})
+				w.contains("comment", w.awaitRequeue(silence+time.Minute, job), "stockout")
+				equal(w, "it has ended", w.job(job).Ended(), false)
+			})
 		})
-		w.contains("comment", w.awaitRequeue(time.Minute, job), "stockout")
-		equal(w, "it has ended", w.job(job).Ended(), false)
-	})
+	}
 }
 
 func TestNoRequeueIsPutBackIfItsCommandIsLost(t *testing.T) {
