@@ -89,8 +89,10 @@ func (n *Node) take(r *store.Request) {
 		e.SlurmAgreedAt = r.At
 	}
 	// Slurm may be repeating itself, and lists lag behind what was made before our records begin.
-	repeated := (f.HasBackup || !f.Recorded) && !n.HasBoot() && (!n.view.Known || n.view.Booting()) && f.Now.Sub(f.Listening) < ListCatchesUp
-	if r.Kind == inbox.Resume && (late || !f.Listed || repeated) {
+	unrecorded := (f.HasBackup || !f.Recorded) && !n.HasBoot() && f.Now.Sub(f.Listening) < ListCatchesUp
+	if r.Kind == inbox.Resume && unrecorded && n.view.Active() {
+		n.Unaccounted()
+	} else if r.Kind == inbox.Resume && (late || !f.Listed || unrecorded && !n.view.Known) {
 		// A request that has waited may have been served by an earlier term, or by another controller's daemon.
 		accounted := !late || f.Recorded && (!f.HasBackup || !waited)
 		e.MayHaveVM, e.Precaution = true, accounted && !n.CloudBusy() && (e.Precaution || !e.MayHaveVM)

@@ -49,7 +49,7 @@ func TestCancelAndReconfigureLookUpNoBootingNode(t *testing.T) {
 	runSite(t, setup{config: "daemon.sync_interval = '10m'\n" + cpuNodes}, func(_ *testing.T, s *site) {
 		s.cloud.holdBack(node0)
 		job := s.Sbatch("--nodelist="+node0, "--wrap=true")
-		s.WaitNode(node0, "given an address", func(n slurm.Node) bool { return n.Addr != node0 })
+		s.WaitNode(node0, "booting, with an address", func(n slurm.Node) bool { return isBooting(n) && n.Addr != node0 })
 		s.Must("scontrol", "reconfigure")
 		s.Must("scancel", job.String())
 		s.WaitJob(job, "CANCELLED")

@@ -332,3 +332,18 @@ func TestRepeatedResumeAfterATakeoverBuysNoSecondVM(t *testing.T) {
 		})
 	}
 }
+
+func TestResumeByHandAfterLostRecordsBuysNoSecondVM(t *testing.T) {
+	s := oneNodeset(`zones = ["us-central1-a", "us-central1-b"]`)
+	s.cloud.ListLag = 90 * time.Second
+	simulate(t, s, func(w *world) {
+		job := w.run("c-n-0")
+		w.hosts[0].loseState(false)
+		w.hosts[0].start()
+		w.await(time.Minute, "a sync", func() bool { return w.status().Synced })
+		w.stockOut(0, w.vm("c-n-0").Zone)
+		w.byHand(inbox.Resume, "c-n-0")
+		w.keepsRunning(job)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
