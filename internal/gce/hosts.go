@@ -125,7 +125,7 @@ func (c *Client) AwaitHostWork(ctx context.Context, w HostWork) error {
 	// Maintenance can outlast the operation that started it.
 	for began := time.Now(); w.Fault == nil; {
 		vm, err := c.read(ctx, w.VM.Location(), w.VM.id())
-		if ClassOf(err) == NotFound || err == nil && (vm.Outlook == nil || vm.Outlook.Maintenance == nil) {
+		if ClassOf(err) == NotFound || err == nil && maintained(vm, time.Since(began)) {
 			break
 		}
 		if gax.Sleep(ctx, c.pollPause(began)) != nil {
@@ -133,4 +133,14 @@ func (c *Client) AwaitHostWork(ctx context.Context, w HostWork) error {
 		}
 	}
 	return nil
+}
+
+// maintained reports whether the maintenance that was started so long ago has ended. One
+// that is announced and still has not begun is the next, which may be days away.
+func maintained(vm Instance, waited time.Duration) bool {
+	const begunWithin = 5 * time.Minute
+	if vm.Outlook == nil || vm.Outlook.Maintenance == nil {
+		return true
+	}
+	return !vm.Outlook.Maintenance.Ongoing && vm.Status == Running && waited > begunWithin
 }
