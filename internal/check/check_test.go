@@ -163,6 +163,9 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Error, "c-a-[1-2]: NodeAddr in Slurm", func(w *world) {
 			w.extra, w.node.Addr, w.node.Flags = static, "10.0.0.10", slurm.Cloud|slurm.PoweredDown
 		}},
+		{"", "the stand-in for an address", func(w *world) {
+			w.extra, w.node.Addr, w.node.Flags = static, slurm.Settings{}.Nowhere(), slurm.Cloud|slurm.PoweredDown
+		}},
 		{Warning, "c-a-[1-2]: up on another address", func(w *world) { w.extra, w.node.Addr = static, "10.0.0.10" }},
 		{"", "a sound group", func(w *world) { w.extra = group + static }},
 		{Error, "instances.login: read instance template", func(w *world) { w.extra = "[instances.login]\ninstance_template = 'gone'" }},

@@ -143,7 +143,7 @@ func (v *slurmView) address(set *config.Nodeset, index int) []nodeFault {
 	node := v.table.Nodes[set.Nodes[index]]
 	static, ok := set.Address(index)
 	switch {
-	case !ok || !isOtherAddress(node.Addr, static):
+	case !ok || !isOtherAddress(node.Addr, static) || slurm.IsNowhere(node.Addr):
 		return nil
 	case node.Has(slurm.PoweredDown):
 		return []nodeFault{{Error, "NodeAddr in Slurm contradicts static_ips", "remove NodeAddr from the NodeName line, and restart slurmctld"}}

@@ -28,8 +28,8 @@ func (n node) wantedAddress(w *World) string {
 	// Where a registration sets no address, only we would put the name back. A VM that came while
 	// we were away could not be reached, so there it is given up only while jobs lose nodes.
 	exposed := v.Booting() && (settings.KeepsAddresses() || w.Failing)
-	// Older releases write to a node as soon as it has a job, which is before any hook tells us.
-	exposed = exposed || v.Has(slurm.PoweredDown) && v.Off() && !v.Has(slurm.PoweringDown) && settings.KeepsAddresses() && !settings.Version.AtLeast(23, 11)
+	// Slurm may write to a node before its hook has reached us, as when we are away.
+	exposed = exposed || v.Has(slurm.PoweredDown) && v.Off() && !v.Has(slurm.PoweringDown) && settings.KeepsAddresses()
 	needsOne := v.Addr == n.Name && (failing || exposed && n.Set != nil && w.Mode != fleet.Watching)
 	vm, _ := n.Primary()
 	switch hasVM := vm.Alive(); {

@@ -67,9 +67,7 @@ func TestNoNodeIsLookedUpWhileTheDaemonIsDown(t *testing.T) {
 		s.Must("scancel", job.String())
 		s.WaitJob(job, "CANCELLED")
 		s.Must("sinfo")
-		if !s.Version.AtLeast(23, 11) { // later releases give up on a name at once
-			s.wantNoLookUps()
-		}
+		s.wantNoLookUps()
 	})
 }
 
