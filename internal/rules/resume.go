@@ -155,6 +155,8 @@ func freshBoot(_ *World, n node) (Action, bool) {
 	}
 	if action, matches := stillBooting(n); matches {
 		return do(action)
+	} else if n.mayHaveComeUp() {
+		return askSlurm()
 	}
 	return do(Action{Verb: Delete, Reason: fleet.FreshBoot, VMs: n.Ours()})
 }

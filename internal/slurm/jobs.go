@@ -57,13 +57,14 @@ const unknownJob = "Invalid job id specified"
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 	var jobs []Job
 	parts := map[string][]int{}
-	err := c.queue(ctx, []string{"State", "NodeList", "JobArrayID", "HetJobID", "BatchFlag", "Requeue"}, func(id JobID, fields []string) (err error) {
+	err := c.queue(ctx, []string{"State", "NodeList", "JobArrayID", "HetJobID", "BatchFlag", "Requeue", "Admin_Comment"}, func(id JobID, fields []string) (err error) {
 		state, list, ref, leader, batch, requeue := fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]
 		if list == "" {
 			return nil
 		}
 		job := Job{ID: id, State: JobState(state)}
-		if batch != "0" && requeue == "0" {
+		// One whose flag we have lifted may get it back at any moment.
+		if batch != "0" && (requeue == "0" || strings.Contains(parseComment(fields[6]).ours, waitsRemark)) {
 			job.Unrequeueable = JobRef(ref)
 		}
 		if leader != "N/A" {
@@ -132,13 +133,18 @@ func (c *Client) someJobs(ctx context.Context, ids []JobID, columns []string, ea
 const recordEnd = "\x1e"
 
 // queue reads some of squeue's columns, of which only the last may hold free text. Any unreadable
-// record is an error, since a job left out would make its nodes look free.
+// record is an error, since a job left out would make its nodes look free. So is an answer without
+// its heading, which is all that tells an empty queue from a command that has printed nothing.
 func (c *Client) queue(ctx context.Context, columns []string, each func(id JobID, fields []string) error, filter ...string) error {
 	var bad error
 	var record []byte
+	headed := false
 	format := "--Format=JobID:0|," + strings.Join(columns, ":0|,") + ":0" + recordEnd
 	err := c.read(ctx, func(line []byte) {
 		if bad != nil {
+			return
+		} else if !headed && bytes.HasPrefix(line, []byte("JOBID|")) {
+			headed = true
 			return
 		}
 		record = append(record, line...)
@@ -154,8 +160,8 @@ func (c *Client) queue(ctx context.Context, columns []string, each func(id JobID
 			return
 		}
 		bad = each(JobID(id), fields[1:])
-	}, "squeue", append([]string{"--all", "--noheader", format}, filter...)...)
-	if err == nil && bad == nil && len(record) > 0 {
+	}, "squeue", append([]string{"--all", format}, filter...)...)
+	if err == nil && bad == nil && (len(record) > 0 || !headed) {
 		bad = ErrCutOutput
 	}
 	if err = cmp.Or(err, bad); err != nil {

@@ -156,3 +156,24 @@ func TestCallOnItsWayIsNotTakenBack(t *testing.T) {
 		equal(w, "VMs", len(w.nodeVMs()), 0)
 	})
 }
+
+// The VM is given up with its order, and registers while Slurm's answer is on its way.
+func TestLateAnswerDeletesNoVMThatHasComeUp(t *testing.T) {
+	for seed := range uint64(lateSeeds) {
+		s := oneNodeset(inZoneA)
+		s.seed = seed
+		simulate(t, s, func(w *world) {
+			w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+			time.Sleep(oneSync)
+			w.set(func(s *switches) { s.slurmLag = 40 * time.Second })
+			w.judge.blind()
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+			time.Sleep(8 * time.Second)
+			if vm := w.vm("c-n-0"); !vm.Deleting && w.slurm.StartSlurmd(vm.Name, slurmsim.Slurmd{Addr: vm.IP}) == nil {
+				time.Sleep(time.Minute)
+				equal(w, "the VM that has registered exists", w.exists(vm), true)
+			}
+			w.slurm.Cancel(job)
+		})
+	}
+}

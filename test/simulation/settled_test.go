@@ -10,6 +10,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -144,7 +145,10 @@ func (j *judge) verdict() {
 	defer j.mu.Unlock()
 	for _, f := range j.untold {
 		excuses := j.blindAt
-		if !f.named || f.ended {
+		// Slurm takes no comment for a job that has ended, be it by a later run.
+		job := j.w.job(f.job)
+		finished := job.Started.Add(job.Spec.Duration)
+		if !f.named || f.ended || job.State == slurmsim.Completed && anyBetween(j.downAt, finished, finished.Add(15*time.Second)) {
 			excuses = j.awayAt() // it could be seen, or told, only before the timeout
 		}
 		due := f.At.Add(time.Minute)

@@ -35,6 +35,9 @@ func (s *Sim) squeue(command Command, r *reply) {
 			}
 		}
 	}
+	if !slices.Contains(command.Args, "--noheader") {
+		r.printf("JOBID|\x1e\n")
+	}
 	for _, j := range jobs {
 		switch {
 		case !s.remembered(j), states[0] == "" && j.Ended(), states[0] != "" && !all && !slices.Contains(states, string(j.State)):
