@@ -53,13 +53,19 @@ func (n *Node) observeAdmin(v *View) {
 	}
 }
 
-// recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped its reason.
+// recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped
+// its reason. Only a drain's is recorded, since a DOWN without a reason is nobody's.
 func (n *Node) recallOwnReason(v *View) {
 	if v.SetAside() != "" && v.Reason == "" {
-		v.Reason = n.admin.ownReason
+		v.Reason = cmp.Or(n.admin.ownReason, n.record.Drained)
 	}
 	if n.admin.ownReason = ""; v.SetAside() != "" && (v.ByUs() || v.Has(slurm.Drain) && n.SetBySlurm(v)) {
 		n.admin.ownReason = v.Reason
+	}
+	if v.Has(slurm.Drain) {
+		mark(n, &n.record.Drained, n.admin.ownReason)
+	} else {
+		mark(n, &n.record.Drained, "")
 	}
 }
 

@@ -205,5 +205,5 @@ func (n *Node) change(ref gce.Ref, edit func(*VM)) {
 // recordHiddenVM keeps a restart from forgetting a VM that has been given up and not yet
 // deleted. Lists lag and zones fail, so the node's next resume could get a second.
 func (n *Node) recordHiddenVM() {
-	mark(n, &n.record.Unlisted, !n.InGroup() && !n.HasRequest() && !n.HasBoot() && (n.evidence.MayHaveVM || n.Has(isOurs)))
+	mark(n, &n.record.Unlisted, !n.InGroup() && !n.HasRequest() && (n.evidence.MayHaveVM || !n.HasBoot() && n.Has(isOurs)))
 }

@@ -107,3 +107,25 @@ func TestRolloutKeepsToItsBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestVMThatMayExistIsRememberedBesideAnOlderOne(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1")
+	c.Start("c-n-0")
+	c.Fleet.Node("c-n-0").Unaccounted()
+	c.Show("c-n-0", tabletop.View(slurm.Idle, 0))
+	reconcile.Plan(c.Cluster)
+	if restarted := c.With(c.Unsaved()); !restarted.Fleet.Node("c-n-0").Evidence().MayHaveVM {
+		t.Error("a restart has forgotten it")
+	}
+}
+
+func TestOurDrainIsOursAfterARestartAndAReboot(t *testing.T) {
+	c, drained := tabletop.New(t, "max_nodes = 1"), tabletop.View(slurm.Idle, slurm.Drain)
+	c.Start("c-n-0")
+	drained.Reason = fleet.SlurmReason(fleet.Maintenance, "Compute Engine is to work on its host")
+	c.Show("c-n-0", drained)
+	c = c.With(c.Unsaved())
+	if c.Show("c-n-0", tabletop.View(slurm.Idle, slurm.Drain)); c.Fleet.Node("c-n-0").AdminHolds() {
+		t.Error("the registration has wiped its reason, and it is taken for an administrator's")
+	}
+}

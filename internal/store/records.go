@@ -30,6 +30,8 @@ type Node struct {
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Withheld is set while a halted sync keeps back a repair that could end a job.
 	Withheld bool `json:"withheld,omitempty"`
+	// Drained is the reason of a drain that is ours, or Slurm's.
+	Drained string `json:"drained,omitempty"`
 }
 
 // Work is a report of a node's host as faulty, or an early start of its maintenance.
