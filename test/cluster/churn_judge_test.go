@@ -33,7 +33,7 @@ func (c *churn) finishJobs() {
 			for _, id := range c.queue("--states=SUSPENDED") {
 				_, _ = c.Try("scontrol", "resume", id)
 			}
-			c.releaseSuspended()
+			c.releaseHeld()
 			c.requeueLostLaunches()
 			lines, err := c.Try("squeue", "--noheader", "--array", "--format=%i %r")
 			now := 0
@@ -59,13 +59,19 @@ func (c *churn) finishJobs() {
 	c.sruns.Wait()
 }
 
-// releaseSuspended frees the jobs that lost a node while they were suspended, which Slurm holds.
-func (c *churn) releaseSuspended() {
+// releaseHeld frees the jobs that Slurm holds for faults of its own: one that has lost a node while it was
+// suspended, and one that slurmctld has launched twice because a crash made it forget the first time.
+func (c *churn) releaseHeld() {
+	const twice = "jobs that a crash of slurmctld launched twice"
+	duplicates := strings.Count(c.readFile("slurmctld-primary.log"), "error: Duplicate jobid on nodes")
 	lines, _ := c.Try("squeue", "--noheader", "--array", "--states=PENDING", "--format=%A %F %i %r")
 	for line := range strings.Lines(lines) {
-		f := strings.Fields(line)
-		if f[3] == "JobHeldAdmin" && (slices.Contains(c.suspended, f[0]) || slices.Contains(c.suspended, f[1])) {
+		switch f := strings.Fields(line); {
+		case f[3] == "JobHeldAdmin" && (slices.Contains(c.suspended, f[0]) || slices.Contains(c.suspended, f[1])):
 			c.counts["suspended jobs that lost a node"]++
+			_, _ = c.Try("scontrol", "release", f[2])
+		case strings.Contains(line, "launch failed") && len(c.crashes) > 0 && c.counts[twice] < duplicates:
+			c.counts[twice]++
 			_, _ = c.Try("scontrol", "release", f[2])
 		}
 	}
@@ -114,7 +120,7 @@ func (c *churn) judgeJobs() {
 	for _, job := range c.batch {
 		began, done := strings.Fields(c.readFile(job.name+".began")), c.readFile(job.name+".done") != ""
 		switch {
-		case len(began) == 0 && lostToACrash(job.submitted):
+		case !done && lostToACrash(job.submitted) && (len(began) == 0 || strings.Contains(c.storyOf(job.id), "Purged files for defunct batch")):
 			c.counts["jobs that slurmctld forgot"]++
 		case len(began) == 0, !done && !job.noRequeue:
 			c.t.Errorf("%s, job %s, began %d times and never finished; --no-requeue: %t\n%s", job.name, job.id, len(began), job.noRequeue, c.storyOf(job.id))
