@@ -280,6 +280,8 @@ func (s slurmRunner) Run(ctx context.Context, program string, args []string, std
 	}
 	if !changes {
 		defer w.judge.answered(time.Now())
+	} else {
+		defer w.judge.sending()()
 	}
 	if node := w.current().unreadable; node != "" && !changes {
 		var whole bytes.Buffer

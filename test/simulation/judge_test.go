@@ -45,8 +45,9 @@ type judge struct {
 	forgotAt []time.Time
 	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
 	expiredAt []time.Time
-	stalls    []string // the names that our commands have made Slurm look up in vain
-	answers   []answer // Slurm's latest
+	stalls    []string  // the names that our commands have made Slurm look up in vain
+	answers   []answer  // Slurm's latest
+	updates   []*answer // that are on their way, each with the read behind it
 }
 
 type answer struct{ began, came time.Time }
@@ -281,11 +282,27 @@ func (j *judge) answered(began time.Time) {
 	})
 }
 
-// unseen reports whether an update that comes now follows straight on a read
+// sending notes that an update leaves, straight after some reads. A slurmctld that is away can hold it up for long.
+func (j *judge) sending() (end func()) {
+	update := new(answer)
+	j.note(func() {
+		update.began = time.Now()
+		for _, a := range j.answers {
+			if time.Since(a.came) < raceWindow && a.began.Before(update.began) {
+				update.began = a.began
+			}
+		}
+		j.updates = append(j.updates, update)
+	})
+	return func() {
+		j.note(func() { j.updates = slices.DeleteFunc(j.updates, func(a *answer) bool { return a == update }) })
+	}
+}
+
+// unseen reports whether an update that comes now has left straight on a read
 // from before some event.
 func (j *judge) unseen(event time.Time) bool {
-	return time.Since(event) < raceWindow ||
-		slices.ContainsFunc(j.answers, func(a answer) bool { return time.Since(a.came) < raceWindow && a.began.Before(event) })
+	return time.Since(event) < raceWindow || slices.ContainsFunc(j.updates, func(a *answer) bool { return a.began.Before(event) })
 }
 
 // touch notes that an administrator has set a node's state.
@@ -333,7 +350,7 @@ func (j *judge) command(c slurmsim.Command) {
 		if strings.HasPrefix(name, "site") {
 			j.violated(4, "changed "+name+", which is not ours")
 		}
-		if hold := j.holds[name]; hold != nil {
+		if hold := j.holds[name]; hold != nil && c.Value("state") != "" {
 			if hold.droppedAt = time.Now(); j.unseen(hold.since) {
 				delete(j.holds, name)
 			}
