@@ -29,7 +29,7 @@ func TestClaimCommand(t *testing.T) {
 		t.Run(c.args+" "+c.stdin, func(t *testing.T) {
 			site := newExampleSite(t, "")
 			want := site.introduce().Stamp("")
-			for name, text := range map[string]string{"scontrol": "echo NodeName=own CPUTot=1 RealMemory=1 State=IDLE BootTime=None", "squeue": ""} {
+			for name, text := range map[string]string{"scontrol": "echo NodeName=own CPUTot=1 RealMemory=1 State=IDLE BootTime=None", "squeue": "echo 'JOBID|'"} {
 				if err := os.WriteFile(filepath.Join(site.dir, name), []byte("#!/bin/sh\n"+text+"\n"), 0o755); err != nil {
 					t.Fatal(err)
 				}

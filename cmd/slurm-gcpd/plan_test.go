@@ -18,7 +18,7 @@ func TestPlanCommand(t *testing.T) {
 	for name, text := range map[string]string{
 		"slurm.conf": "NodeName=own\n",
 		"scontrol":   "#!/bin/sh\necho NodeName=own CPUTot=1 RealMemory=1 State=IDLE BootTime=None\n",
-		"squeue":     "#!/bin/sh\n",
+		"squeue":     "#!/bin/sh\necho 'JOBID|'\n",
 	} {
 		if err := os.WriteFile(filepath.Join(site.dir, name), []byte(text), 0o755); err != nil {
 			t.Fatal(err)

@@ -115,7 +115,7 @@ func (s site) read(name string) string {
 // powerDown has Slurm show nodes as it does when it calls the suspend hook.
 func (s site) powerDown(nodes ...string) {
 	s.t.Helper()
-	must(s.t, os.Chmod(s.write("no-slurm/squeue", "#!/bin/sh\n"), 0o755))
+	must(s.t, os.Chmod(s.write("no-slurm/squeue", "#!/bin/sh\necho 'JOBID|'\n"), 0o755))
 	var lines strings.Builder
 	for _, node := range nodes {
 		fmt.Fprintf(&lines, "NodeName=%s CPUTot=2 NodeAddr=%[1]s RealMemory=1 State=IDLE+CLOUD+POWERING_DOWN Partitions=main BootTime=None CurrentWatts=0 AveWatts=0\n", node)
