@@ -29,6 +29,7 @@ const (
 type backend interface {
 	submit(spec slurmsim.JobSpec) (slurm.JobID, error)
 	history(id slurm.JobID) (restarts int, adminComment string, err error)
+	noRequeue(id slurm.JobID) (bool, error)
 	startSlurmd(node string, fresh bool) error
 	killSlurmd(node string)
 	admin(args ...string) error
@@ -175,6 +176,11 @@ func (b realSlurm) history(id slurm.JobID) (int, string, error) {
 	return restarts, comment, errors.Join(err, parseErr)
 }
 
+func (b realSlurm) noRequeue(id slurm.JobID) (bool, error) {
+	output, err := b.c.Try("squeue", "--noheader", "--jobs="+id.String(), "--Format=Requeue:0")
+	return output == "0", err
+}
+
 func (b realSlurm) startSlurmd(node string, fresh bool) error {
 	if fresh {
 		b.c.StartSlurmd(node)
@@ -233,6 +239,11 @@ func (b *simulatedSlurm) startController(host string) error { return b.sim.Start
 func (b *simulatedSlurm) history(id slurm.JobID) (int, string, error) {
 	job, _ := b.sim.Job(id)
 	return job.Restarts, cmp.Or(job.AdminComment, "(null)"), nil
+}
+
+func (b *simulatedSlurm) noRequeue(id slurm.JobID) (bool, error) {
+	job, _ := b.sim.Job(id)
+	return job.Spec.NoRequeue, nil
 }
 
 func (b *simulatedSlurm) startSlurmd(node string, fresh bool) error {

@@ -3,6 +3,7 @@ package contract
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
@@ -62,27 +63,31 @@ func suspendedJob(w *world) {
 
 func noRequeueCanBeLifted(w *world) {
 	id := w.job(slurmsim.JobSpec{NoRequeue: true}, w.a)
+	ref := slurm.JobRef(id.String())
 	flag := func() string {
 		jobs, err := w.client.Jobs(w.Context())
 		w.must(err)
-		return string(jobs[slices.IndexFunc(jobs, func(job slurm.Job) bool { return job.ID == id })].Unrequeueable)
+		w.equal("the job to spare", string(jobs[slices.IndexFunc(jobs, func(job slurm.Job) bool { return job.ID == id })].Unrequeueable), string(ref))
+		set, err := w.noRequeue(id)
+		w.must(err)
+		return strconv.FormatBool(set)
 	}
 	w.becomes(w.a, "MIXED+POWERING_UP")
 	w.must(w.client.TellJobs(w.Context(), []slurm.Notice{{Job: id, Text: "x", Failing: true}}))
 	w.must(w.admin("update", "jobid="+id.String(), "requeue=1"))
-	w.equal("the lifted flag", flag(), "")
+	w.equal("the lifted flag", flag(), "false")
 	w.must(w.client.RestoreNoRequeue(w.Context()))
-	w.equal("the restored flag", flag(), id.String())
+	w.equal("the restored flag", flag(), "true")
 
 	nodes := []string{w.a}
-	w.must(w.client.UpdateNodesSparing(w.Context(), []slurm.JobRef{slurm.JobRef(flag())},
+	w.must(w.client.UpdateNodesSparing(w.Context(), []slurm.JobRef{ref},
 		slurm.NodeUpdate{Nodes: nodes, State: slurm.SetDown, Reason: "r"}, slurm.NodeUpdate{Nodes: nodes, State: slurm.SetPowerDownForce}))
 	w.becomes(w.a, "DOWN+POWERING_DOWN")
 	w.jobIs(id, slurm.Pending)
 	w.set(w.a, slurm.SetResume, "")
 	w.must(w.client.StartAfter(w.Context(), []slurm.JobID{id}, 0))
 	w.jobBecomes(id, slurm.Configuring)
-	w.equal("the flag on its next try", flag(), id.String())
+	w.equal("the flag on its next try", flag(), "true")
 }
 
 func tasksAreToldAlone(w *world) {
