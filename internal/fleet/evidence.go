@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -12,6 +13,9 @@ const (
 	searchLastsFor = 90 * time.Second
 	// ListCatchesUp is the time by which a list shows whatever a create has made.
 	ListCatchesUp = 10 * time.Minute
+	// Slurm subtracts an uptime from the time of day, both in whole seconds, so
+	// a boot can seem this much earlier than it was.
+	bootTimeError = 2 * time.Second
 )
 
 // Read numbers the reads of the outside. One speaks for a node only if it began after
@@ -58,6 +62,20 @@ func (n *Node) Evidence() Evidence { return n.evidence }
 
 // Searched reports whether direct reads have lately shown all the node's VMs.
 func (n *Node) Searched() bool { return n.fleet.Now.Sub(n.evidence.SearchedAt) < searchLastsFor }
+
+// BootedSinceSearch reports whether Slurm has the node up on a boot that the last search could not see.
+func (n *Node) BootedSinceSearch() bool {
+	return n.view.Up() && n.view.BootTime.After(n.evidence.SearchedAt.Add(-bootTimeError))
+}
+
+// ReportedBoot reports whether the latest boot that Slurm has heard of is this VM's.
+func (n *Node) ReportedBoot(vm VM) bool {
+	born := vm.Created
+	if n.Serves(vm) {
+		born = cmp.Or(n.record.Boot.Ordered, born) // on Slurm's own clock
+	}
+	return n.view.BootTime.After(born.Add(-bootTimeError))
+}
 
 // HasWaited reports whether the request is too old to act on without asking Slurm.
 func (n *Node) HasWaited() bool { return n.fleet.Now.Sub(n.evidence.SlurmAgreedAt) >= hookLastsFor }

@@ -184,6 +184,10 @@ func (n *Node) presumedResume() time.Time {
 	if asked := n.Boot().Asked; n.Unregistered() && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
 		return asked
 	}
+	// Too late a date would let Slurm end the jobs untold, and too early a one cuts the boot short.
+	if earliest := n.seen.NotBootingAt; earliest.After(n.ResumedAt()) {
+		return n.fleet.Now.Add(-min(n.fleet.Now.Sub(earliest), n.seen.ResumeTimeout/4))
+	}
 	return n.fleet.Now
 }
 

@@ -18,6 +18,7 @@ type Seen struct {
 	Stranded      bool          // a job runs on it, and Slurm waits for its boot
 	Released      bool          // Slurm has powered it down since it was last up
 	JoblessSince  time.Time     // the answers have had it allocated, and no job on it
+	NotBootingAt  time.Time     // the latest answer that had it wait for no boot
 	Job           slurm.JobID   // one that was seen running on it, until Assess
 }
 
@@ -80,6 +81,9 @@ func (s *Seen) take(v *View, now time.Time) {
 		s.JoblessSince = since
 	} else {
 		s.JoblessSince = time.Time{}
+	}
+	if !v.Booting() {
+		s.NotBootingAt = now.Add(-v.Age)
 	}
 	s.Nowhere, s.Stranded = slurm.IsNowhere(v.Addr), v.Booting() && v.Started()
 	s.Released = v.Has(slurm.PoweringDown) || v.Off() && v.Base == slurm.Down && endsInTimeout(v.Reason) || s.Released && !v.Active()

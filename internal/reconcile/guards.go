@@ -30,10 +30,11 @@ func (c *Cluster) AllowSync() {
 }
 
 // mayEndAJob is also true of a VM that Slurm has never given up, but has off. Slurm has
-// then lost its state, and with it all knowledge of what runs there.
+// then lost its state, and with it the VM's boot and all knowledge of what runs there.
 func mayEndAJob(n *fleet.Node) bool {
 	v := n.Slurm()
-	return v == nil || v.Started() || v.Off() && !n.Seen().Released && n.HasBoot() && n.Has(fleet.VM.Alive)
+	forgotten := func(vm fleet.VM) bool { return vm.Alive() && !n.ReportedBoot(vm) }
+	return v == nil || v.Started() || v.Off() && !n.Seen().Released && n.HasBoot() && n.Has(forgotten)
 }
 
 func count[T any](items []T, match func(T) bool) (n int) {

@@ -10,7 +10,7 @@ import (
 // nearTimeout reports whether Slurm is about to give up a node that it resumed at some time, or has.
 func (n node) nearTimeout(asked, now time.Time) bool {
 	limit := n.Seen().ResumeTimeout
-	return limit > 0 && now.Sub(asked) >= limit-min(deadlineMargin, limit/10)
+	return limit > 0 && now.Sub(asked) >= limit-min(deadlineMargin, limit/4)
 }
 
 // bootDeadline fails a node whose VM has not registered just before Slurm would. Afterwards

@@ -48,7 +48,7 @@ func upAfterAll(_ *World, n node) (Action, bool) {
 		return pass()
 	case n.Waits():
 		return wait()
-	case n.Request().Tries > 0 && !n.Searched():
+	case n.Request().Tries > 0 && (!n.Searched() || n.BootedSinceSearch()):
 		return do(Action{Verb: Search, Reason: fleet.Resume})
 	}
 	return Action{Verb: Settle, Reason: fleet.Withdrawn}, n.Request().Tries == 0 || n.Set == nil || n.Has(fleet.VM.Alive)
@@ -71,9 +71,5 @@ func (n node) causeStands() bool {
 	return true
 }
 
-// provedLost both finds a lost VM and checks it again. A search from before the node's
-// latest boot proves nothing.
-func (n node) provedLost() bool {
-	v := n.Slurm()
-	return !n.Has(fleet.VM.Alive) && (!v.Up() || !v.BootTime.After(n.Evidence().SearchedAt.Add(-bootTimeError)))
-}
+// provedLost both finds a lost VM and checks it again.
+func (n node) provedLost() bool { return !n.Has(fleet.VM.Alive) && !n.BootedSinceSearch() }

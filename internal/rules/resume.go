@@ -10,8 +10,8 @@ import (
 
 const (
 	// A node is failed this long before ResumeTimeout, while its job can still
-	// be told why.
-	deadlineMargin = 5 * time.Second
+	// be told why. That takes several commands, which a busy slurmctld answers slowly.
+	deadlineMargin = 15 * time.Second
 	// Slurm acts on ResumeTimeout within a power-saving pass or two.
 	deadlineSlack = 30 * time.Second
 )
@@ -56,7 +56,7 @@ func resumeWithdrawn(_ *World, n node) (Action, bool) {
 	case v.Up() && !v.Leaving() && n.Request().Tries > 0 && len(n.VMs()) == 0 && n.Set != nil:
 		// During a rollback a VM can boot, register and vanish. Without a nodeset
 		// there is nowhere to look for it.
-		if n.Evidence().MayHaveVM || !n.Searched() {
+		if n.Evidence().MayHaveVM || !n.Searched() || n.BootedSinceSearch() {
 			return do(Action{Verb: Search, Reason: fleet.Resume})
 		}
 		return fail(fleet.Vanished, "the VM that registered has been deleted")

@@ -29,8 +29,10 @@ func fenceLateVM(w *World, n node) (Action, bool) {
 	switch {
 	case v == nil || n.Request().Kind != inbox.ResumeFail || n.AdminHolds() || v.Has(slurm.PoweringDown):
 		return pass()
-	case !n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.Alive() }) || n.Set == nil || w.Now.Sub(n.Request().At) > deadlineSlack:
+	case !n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.Alive() }) || n.Set == nil:
 		return pass()
+	case w.Now.Sub(n.Request().At) > deadlineSlack && !n.mayHaveComeUp(), w.Now.Sub(n.Request().At) > HaltFor:
+		return pass() // Slurm does not get to it
 	case v.Has(slurm.PowerDownRequested):
 		return askSlurm()
 	}
@@ -44,7 +46,7 @@ func registeredUnseen(_ *World, n node) (Action, bool) {
 	if v == nil || !n.Unregistered() || n.Request().Kind != inbox.Suspend || v.Base == slurm.Down || v.Has(slurm.InvalidReg) {
 		return pass()
 	}
-	vms := n.Those(func(vm fleet.VM) bool { return n.Serves(vm) && !vm.Unread() && n.reportedBoot(vm) })
+	vms := n.Those(func(vm fleet.VM) bool { return n.Serves(vm) && !vm.Unread() && n.ReportedBoot(vm) })
 	return Action{Verb: Register, Reason: fleet.Registered, VMs: vms}, len(vms) > 0
 }
 

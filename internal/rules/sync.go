@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -17,9 +16,6 @@ const (
 	// HaltFor is how long a sync doubts a picture in which most nodes are lost. VMs that
 	// nobody wants must not run for ever, so it then does whatever cannot end a job.
 	HaltFor = 10 * time.Minute
-	// Slurm subtracts an uptime from the time of day, both in whole seconds, so
-	// a boot can seem this much earlier than it was.
-	bootTimeError = 2 * time.Second
 )
 
 // notOurs leaves alone the site's own nodes, dynamic ones included.
@@ -201,19 +197,10 @@ func (n node) loss() (fleet.Reason, string) {
 func turnedAway(w *World, n node) (Action, bool) {
 	vm, exists := n.Primary()
 	v := n.Slurm()
-	if !exists || n.Set == nil || !v.Booting() || v.Started() || !vm.Deletable() || vm.Unread() || !n.reportedBoot(vm) {
+	if !exists || n.Set == nil || !v.Booting() || v.Started() || !vm.Deletable() || vm.Unread() || !n.ReportedBoot(vm) {
 		return pass()
 	}
 	return patiently(w, n, hookPatience, repair(w, n, Action{Verb: Delete, Reason: fleet.FreshBoot, VMs: []fleet.VM{vm}}))
-}
-
-// reportedBoot reports whether the latest boot that Slurm has heard of is this VM's.
-func (n node) reportedBoot(vm fleet.VM) bool {
-	born := vm.Created
-	if n.Serves(vm) {
-		born = cmp.Or(n.Boot().Ordered, born) // on Slurm's own clock
-	}
-	return n.Slurm().BootTime.After(born.Add(-bootTimeError))
 }
 
 func (n node) recyclable() bool {

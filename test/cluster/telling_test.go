@@ -30,12 +30,13 @@ func TestOnlyTheTaskThatMeetsAStockoutIsToldBesideTheSitesComment(t *testing.T) 
 
 func TestEveryJobIsToldOfABootThatTimesOut(t *testing.T) {
 	// No sync comes in time to see the job that joins.
-	runSite(t, setup{config: "daemon.sync_interval = '1h'\nslurm.resume_timeout = '40s'" + cpuNodes}, func(t *testing.T, s *site) {
+	runSite(t, setup{config: "daemon.sync_interval = '1h'\nslurm.resume_timeout = '50s'" + cpuNodes + "machine_type = 'n2-standard-4'"}, func(t *testing.T, s *site) {
 		s.cloud.brokenImage.Store(true)
 		once := s.Sbatch("--no-requeue", "--nodelist="+node1, "--wrap=true")
 		s.cloud.waitVM(node1)
 		joined := s.Sbatch("--nodelist="+node1, "--wrap=true")
 		s.WaitJob(joined, slurm.Configuring)
+		s.wantText("the first job", s.jobField(once, "State"), string(slurm.Configuring))
 
 		_, err := s.Try("srun", "--nodelist="+node0, "true")
 		s.wantText("srun's error", fmt.Sprint(err), "slurm-gcpd: unregistered: ")

@@ -310,3 +310,23 @@ func TestDuplicateDoesNotExcuseASlowBoot(t *testing.T) {
 		})
 	}
 }
+
+// The group that could not be deleted brings its VM after the search that found none.
+func TestVMOfAQueueThatWasGivenUpKeepsItsJob(t *testing.T) {
+	const shortWait = flexStart + "flex_start.max_wait = \"90s\"\n"
+	simulate(t, oneNodeset(shortWait), func(w *world) {
+		job, _ := w.queue(slurmsim.JobSpec{NodeList: "c-n-0"})
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			down := strings.HasSuffix(r.Method, ".delete") || strings.HasSuffix(r.Method, ".cancel")
+			return ifElse(down, gcesim.Fault{Status: 503, Reason: "backendError"}, gcesim.Fault{})
+		})
+		// The next order waits for another job's node, whose old VM cannot be deleted.
+		w.addVM("c-n-1", zoneA, gcesim.StatusTerminated)
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"})
+		w.await(3*time.Minute, "the queue is given up", func() bool { return w.logged("no flex-start capacity came") })
+		time.Sleep(5 * time.Second)
+		w.failing("", 1<<20, gcesim.Fault{Status: 503, Reason: "backendError"}) // so that no list shows it
+		w.flexRoom(gcesim.Unlimited)
+		w.keepsRunning(job)
+	})
+}

@@ -207,6 +207,20 @@ func TestHaltedSyncWaitsForNobodyAboutBootsThatTimedOut(t *testing.T) {
 	})
 }
 
+// Slurm still shows the VMs' boots, so it has not lost its state: it has powered them down.
+func TestHaltedSyncWaitsForNobodyAboutASuspendThatWasLost(t *testing.T) {
+	simulate(t, setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 40\n" + inZoneA}, func(w *world) {
+		job := w.run("c-n-[0-39]")
+		time.Sleep(oneSync)
+		w.hosts[0].kill()
+		w.set(func(s *switches) { s.loseHooks = true })
+		w.slurm.Cancel(job)
+		w.await(time.Hour, "the power-down", func() bool { return w.node("c-n-39").Has(slurm.PoweredDown) })
+		w.hosts[0].start()
+		w.awaitNoVMs(30 * time.Minute)
+	})
+}
+
 func TestHookThatSlurmDidNotCallChangesNothing(t *testing.T) {
 	for _, kind := range []inbox.Kind{inbox.Suspend, inbox.ResumeFail, inbox.Resume} {
 		for name, after := range map[string]time.Duration{"booting": 12 * time.Second, "idle": time.Minute} {

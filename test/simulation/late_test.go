@@ -177,3 +177,38 @@ func TestLateAnswerDeletesNoVMThatHasComeUp(t *testing.T) {
 		})
 	}
 }
+
+// The VM comes after ResumeTimeout and gets a job, while an answer that has it DOWN is on its way.
+func TestLateVMIsNotDeletedOnALateAnswer(t *testing.T) {
+	for seed := range uint64(2 * lateSeeds) {
+		s := oneNodeset(inZoneA)
+		s.seed, s.slurm.ReturnToService = seed, 2
+		simulate(t, s, func(w *world) {
+			w.missTheTimeout("c-n-0")
+			w.set(func(s *switches) { s.slurmLag = 40 * time.Second })
+			w.judge.blind()
+			w.hosts[0].start()
+			time.Sleep(time.Duration(30+5*seed) * time.Second)
+			if vm, exists := w.cloud.FindVM("c-n-0"); exists && vm.Status == gcesim.StatusRunning {
+				w.startSlurmd(time.Now())
+			}
+			job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+			time.Sleep(2 * time.Minute)
+			w.set(func(s *switches) { s.slurmLag = 0 })
+			w.awaitJob(10*time.Minute, job, slurm.Running)
+		})
+	}
+}
+
+// Slurm's clock for the boot has begun some time before the sync that finds it.
+func TestJobIsToldOfATimeoutThoughItsHookWasLost(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		time.Sleep(oneSync + 5*time.Second)
+		w.set(func(s *switches) { s.loseHooks, s.mute = true, true })
+		job := w.submit(slurmsim.JobSpec{NoRequeue: true})
+		time.Sleep(5 * time.Second)
+		w.set(func(s *switches) { s.loseHooks = false })
+		w.contains("comment", w.awaitRequeue(2*resumeTimeout, job), "unregistered")
+		equal(w, "it has ended", w.job(job).Ended(), false)
+	})
+}
