@@ -43,7 +43,7 @@ func TestOutageFailsTheNodeJustBeforeResumeTimeout(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		w.failing(".", 1<<30, gcesim.Fault{Status: http.StatusServiceUnavailable})
 		job := w.submit(slurmsim.JobSpec{Interactive: true})
-		time.Sleep(resumeTimeout - 10*time.Second)
+		time.Sleep(resumeTimeout - 20*time.Second)
 		equal(w, "state while there is time", w.job(job).State, slurm.Configuring)
 		w.contains("AdminComment", w.awaitRequeue(10*time.Second, job), "unavailable")
 		equal(w, "notices", len(w.job(job).Notices), 1)

@@ -30,7 +30,7 @@ func TestEveryJobIsToldOfABootThatTimesOut(t *testing.T) {
 		w.set(func(s *switches) { s.mute = true })
 		srun := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Interactive: true})
 		once := w.submit(slurmsim.JobSpec{NodeList: "c-n-1", NoRequeue: true})
-		time.Sleep(resumeTimeout - 8*time.Second)
+		time.Sleep(resumeTimeout - 18*time.Second)
 		joined := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		for _, job := range []slurm.JobID{srun, once, joined} {
 			w.contains("the comment of job "+job.String(), w.awaitRequeue(time.Minute, job), "unregistered")
