@@ -69,7 +69,7 @@ demo: build
 test: build
 	scripts/setup-slurm.sh
 	scripts/setup-monitoring.sh
-	$(GO) test -count=1 -timeout 20m ./...
+	$(GO) test -count=1 -timeout 25m ./...
 
 # With several threads, Go's race runtime crashes on timers in virtual time.
 test-race: build

@@ -136,6 +136,18 @@ groups:
           summary: "The config was refused, and the next start would fail on it."
           runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#a-change-does-not-take-effect
 
+      - alert: SlurmGcpdChangePending
+        # One that waits for jobs can rightly take days.
+        expr: >-
+          max without (step) (slurm_gcpd_change_pending{step!="jobs"}) == 1
+          unless slurm_gcpd_config_last_reload_successful == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The config, the daemon and Slurm have disagreed for an hour."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#a-change-does-not-take-effect
+
       - alert: SlurmGcpdStateUnwritable
         expr: slurm_gcpd_problems{problem="state_unwritable"} > 0
         for: 5m

@@ -267,6 +267,21 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="SlurmGcpdReloadFailed"}', value: 1}]
 
+  - name: an edit is not applied
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_change_pending{job="slurm-gcpd",instance="a",step="reload"}'
+        values: 0x9 1x70
+      - series: 'slurm_gcpd_change_pending{job="slurm-gcpd",instance="a",step="jobs"}'
+        values: 1x80
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 65m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 75m
+        exp_samples: [{labels: '{alertname="SlurmGcpdChangePending"}', value: 1}]
+
   - name: the disk is full
     interval: 1m
     input_series:

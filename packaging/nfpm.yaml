@@ -25,9 +25,11 @@ scripts:
 
 overrides:
   deb:
+    depends: [iproute2] # for apply's trial slurmctld
     scripts:
       postremove: packaging/scripts/postremove-deb
   rpm:
+    depends: [iproute, util-linux]
     scripts:
       postremove: packaging/scripts/postremove-rpm
 

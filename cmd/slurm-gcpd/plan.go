@@ -34,6 +34,9 @@ func newPlanCommand(a *app) *cobra.Command {
 		}
 		defer cloud.Close()
 		result, err := plan.Make(ctx, cfg, cloud, connectSlurm(cfg))
+		if err == nil {
+			result.Daemon = plan.AskDaemon(ctx, a.daemon(), cfg)
+		}
 		switch {
 		case err != nil:
 		case *asJSON:

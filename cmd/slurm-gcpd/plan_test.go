@@ -17,8 +17,13 @@ func TestPlanCommand(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"slurm.conf": "NodeName=own\n",
-		"scontrol":   "#!/bin/sh\necho NodeName=own CPUTot=1 RealMemory=1 State=IDLE BootTime=None\n",
-		"squeue":     "#!/bin/sh\necho 'JOBID|'\n",
+		"scontrol": `#!/bin/sh
+case $* in
+*nodes) echo NodeName=own CPUTot=1 RealMemory=1 State=IDLE BootTime=None ;;
+*reservation) echo No reservations in the system ;;
+*config) printf '%s=1\n' ResumeRate SuspendRate ResumeTimeout SuspendTimeout SlurmdTimeout SuspendTime; echo SLURM_VERSION=24.11 ;;
+esac`,
+		"squeue": "#!/bin/sh\necho 'JOBID|'\n",
 	} {
 		if err := os.WriteFile(filepath.Join(site.dir, name), []byte(text), 0o755); err != nil {
 			t.Fatal(err)

@@ -56,6 +56,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newCheckCommand(a),
 		newSlurmConfCommand(a),
 		newPlanCommand(a),
+		newApplyCommand(a),
 		newServeCommand(a),
 		newHookCommand(a, inbox.Resume, "ResumeProgram"),
 		newHookCommand(a, inbox.Suspend, "SuspendProgram"),
@@ -69,6 +70,8 @@ func newRootCommand(a *app) *cobra.Command {
 		newHoldCommand(a),
 		newReleaseCommand(a),
 		newResetCommand(a),
+		newPauseCommand(a),
+		newUnpauseCommand(a),
 		newDestroyCommand(a),
 		newClaimCommand(a),
 		newImportCommand(),
@@ -130,9 +133,11 @@ func connectCloud(ctx context.Context, cfg *config.Config) (*gce.Client, error) 
 	return gce.New(ctx, cfg.Compute, gce.Options{UserAgent: version.UserAgent()})
 }
 
-func connectSlurm(cfg *config.Config) *slurm.Client {
-	return slurm.New(slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf})
+func slurmCommands(cfg *config.Config) slurm.Exec {
+	return slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf}
 }
+
+func connectSlurm(cfg *config.Config) *slurm.Client { return slurm.New(slurmCommands(cfg)) }
 
 // daemon finds the socket as a hook does, so that a broken config does not hide
 // the daemon that still runs on the old one.

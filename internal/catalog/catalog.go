@@ -89,10 +89,11 @@ func (c *Catalog) Ladder(nodeset string) Ladder { return c.ladders[nodeset] }
 
 // Table says whether a nodeset's or a group's VMs can be ordered.
 type Table struct {
-	Spec   *instance.Spec
-	Ready  bool       // all that an order needs has been read
-	Err    *gce.Error // why the latest read failed
-	ReadAt time.Time  // when that read began
+	Capacity // of a nodeset's own machine type
+	Spec     *instance.Spec
+	Ready    bool       // all that an order needs has been read
+	Err      *gce.Error // why the latest read failed
+	ReadAt   time.Time  // when that read began
 }
 
 func (c *Catalog) describe(name string, m config.Machine, ownZones []string) Table {
@@ -113,6 +114,7 @@ func (c *Catalog) describe(name string, m config.Machine, ownZones []string) Tab
 // Nodeset describes one. It waits for a reservation's first read, which decides how its VMs are asked for.
 func (c *Catalog) Nodeset(set *config.Nodeset) Table {
 	t := c.describe(set.Name, set.Machine, set.Zones)
+	t.Capacity = c.ladders[set.Name][0].Capacity
 	t.Ready = t.Ready && (set.Reservation == nil || c.reservationOf(set.Rungs[0]).answered)
 	return t
 }

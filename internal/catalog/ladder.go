@@ -21,13 +21,15 @@ type Rung struct {
 	Offer       placement.Offer
 	Zones       []string
 	Reservation *gce.ReservationInfo // nil if it has none, or one that we may not read
-	MachineType gce.MachineType      // zero until read; it only explains quotas
-	Placement   *config.Placement    // nil if its VMs get no policy of ours
+	MachineType gce.MachineType      // zero until read
+	Capacity    Capacity
+	Placement   *config.Placement // nil if its VMs get no policy of ours
+	tooSmall    bool
 }
 
 // UsableZones returns the zones that can be asked now.
 func (r *Rung) UsableZones(now time.Time) []string {
-	if r.Spec == nil || r.dormant(now) {
+	if r.Spec == nil || r.tooSmall || r.dormant(now) {
 		return nil
 	}
 	return r.Zones
@@ -134,9 +136,10 @@ func (c *Catalog) buildLadder(set *config.Nodeset) Ladder {
 			r.Placement = nil
 		}
 		if r.Spec = &spec; len(r.Zones) > 0 {
-			r.MachineType = entry(c.machineTypes, machineTypeKey{settings.Project, r.Zones[0], r.Offer.MachineType}).value
+			r.MachineType = entry(c.machineTypes, r.machineTypeKey()).value
 		}
 	}
+	ladder.measure(set)
 	return ladder
 }
 

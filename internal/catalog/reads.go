@@ -8,6 +8,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 )
 
 const (
@@ -85,29 +86,36 @@ func (c *Catalog) Refresh(regions []ownership.Region, now time.Time) (reads []Re
 
 // MachineTypes begins the reads that the specs have made possible.
 func (c *Catalog) MachineTypes(now time.Time) (reads []Read) {
-	var keys []machineTypeKey
-	for _, set := range c.cfg.Nodesets {
-		for _, r := range c.ladders[set.Name] {
-			if r.Spec != nil && len(r.Zones) > 0 {
-				keys = append(keys, machineTypeKey{r.Offer.Project, r.Zones[0], r.Offer.MachineType})
-			}
+	add := func(key machineTypeKey, read func(context.Context, *gce.Client) (gce.MachineType, error)) {
+		last, maxAge := entry(c.machineTypes, key), keptFor
+		if last.err != nil {
+			maxAge = time.Minute
 		}
+		reads = append(reads, due(last, now, maxAge, read)...)
 	}
 	for _, group := range c.cfg.Groups {
 		if key, ok := c.machineTypeOf(group); ok {
-			keys = append(keys, key)
+			add(key, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
+				return cloud.MachineType(ctx, key.project, key.zone, key.name)
+			})
 		}
 	}
-	for _, key := range keys {
-		read, maxAge := entry(c.machineTypes, key), keptFor
-		if read.err != nil {
-			maxAge = time.Minute
+	for _, set := range c.cfg.Nodesets {
+		for _, r := range c.ladders[set.Name] {
+			if r.Spec != nil && len(r.Zones) > 0 {
+				key, zones := r.machineTypeKey(), r.Zones
+				add(key, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
+					return slurmconf.FindMachineType(ctx, cloud, key.project, zones, key.name)
+				})
+			}
 		}
-		reads = append(reads, due(read, now, maxAge, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
-			return cloud.MachineType(ctx, key.project, key.zone, key.name)
-		})...)
 	}
 	return reads
+}
+
+// machineTypeKey has no zone, since any that offers the type will do.
+func (r *Rung) machineTypeKey() machineTypeKey {
+	return machineTypeKey{project: r.Offer.Project, name: r.Offer.MachineType}
 }
 
 // Load reads all that a config needs, for a command that does not wait for a second try.

@@ -166,5 +166,5 @@ func All(ctx context.Context, cfg *config.Config, cloud Cloud, controller Slurm)
 	reading.Go(func() { view = readSlurm(ctx, controller) })
 	inCloud, machines := checkCloud(ctx, cfg, cloud)
 	reading.Wait()
-	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkIncludes(cfg)).report(cfg.Path, "Compute Engine", "Slurm")
+	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkFiles(cfg, view.Version, machines)).report(cfg.Path, "Compute Engine", "Slurm")
 }

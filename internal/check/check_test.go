@@ -265,3 +265,5 @@ func TestRightsAreThoseOfSlurmUser(t *testing.T) {
 		}
 	}
 }
+
+func (w *world) Version(context.Context) (slurm.Version, error) { return w.settings.Version, nil }

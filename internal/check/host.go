@@ -15,7 +15,6 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 )
 
 // account is SlurmUser. Its uid is empty if /etc/passwd lacks it, as with LDAP.
@@ -139,28 +138,4 @@ func readHead(path string) string {
 	defer file.Close() //nolint:errcheck // only read
 	head, _ := io.ReadAll(io.LimitReader(file, 64<<10))
 	return string(head)
-}
-
-// checkIncludes reads slurm.conf itself, as the controller does not show them.
-func checkIncludes(cfg *config.Config) (f findings) {
-	path, err := slurm.FindConf(cfg.Slurm.Conf)
-	if err != nil {
-		return nil // Slurm's commands fail with the same error
-	}
-	site, err := slurmconf.Read(path)
-	if err != nil {
-		f.fail(path, err.Error(), "")
-		return f
-	}
-	parameters, _ := site.Value("SlurmctldParameters")
-	configless := has(strings.Split(parameters, ","), "enable_configless")
-	for _, inc := range site.Includes {
-		if inc.Missing {
-			f.fail(inc.Place, inc.Path+" is missing, so slurmctld will not start again", "remove the Include; or, for cloud.conf, "+regenerate)
-		} else if configless && strings.Contains(inc.Written, "/") {
-			f.warn(inc.Place, "configless nodes are not sent "+inc.Written+", because its name has a slash",
-				`put it beside slurm.conf, and write "Include `+filepath.Base(inc.Written)+`"`)
-		}
-	}
-	return f
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // policy checks that the VMs can have the nodeset's placement.
@@ -35,7 +36,7 @@ func (v *slurmView) sharing(set *config.Nodeset, node string) (faults []nodeFaul
 		return nil
 	}
 	for _, p := range v.Partitions {
-		if !slices.Contains(v.table.Nodes[node].Partitions, p.Name) {
+		if !slices.Contains(v.table.Nodes[node].Partitions, p.Name) || p.Name == slurm.PowerPartition {
 			continue
 		}
 		problem := func(what string) string {

@@ -15,12 +15,13 @@ import (
 
 // Slurm is what a check reads of the running controller.
 type Slurm interface {
+	Version(ctx context.Context) (slurm.Version, error)
 	Settings(ctx context.Context) (slurm.Settings, error)
 	Nodes(ctx context.Context) (slurm.NodeTable, error)
 }
 
 const (
-	regenerate = `run "slurm-gcpd slurm-conf --out DIR" on slurm.conf's directory, end slurm.conf with "Include cloud.conf", and restart slurmctld`
+	regenerate = `run "slurm-gcpd apply"`
 	// shortestBoot is about what a VM needs to be created, boot and start slurmd.
 	shortestBoot = 2 * time.Minute
 )
@@ -33,7 +34,9 @@ type slurmView struct {
 }
 
 func readSlurm(ctx context.Context, controller Slurm) (v slurmView) {
+	installed, _ := controller.Version(ctx) // the next read fails too
 	if v.Settings, v.err = controller.Settings(ctx); v.err != nil {
+		v.Version = installed
 		return v
 	}
 	if v.table, v.err = controller.Nodes(ctx); errors.Is(v.err, slurm.ErrNoNodes) {
@@ -48,7 +51,9 @@ func (v *slurmView) check(cfg *config.Config, machines map[string][]*machine) fi
 		return v.findings
 	}
 	v.findings = checkHost(cfg, v.Settings)
-	v.powerSaving()
+	if v.powerSaving(); v.Files == slurm.FilesDiffer {
+		v.warn("slurmctld", "has not read slurm.conf, or a file that it includes, since that was changed", regenerate)
+	}
 	if !v.Version.AtLeast(23, 2) && !has(v.PrivateData, "cloud") {
 		v.fail("PrivateData", "lacks cloud, so Slurm "+v.Version.String()+" hides powered-down nodes, and they cannot be checked", regenerate)
 		return v.findings
@@ -88,14 +93,9 @@ func (v *slurmView) powerSaving() {
 	}
 }
 
-// spared returns the nodes and NodeSets that SuspendExcNodes always covers. Of
-// a list with a count, as in a[1-9]:2, Slurm picks which to spare.
+// spared returns the nodes and NodeSets that SuspendExcNodes always covers.
 func (v *slurmView) spared(cfg *config.Config) map[string]bool {
-	list := v.SuspendExcNodes
-	if i := strings.LastIndexByte(list, ':'); i >= 0 {
-		_, list, _ = strings.Cut(list[i:], ",")
-	}
-	names, err := hostlist.Expand(list)
+	names, err := hostlist.Expand(v.AlwaysSpared())
 	if err != nil {
 		v.warn("SuspendExcNodes", err.Error(), "write it as a list of nodes")
 	}
@@ -167,17 +167,16 @@ func (v *slurmView) node(name string, alwaysOn bool, vm *machine, spared bool) (
 	if !node.Has(slurm.Cloud) {
 		add(Error, "not CLOUD in Slurm", "put State=CLOUD on the NodeName line, and restart slurmctld")
 	}
-	if len(node.Partitions) == 0 {
+	if !node.InAPartition() {
 		add(Warning, "in no partition, so no job can run there", "add a [partition.NAME] table, or a PartitionName line")
 	}
 	if timeout := v.ResumeTimeoutFor(node.Partitions); timeout < shortestBoot {
 		add(Warning, fmt.Sprintf("ResumeTimeout is %v, which a VM may need just to boot", timeout), "set ResumeTimeout=300 or more")
 	}
-	spared = spared || slices.ContainsFunc(node.Partitions, func(p string) bool { return slices.Contains(v.SuspendExcParts, p) })
-	if suspends := v.suspends(node.Partitions); alwaysOn && suspends && !spared {
+	if suspends := v.SuspendTimeFor(node.Partitions) < slurm.Infinite; alwaysOn && suspends && !spared {
 		add(Error, "in min_nodes but not in SuspendExcNodes, so Slurm will keep powering them down", regenerate)
 	} else if !alwaysOn && !suspends {
-		add(Error, "SuspendTime is not finite, so idle VMs are never deleted", "set SuspendTime=300, for the cluster or the partition")
+		add(Error, "SuspendTime is not finite, or SuspendExcParts names their partition, so idle VMs are never deleted", regenerate+", which shows any line that needs an edit")
 	}
 	if vm == nil {
 		return faults
@@ -192,19 +191,4 @@ func (v *slurmView) node(name string, alwaysOn bool, vm *machine, spared bool) (
 		add(Warning, fmt.Sprintf("Slurm expects %d MB and the VM's kernel leaves about %d", node.RealMemory, vm.RealMemory), resize)
 	}
 	return faults
-}
-
-// suspends reports whether Slurm ever suspends a node of these partitions. The
-// largest SuspendTime that they set counts, or else the global one.
-func (v *slurmView) suspends(partitions []string) bool {
-	var own []time.Duration
-	for _, p := range v.Partitions {
-		if p.SuspendTime != nil && slices.Contains(partitions, p.Name) {
-			own = append(own, *p.SuspendTime)
-		}
-	}
-	if len(own) == 0 {
-		return v.SuspendTime < slurm.Infinite
-	}
-	return slices.Max(own) < slurm.Infinite
 }

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"net/netip"
 	"time"
 )
@@ -28,6 +29,7 @@ type Config struct {
 	Groups     []*Group     // sorted by name
 	Partitions []*Partition // sorted by name
 
+	digest  [sha256.Size]byte // of the file
 	nodes   map[string]nodePosition
 	members map[string]groupPosition
 	claims  claims // only while the file is read
@@ -55,6 +57,16 @@ func (c *Config) Nodeset(name string) *Nodeset {
 	return nil
 }
 
+// Partition returns the partition of that name, or nil.
+func (c *Config) Partition(name string) *Partition {
+	for _, p := range c.Partitions {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
 // Daemon is the [daemon] table.
 type Daemon struct {
 	StateDir          string
@@ -75,6 +87,8 @@ type Slurm struct {
 	HookDir    string // empty: beside the binary
 	Prolog     bool   // render PrologSlurmctld
 	Controller string // this host's SlurmctldHost name; empty: its host name
+	// SharedPartitions are the site's Nodes=ALL partitions that are meant to hold our nodes.
+	SharedPartitions []string
 
 	// What slurm-conf renders. The daemon itself asks Slurm.
 	ResumeTimeout  time.Duration

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -66,7 +67,14 @@ func Parse(path string, data []byte) (*Config, error) {
 	if err := root.doc.finish(); err != nil {
 		return nil, err
 	}
+	cfg.digest = sha256.Sum256(data)
 	return cfg, nil
+}
+
+// Edited reports whether the file is no longer the one that was read.
+func (c *Config) Edited() bool {
+	data, err := readFile(c.Path)
+	return err != nil || sha256.Sum256(data) != c.digest
 }
 
 // decodeText undoes byte order marks and other line ends, inside multi-line strings too.
@@ -181,6 +189,8 @@ func readSlurm(t *table) Slurm {
 		HookDir:    t.file("hook_dir", ""),
 		Prolog:     t.boolean("prolog"),
 		Controller: parsed(t, "controller", "", parseHost),
+
+		SharedPartitions: t.list("shared_partitions", func(name string) (string, error) { return name, nil }),
 	}
 	s.ResumeTimeout, s.Explicit.ResumeTimeout = seconds("resume_timeout", maxSlurmTimeout)
 	s.SuspendTimeout, s.Explicit.SuspendTimeout = seconds("suspend_timeout", maxSlurmTimeout)

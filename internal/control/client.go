@@ -17,7 +17,7 @@ import (
 
 const (
 	answerTimeout = 30 * time.Second
-	holdTimeout   = 10 * time.Minute // it waits for the cloud
+	longTimeout   = 10 * time.Minute // for what waits for the cloud, or for Slurm
 )
 
 // Client talks to the daemon at a socket.
@@ -73,11 +73,7 @@ func (c Client) Reset(ctx context.Context, r Reset) error { return post(ctx, c, 
 func (c Client) Replace(ctx context.Context, r Replace) error { return post(ctx, c, replacePath, r) }
 
 func post[T any](ctx context.Context, c Client, path string, message T) error {
-	body, err := json.Marshal(message)
-	if err != nil {
-		return err
-	}
-	_, err = exchange[struct{}](ctx, c, http.MethodPost, path, body)
+	_, err := ask[struct{}](ctx, c, path, message)
 	return err
 }
 
@@ -86,8 +82,8 @@ func exchange[T any](ctx context.Context, c Client, method, path string, body []
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, c.Socket) },
 	}}
-	if path == holdPath {
-		client.Timeout = holdTimeout
+	if path == holdPath || path == pausePath || path == reviewPath {
+		client.Timeout = longTimeout
 	}
 	request, err := http.NewRequestWithContext(ctx, method, "http://slurm-gcpd"+path, bytes.NewReader(body))
 	if err != nil {

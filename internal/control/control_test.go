@@ -116,7 +116,7 @@ func TestOthersMayOnlyRead(t *testing.T) {
 		NewServer(make(recorder, 1), func(int) Reader { return make(recorder) }).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
 		return answer
 	}
-	for _, path := range []string{prologPath, wakePath, requestPath, reloadPath, holdPath, resetPath} {
+	for _, path := range []string{prologPath, wakePath, requestPath, reloadPath, holdPath, resetPath, reviewPath, pausePath} {
 		if answer := ask(http.MethodPost, path); answer.Code != http.StatusForbidden {
 			t.Errorf("%s: %d %s", path, answer.Code, answer.Body)
 		}
@@ -148,3 +148,9 @@ func TestListenReplacesOnlyADeadSocket(t *testing.T) {
 	}
 	listen(t, path)
 }
+
+func (r recorder) Review(context.Context, Review) (Standing, error) {
+	r <- "review"
+	return Standing{}, nil
+}
+func (r recorder) Pause(context.Context, Pause) (Paused, error) { r <- "pause"; return Paused{}, nil }

@@ -28,6 +28,7 @@ type Status struct {
 	Started  time.Time       `json:"started"`
 	Synced   bool            `json:"synced"`             // Slurm and the cloud have been read since it took charge
 	LastSync time.Time       `json:"last_sync,omitzero"` // the last that read both sides whole
+	Pending  Pending         `json:"pending"`
 	Problems []Problem       `json:"problems"`
 	Nodesets []NodesetStatus `json:"nodesets"`
 	Groups   []GroupStatus   `json:"groups"`
@@ -70,6 +71,7 @@ func States() []State { return []State{Off, Creating, Booting, Up, Deleting, Dow
 type NodesetStatus struct {
 	Name        string        `json:"name"`
 	Nodes       map[State]int `json:"nodes"`
+	Paused      bool          `json:"paused"`
 	Resting     bool          `json:"resting"`
 	Breaker     bool          `json:"breaker_open"`
 	MinNodes    int           `json:"min_nodes"`

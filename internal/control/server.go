@@ -39,6 +39,8 @@ type Daemon interface {
 	Reset(context.Context, Reset) error
 	Replace(context.Context, Replace) error
 	ReportFaulty(context.Context, ReportFaulty) error
+	Review(context.Context, Review) (Standing, error)
+	Pause(context.Context, Pause) (Paused, error)
 	Prolog(context.Context, Prolog) (wait bool, err error)
 }
 
@@ -111,6 +113,8 @@ func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
 	mux.Handle("POST "+replacePath, change(decoded(d.Replace)))
 	mux.Handle("POST "+faultyPath, change(decoded(d.ReportFaulty)))
 	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
+	mux.Handle("POST "+reviewPath, answered(d.Review))
+	mux.Handle("POST "+pausePath, answered(d.Pause))
 	mux.Handle("POST "+prologPath, serveProlog(d))
 
 	return &http.Server{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -15,6 +16,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
 )
 
+const commandPatience = 2 * time.Minute
+
 var errShadow = errors.New(`the daemon runs with --shadow and changes nothing; restart it without`)
 
 // command runs f on the loop, if the daemon is in charge.
@@ -25,6 +28,25 @@ func (d *Daemon) command(ctx context.Context, f func() error) error {
 		}
 		return f()
 	})
+}
+
+func unknownNodeset(name string) error {
+	return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them`, name)
+}
+
+// await asks on the loop until it is no longer busy, and returns the error that comes with that.
+func (d *Daemon) await(ctx context.Context, busy func() (bool, error)) (outcome error) {
+	ctx, cancel := context.WithTimeout(ctx, commandPatience)
+	defer cancel()
+	for waits := true; waits; {
+		if !sleep(ctx, tick/10) {
+			return fmt.Errorf(`no outcome in %s; see "slurm-gcpd status"`, commandPatience)
+		}
+		if err := d.command(context.WithoutCancel(ctx), func() error { waits, outcome = busy(); return nil }); err != nil {
+			return err
+		}
+	}
+	return outcome
 }
 
 // commandFor is command for a list of nodes.
@@ -65,7 +87,7 @@ func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
 		case r.Sync:
 			d.AllowSync()
 		case set == nil:
-			return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them`, r.Nodeset)
+			return unknownNodeset(r.Nodeset)
 		default:
 			d.Fleet.Reset(set)
 			d.Orders.ForgetShortages()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
@@ -62,6 +63,8 @@ type Options struct {
 	NewID      func() string // a UUID
 	// Shadow changes nothing outside, and says what it would have. It makes Cloud read-only.
 	Shadow bool
+	// Disk, if set, compares the config with its file and with Slurm's.
+	Disk func(drift.Question) drift.Disk
 	// ToolkitSyncs, if set, asks whether Cluster Toolkit's own sync runs on this host.
 	ToolkitSyncs func(context.Context) (bool, error)
 }

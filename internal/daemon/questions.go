@@ -16,7 +16,7 @@ import (
 const ownersTimeout = 5 * time.Second
 
 // questions are the reads of Slurm for whatever cannot go on without one. Each serves all who asked before it began.
-type questions struct{ nodes, jobs, limits chore }
+type questions struct{ nodes, jobs, limits, pauses chore }
 
 // question is one read of some nodes.
 type question struct {
@@ -68,6 +68,7 @@ func (d *Daemon) askSlurm() {
 	if d.questions.limits.free() && d.Orders.TakeLimitsDue() {
 		d.askAboutLimits()
 	}
+	d.askPauses()
 	d.sendComments()
 	d.restoreNoRequeue()
 }

@@ -3,12 +3,14 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 )
 
@@ -36,6 +38,49 @@ func (d *Daemon) Reload(ctx context.Context) error {
 		d.syncs.settingsAt = time.Time{}
 		d.startSync()
 		return nil
+	})
+}
+
+// Review says how the daemon stands to its config file.
+func (d *Daemon) Review(ctx context.Context, r control.Review) (control.Standing, error) {
+	s := control.Standing{Shadow: d.opts.Shadow}
+	if r.Sync {
+		if err := d.syncAnew(ctx); err != nil {
+			return s, err
+		}
+	}
+	running, err := onLoop(ctx, d, func() (*config.Config, error) {
+		if d.term != nil {
+			s.Pending = control.Pending(d.Pending())
+		}
+		return d.cfg, nil
+	})
+	if err != nil {
+		return s, err
+	}
+	if edited, err := d.opts.LoadConfig(); err == nil {
+		s.Restart = needsRestart(running, edited) != nil
+	}
+	s.Edited = running.Edited()
+	s.Config, err = filepath.Abs(running.Path)
+	return s, err
+}
+
+// syncAnew returns once a sync that began after the call has ended, and Slurm has the blocks that follow from it.
+func (d *Daemon) syncAnew(ctx context.Context) error {
+	var current *term
+	wanted := 0
+	return d.await(ctx, func() (bool, error) {
+		if current != d.term {
+			current, wanted = d.term, d.syncs.begun+1
+		}
+		if d.syncs.ended >= wanted {
+			return d.Upkeep.Reserving()
+		}
+		if !d.syncs.running && d.syncs.begun < wanted {
+			d.startSync()
+		}
+		return true, nil
 	})
 }
 

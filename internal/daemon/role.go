@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -72,14 +71,7 @@ func (d *Daemon) setRole(controllers []slurm.Controller, err error) {
 }
 
 func (d *Daemon) isThisHost(c slurm.Controller) bool {
-	if name := d.cfg.Slurm.Controller; name != "" {
-		return c.Host == name
-	}
-	short := func(host string) string {
-		name, _, _ := strings.Cut(host, ".")
-		return name
-	}
-	return strings.EqualFold(short(c.Host), short(d.opts.Hostname))
+	return c.Is(d.cfg.Slurm.Controller, d.opts.Hostname)
 }
 
 func (d *Daemon) standBy(host string) {

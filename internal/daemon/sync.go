@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
@@ -16,6 +17,7 @@ const settingsKeptFor = time.Minute
 // syncs is the periodic comparison of Slurm and the cloud.
 type syncs struct {
 	next, lastGood  time.Time
+	begun, ended    int // counts; one that has failed does not end
 	running         bool
 	again           bool // as soon as this one ends
 	waitingForZones bool
@@ -61,10 +63,12 @@ func (d *Daemon) startSync() {
 		return
 	}
 	s.running, s.again, d.history.probe = true, false, true
-	cfg, keys, read, readSettings := d.cfg, d.ListKeys(), d.Fleet.BeginRead(), time.Since(s.settingsAt) > settingsKeptFor
+	s.begun++
+	cfg, keys, read, look := d.cfg, d.ListKeys(), d.Fleet.BeginRead(), d.lookAtDisk()
 	d.spawn(func(ctx context.Context) func() {
-		lists := s.lister.List(ctx, cfg, keys, read)
+		lists, diskRead := s.lister.List(ctx, cfg, keys, read), look()
 		return func() {
+			readSettings := diskRead() || time.Since(s.settingsAt) > settingsKeptFor
 			before := d.Fleet.Unreadable
 			whole := d.Listed(lists)
 			for zone := range d.Fleet.Unreadable {
@@ -76,6 +80,21 @@ func (d *Daemon) startSync() {
 			d.finishSync(readSettings, whole)
 		}
 	})
+}
+
+// lookAtDisk returns a task's part, which returns the loop's.
+func (d *Daemon) lookAtDisk() func() func() (readSettings bool) {
+	q := drift.Question{Config: d.cfg, Hardware: d.Catalog.Hardware()}
+	if d.Fleet.Slurm != nil {
+		q.Version = d.Fleet.Slurm.Version
+	}
+	return func() func() bool {
+		if d.opts.Disk == nil {
+			return func() bool { return false }
+		}
+		disk := d.opts.Disk(q)
+		return func() bool { return q.Config == d.cfg && d.DiskRead(disk) }
+	}
 }
 
 func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
@@ -111,6 +130,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			if s.toolkitTimer = timer; readSettings {
 				d.Fleet.Slurm, d.Fleet.LiveTopology, s.settingsAt = &settings, live, time.Now()
 			}
+			s.ended = s.begun
 			if d.Synced(q.nodes, q.answer, q.read, timer); cloudWhole {
 				s.lastGood = time.Now()
 				d.opts.Metrics.Synced(d.cfg, d.Catalog)

@@ -85,7 +85,7 @@ func (n *Node) Fail(c Cause) {
 	n.history.Failed = Failed{Concern{c.Reason, c.Detail}, n.fleet.Now}
 	n.fleet.changes++
 	n.Review()
-	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) {
+	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) && c.Reason != Paused && !n.definition.outgrown {
 		n.haltRollout()
 	}
 	if n.Resuming() {
@@ -94,7 +94,7 @@ func (n *Node) Fail(c Cause) {
 		return
 	}
 	n.countLoss(c)
-	if (c.Reason == InvalidReg || booting && (c.Reason == Unregistered || c.Reason == Stopped)) && !n.strikesAgain() {
+	if (c.Reason == InvalidReg || booting && (c.Reason == Unregistered || c.Reason == Stopped)) && !n.definition.outgrown && !n.strikesAgain() {
 		n.fleet.SetHealth(n.Nodeset(), afterStrike(n.health(), n.fleet.Config.Daemon, n.fleet.Now, c))
 	}
 }

@@ -38,6 +38,8 @@ type World struct {
 
 	Slurm        *slurm.Settings // nil until read
 	LiveTopology bool            // the controller has our topology, and can move nodes in it
+	Pauses       Pauses          // nil until read
+	ConfigEdited bool            // the file is no longer the one that Config was read from
 
 	Listed          bool                    // our picture of the cloud is good enough to create without searching
 	Unreadable      map[gce.Zone]bool       // in the latest listing
@@ -115,6 +117,7 @@ func (f *Fleet) Configure(cfg *config.Config) {
 	for _, n := range f.roster {
 		n.closed = n.closed && n.Sliced()
 	}
+	maps.DeleteFunc(f.Pauses, func(name string, _ time.Time) bool { return cfg.Nodeset(name) == nil })
 	for _, name := range slices.Sorted(maps.Keys(f.nodesets)) {
 		if cfg.Nodeset(name) == nil {
 			f.SetHealth(name, store.Health{})

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -50,16 +51,17 @@ type Node struct {
 	failure *Failure
 
 	// These run beside it.
-	vms      vms
-	calls    Calls
-	evidence Evidence
-	hooks    hooks
-	admin    admin
-	history  History
-	seen     Seen
-	view     View // Slurm's latest answer
-	fresh    bool // that is from a read that began after the node's last change
-	closed   bool // its slice is kept from new jobs
+	vms        vms
+	calls      Calls
+	evidence   Evidence
+	hooks      hooks
+	admin      admin
+	history    History
+	seen       Seen
+	definition definition
+	view       View // Slurm's latest answer
+	fresh      bool // that is from a read that began after the node's last change
+	closed     bool // its slice is kept from new jobs
 }
 
 func valueOf[T any](p *T) (value T) {
@@ -130,7 +132,7 @@ func (n *Node) Pending() bool {
 
 // blank reports whether there is nothing to know about a node.
 func (n *Node) blank() bool {
-	return n.Set == nil && n.Group == nil && n.record == store.Node{} && len(n.vms.list) == 0 && !n.Pending() && !n.Busy() && n.hooks.doubted == nil
+	return n.Set == nil && n.Group == nil && n.definition == definition{} && n.record == store.Node{} && len(n.vms.list) == 0 && !n.Pending() && !n.Busy() && n.hooks.doubted == nil
 }
 
 // Nodeset returns the name of the node's nodeset, which the config may have dropped.
@@ -187,7 +189,7 @@ func mark[T comparable](n *Node, field *T, value T) {
 // Snapshot returns a copy that the loop does not change, for putting into words.
 func (n *Node) Snapshot() *Node {
 	c := *n
-	c.fleet = &Fleet{World: World{Now: n.fleet.Now, ReservationEnds: n.fleet.ReservationEnds}}
+	c.fleet = &Fleet{World: World{Now: n.fleet.Now, ReservationEnds: n.fleet.ReservationEnds, Slurm: n.fleet.Slurm, Pauses: maps.Clone(n.fleet.Pauses)}}
 	c.record.Request, c.record.Boot, c.record.Admin, c.record.Work = clone(c.record.Request), clone(c.record.Boot), clone(c.record.Admin), clone(c.record.Work)
 	c.record.Member, c.failure, c.vms.list = clone(c.record.Member), clone(c.failure), slices.Clone(c.vms.list)
 	return &c

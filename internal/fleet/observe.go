@@ -17,9 +17,10 @@ type Seen struct {
 	Nowhere       bool          // its NodeAddr leads nowhere
 	Stranded      bool          // a job runs on it, and Slurm waits for its boot
 	Released      bool          // Slurm has powered it down since it was last up
-	JoblessSince  time.Time     // the answers have had it allocated, and no job on it
-	NotBootingAt  time.Time     // the latest answer that had it wait for no boot
-	Job           slurm.JobID   // one that was seen running on it, until Assess
+	Size          slurm.Size
+	JoblessSince  time.Time   // the answers have had it allocated, and no job on it
+	NotBootingAt  time.Time   // the latest answer that had it wait for no boot
+	Job           slurm.JobID // one that was seen running on it, until Assess
 }
 
 // Seen returns the node's.
@@ -57,6 +58,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		n.evidence.SlurmAgreedAt = f.Now
 	}
 	n.seen.take(v, f.Now)
+	n.observeSize(v)
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running
@@ -98,13 +100,13 @@ func (n *Node) unusable(v *View) bool {
 	if n.Set == nil || !v.Known || v.Busy() || len(n.vms.list) > 0 || v.Booting() {
 		return false
 	}
-	return v.SetAside() != "" || v.Base == slurm.Future || v.Has(barred) || len(v.Partitions) == 0
+	return v.SetAside() != "" || v.Base == slurm.Future || v.Has(barred) || !v.InAPartition()
 }
 
 // Available reports whether the node is off and could be powered up.
 func (n *Node) Available() bool {
 	v := n.Slurm()
-	return v != nil && n.Set != nil && !n.closed && !n.Pending() && !n.Busy() && len(n.vms.list) == 0 &&
+	return v != nil && n.Set != nil && !n.closed && !n.Paused() && !n.Changing() && !n.Pending() && !n.Busy() && len(n.vms.list) == 0 &&
 		v.Base == slurm.Idle && v.Has(slurm.PoweredDown) &&
 		!v.Has(slurm.PoweringUp|slurm.PoweringDown|slurm.PowerUpRequested|slurm.PowerDownRequested|slurm.Drain|slurm.Fail)
 }

@@ -55,6 +55,9 @@ const (
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"
 
+	Paused    Reason = "paused"
+	Redefined Reason = "redefined"
+
 	Stale      Reason = "stale"
 	Labels     Reason = "labels"
 	JobLabels  Reason = "job_labels"

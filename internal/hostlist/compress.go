@@ -113,3 +113,18 @@ func compareNaturally(a, b string) int {
 	}
 	return cmp.Compare(len(a), len(b))
 }
+
+// Ranges is Compress in pieces, none of which has a comma.
+func Ranges(names []string) (pieces []string) {
+	for item, rest := nextItem(Compress(names)); item != ""; item, rest = nextItem(rest) {
+		prefix, spans, folded := strings.Cut(strings.TrimSuffix(item, "]"), "[")
+		if !folded {
+			pieces = append(pieces, item)
+			continue
+		}
+		for span := range strings.SplitSeq(spans, ",") {
+			pieces = append(pieces, prefix+"["+span+"]")
+		}
+	}
+	return pieces
+}

@@ -16,9 +16,9 @@ const scrapeTimeout = 5 * time.Second
 
 // statusCollector reports the daemon's state as it is at the scrape.
 type statusCollector struct {
-	status                              func(context.Context) (control.Status, error)
-	nodes, depth, age, problems, active *prometheus.Desc
-	ofNodeset                           []nodesetGauge
+	status                                       func(context.Context) (control.Status, error)
+	nodes, depth, age, problems, active, pending *prometheus.Desc
+	ofNodeset                                    []nodesetGauge
 }
 
 type nodesetGauge struct {
@@ -42,7 +42,9 @@ func Collector(status func(context.Context) (control.Status, error)) prometheus.
 		age:      describe("queue_oldest_age_seconds", "How long the oldest of those has waited; 0 if there is none.", "nodeset", "kind"),
 		problems: describe("problems", "Current problems, by the name that status shows.", "problem"),
 		active:   describe("active", "Whether this daemon is in charge."),
+		pending:  describe("change_pending", "Whether a step of a change has yet to be taken.", "step"),
 		ofNodeset: []nodesetGauge{
+			gauge("nodeset_paused", "Whether a nodeset is paused.", func(s set) int { return oneIf[int](s.Paused) }),
 			gauge("nodeset_resting", "Whether a nodeset is kept from new jobs by a back-off or a breaker.", func(s set) int { return oneIf[int](s.Resting) }),
 			gauge("breaker_open", "Whether a nodeset's breaker is open.", func(s set) int { return oneIf[int](s.Breaker) }),
 			gauge("stale_vms", "VMs that wait to be replaced.", func(s set) int { return s.Rollout.Stale }),
@@ -61,7 +63,7 @@ func Collector(status func(context.Context) (control.Status, error)) prometheus.
 }
 
 func (c *statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.nodes, c.depth, c.age, c.problems, c.active} {
+	for _, desc := range []*prometheus.Desc{c.nodes, c.depth, c.age, c.problems, c.active, c.pending} {
 		out <- desc
 	}
 	for _, g := range c.ofNodeset {
@@ -82,6 +84,10 @@ func (c *statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	now := time.Now()
 	gauge(c.active, oneIf[float64](status.Role == control.Active))
+	p := status.Pending
+	for step, pending := range map[string]bool{"reload": p.Reload, "files": p.Files, "slurmctld": p.Slurmctld, "jobs": p.Jobs} {
+		gauge(c.pending, oneIf[float64](pending), step)
+	}
 	for _, set := range status.Nodesets {
 		for _, g := range c.ofNodeset {
 			gauge(g.desc, float64(g.read(set)), set.Name)

@@ -2,12 +2,7 @@ package plan
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,121 +17,71 @@ import (
 
 // slurmFiles is what slurm-conf once wrote, beside what it would write now.
 type slurmFiles struct {
-	dir       string
+	now       slurmconf.Output
+	unread    bool // slurmctld runs on other files than those on disk
 	generated bool // slurm.conf includes cloud.conf; else the site defines the nodes itself
 	site      *slurmconf.Site
 	outdated  []string
 	// The settings of each configured nodeset's NodeName line.
 	before, after map[string]map[string]string
+	// Those of each partition in cloud.conf.
+	partitions map[string]map[string]string
 }
 
 func readFiles(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller *slurm.Client) (*slurmFiles, error) {
-	path, err := slurm.FindConf(cfg.Slurm.Conf)
+	in, err := slurmconf.Gather(cfg, "")
 	if err != nil {
-		return nil, err
-	}
-	f := &slurmFiles{dir: filepath.Dir(path)}
-	if f.site, err = slurmconf.Read(path); err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(f.site.Includes, func(inc slurmconf.Include) bool { return inc.Generated })
-	if i < 0 {
-		return f, nil
-	}
-	included := f.site.Includes[i].Path
-	f.generated, f.dir = true, filepath.Dir(included)
-
-	in := slurmconf.Input{Config: cfg, Site: f.site}
-	if in.Version, err = controller.Version(ctx); err != nil {
 		return nil, err
 	}
 	if in.Hardware, err = slurmconf.Survey(ctx, cloud, cfg); err != nil {
 		return nil, err
 	}
-	if in.Topology, err = slurmconf.FindTopology(filepath.Dir(path), f.dir); err != nil {
+	if in.Live, err = slurmconf.ReadLive(ctx, controller); err != nil {
 		return nil, err
 	}
-	output, err := slurmconf.Render(in)
-	if err != nil {
+	in.Version = in.Live.Version
+	f := &slurmFiles{site: in.Site, generated: in.Site.Included() != "", unread: in.Live.Files == slurm.FilesDiffer}
+	if f.now, err = slurmconf.Render(in); err != nil || !f.generated {
+		return f, err
+	}
+	if f.outdated, err = f.now.Outdated(in); err != nil {
 		return nil, err
 	}
-	// A file that is no longer rendered is outdated too, unless it is the site's.
-	rendered := map[string]string{slurmconf.GresConf: ""}
-	if in.Topology.Path == "" {
-		rendered[slurmconf.TopologyConf], rendered[slurmconf.TopologyYAML] = "", ""
-	}
-	for _, file := range output.Files {
-		if file.Name == slurmconf.CloudConf || file.Name == slurmconf.GresConf || isTopology(file.Name) {
-			rendered[file.Name] = file.Content
+	f.before, f.after = map[string]map[string]string{}, map[string]map[string]string{}
+	f.partitions = map[string]map[string]string{}
+	for _, line := range in.Site.Lines {
+		if first := line.Settings[0]; line.Generated && strings.EqualFold(first.Key, "PartitionName") {
+			f.partitions[first.Value] = byKey(line.Settings[1:])
+		}
+		if first := line.Settings[0]; line.Generated && strings.EqualFold(first.Key, "NodeName") {
+			names, _ := hostlist.Expand(first.Value) // a line that was spoilt by hand describes no nodeset
+			for _, name := range names {
+				if set, _ := cfg.NodesetOf(name); set != nil && (f.before[set.Name] == nil || name == names[0]) {
+					f.before[set.Name] = byKey(line.Settings[1:])
+				}
+			}
 		}
 	}
-	for name := range rendered {
-		path := filepath.Join(f.dir, name)
-		if name == slurmconf.CloudConf {
-			path = included
-		}
-		text, err := os.ReadFile(path)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		before, after := significant(cfg, string(text)), significant(cfg, rendered[name])
-		if !slices.Equal(before, after) {
-			f.outdated = append(f.outdated, name)
-		}
-		if name == slurmconf.CloudConf {
-			f.before, f.after = nodeSettings(cfg, before), nodeSettings(cfg, after)
-		}
+	for name, settings := range f.now.Wanted {
+		f.after[name] = byKey(settings)
 	}
-	slices.Sort(f.outdated)
 	return f, nil
+}
+
+// byKey leaves out those that have a value for each node.
+func byKey(settings []config.Setting) map[string]string {
+	values := map[string]string{}
+	for _, s := range settings {
+		if !slurmconf.IsPerNode(s.Key) {
+			values[s.Key] = s.Value
+		}
+	}
+	return values
 }
 
 // isTopology also matches the files that offer our part to a site with a topology of its own.
 func isTopology(name string) bool {
 	return strings.HasSuffix(name, slurmconf.TopologyConf) || strings.HasSuffix(name, slurmconf.TopologyYAML)
-}
-
-// significant returns a file's lines without its comments. Unless hook_dir says
-// where the hooks are, their paths go too: they depend on where the binary and
-// the config lie, and a plan is often made from a copy.
-func significant(cfg *config.Config, text string) []string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		// With nowhere to write its wrapper, the prolog is rendered as a comment.
-		if key, _, _ := strings.Cut(strings.TrimPrefix(line, "#"), "="); key == "PrologSlurmctld" {
-			lines[i] = key
-		}
-	}
-	return slices.DeleteFunc(lines, func(line string) bool {
-		key, _, _ := strings.Cut(line, "=")
-		return line == "" || line[0] == '#' || cfg.Slurm.HookDir == "" && strings.HasSuffix(key, "Program")
-	})
-}
-
-func nodeSettings(cfg *config.Config, lines []string) map[string]map[string]string {
-	all := map[string]map[string]string{}
-	for _, line := range lines {
-		rest, isNode := strings.CutPrefix(line, "NodeName=")
-		if !isNode {
-			continue
-		}
-		list, rest, _ := strings.Cut(rest, " ")
-		settings, last := map[string]string{}, ""
-		for word := range strings.FieldsSeq(rest) {
-			if key, value, ok := strings.Cut(word, "="); ok {
-				settings[key], last = value, key
-			} else {
-				settings[last] += " " + word // within quotes
-			}
-		}
-		names, _ := hostlist.Expand(list) // a line that was spoilt by hand describes no nodeset
-		for _, name := range names {
-			if set, _ := cfg.NodesetOf(name); set != nil {
-				all[set.Name] = settings
-			}
-		}
-	}
-	return all
 }
 
 // settingChanges returns how a nodeset's NodeName line would change.
@@ -145,7 +90,12 @@ func (f *slurmFiles) settingChanges(set *config.Nodeset) []Value {
 	if before == nil || after == nil {
 		return nil
 	}
-	keys := maps.Clone(before)
+	return differences(before, after)
+}
+
+func differences(before, after map[string]string) []Value {
+	keys := map[string]string{}
+	maps.Copy(keys, before)
 	maps.Copy(keys, after)
 	var values []Value
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
@@ -158,7 +108,7 @@ func (f *slurmFiles) settingChanges(set *config.Nodeset) []Value {
 func (f *slurmFiles) owners() map[string]string {
 	owners := map[string]string{}
 	for _, line := range f.site.Lines {
-		if first := line.Settings[0]; line.Generated && strings.EqualFold(first.Key, "NodeSet") {
+		if first := line.Settings[0]; line.Generated && strings.EqualFold(first.Key, "NodeSet") && first.Value != slurmconf.KeptSet {
 			list, _ := config.Lookup(line.Settings, "Nodes")
 			names, _ := hostlist.Expand(list) // as above
 			for _, name := range names {
@@ -183,18 +133,20 @@ func (f *slurmFiles) resized(cfg *config.Config, cluster *inventory.Cluster) boo
 
 // needs says what Slurm needs, given whether the controller's nodes differ from the config's.
 func (f *slurmFiles) needs(nodesDiffer bool) SlurmFiles {
-	render := fmt.Sprintf(`"slurm-gcpd slurm-conf --out %s"`, f.dir)
-	v := SlurmFiles{Regenerate: len(f.outdated) > 0, Files: f.outdated, Restart: nodesDiffer || slices.ContainsFunc(f.outdated, isTopology)}
-	switch {
-	case v.Regenerate && v.Restart:
-		v.Advice = "its files need regenerating: run " + render + ", then restart slurmctld"
-	case v.Regenerate:
-		v.Advice = "its files need regenerating: run " + render + `, then "scontrol reconfigure"`
-	case v.Restart && f.generated:
-		v.Advice = "its files are up to date, but the controller has other nodes: restart slurmctld"
-	case v.Restart:
-		v.Regenerate = true
-		v.Advice = "slurm.conf includes no " + slurmconf.CloudConf + ": define the nodes there, or regenerate with " + render + " and include it; then restart slurmctld"
+	v := SlurmFiles{
+		Regenerate: len(f.outdated) > 0, Files: f.outdated, Restart: nodesDiffer || slices.ContainsFunc(f.outdated, isTopology),
+		Findings: f.now.Findings, Waits: f.now.Waits,
 	}
+	switch {
+	case v.Regenerate:
+		v.Advice = "its files need regenerating (" + strings.Join(v.Files, ", ") + ")"
+	case v.Restart && !f.generated:
+		v.Regenerate, v.Advice = true, "slurm.conf includes no "+slurmconf.CloudConf+", and does not define these nodes itself"
+	case f.unread, v.Restart && !v.Waits.Any():
+		v.Advice = "its files are up to date, but slurmctld has not read them"
+	default:
+		return v
+	}
+	v.Advice += "; " + runApply
 	return v
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
 )
 
@@ -21,6 +22,7 @@ type Plan struct {
 	Changes []Change   `json:"changes"`
 	Notes   []Note     `json:"notes"`
 	Slurm   SlurmFiles `json:"slurm"`
+	Daemon  Daemon     `json:"daemon"`
 }
 
 // Action is what a change does.
@@ -39,15 +41,16 @@ type Kind string
 
 // The kinds.
 const (
-	Node    Kind = "node"
-	VM      Kind = "VM"
-	Address Kind = "address"
+	Node      Kind = "node"
+	Partition Kind = "partition"
+	VM        Kind = "VM"
+	Address   Kind = "address"
 )
 
-// Change is one thing done to a nodeset, or to VMs or addresses that are alike.
+// Change is one thing done to a nodeset or a partition, or to VMs or addresses that are alike.
 type Change struct {
 	Action Action `json:"action"`
-	Target string `json:"target"` // nodeset.NAME, a hostlist of VMs, or ranges of addresses
+	Target string `json:"target"` // nodeset.NAME, partition.NAME, a hostlist of VMs, or ranges of addresses
 	Why    string `json:"why"`
 
 	Kind   Kind          `json:"kind"`
@@ -73,6 +76,9 @@ type SlurmFiles struct {
 	Files      []string `json:"files,omitempty"` // those that would change
 	Restart    bool     `json:"restart"`
 	Advice     string   `json:"advice,omitempty"`
+	// Findings are what only an edit of the site's own lines can mend, or nothing can.
+	Findings []slurmconf.Finding `json:"findings,omitempty"`
+	Waits    slurmconf.Waits     `json:"waits,omitzero"`
 }
 
 // A why begins with whose doing the change is.
@@ -119,6 +125,7 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	}
 
 	p.Slurm = files.needs(p.nodesets(files) || files.resized(cfg, p.cluster))
+	p.partitions(files)
 	w, nodes := p.state.World(), p.nodes()
 	if err := p.checkMembers(ctx, w, nodes); err != nil {
 		return nil, err

@@ -98,7 +98,7 @@ func (s *site) render(cfg *config.Config) map[string]slurmconf.Hardware {
 	topology, err := slurmconf.FindTopology(s.dir)
 	s.must(err)
 	output, err := slurmconf.Render(slurmconf.Input{
-		Config: cfg, Site: &slurmconf.Site{}, Version: slurm.Version{Major: 24, Minor: 11}, Hardware: hardware, Topology: topology,
+		Config: cfg, Site: &slurmconf.Site{}, Gres: &slurmconf.Site{}, Version: slurm.Version{Major: 24, Minor: 11}, Hardware: hardware, Topology: topology,
 		Hooks: slurmconf.Hooks{Binary: "/usr/bin/slurm-gcpd", Config: cfg.Path, OutDir: s.dir},
 	})
 	s.must(err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 )
 
 // Text shows this much of a list; JSON has all of it.
@@ -46,10 +47,17 @@ func (p *Plan) String() string {
 	for _, note := range p.Notes {
 		page.Line("Note: %s", strings.TrimPrefix(Brief(note.Target)+": "+note.Text, ": "))
 	}
+	WriteFindings(&page, p.Slurm.Findings)
 	if p.Slurm.Advice != "" {
 		page.Line("Slurm: %s", p.Slurm.Advice)
 	}
-	if len(p.Notes) > 0 || p.Slurm.Advice != "" {
+	if jobs := p.Slurm.Waits.Jobs; len(jobs) > 0 {
+		page.Line("Slurm: part of the change waits for %s: %s", Count(len(jobs), "job"), Some(jobs))
+	}
+	if p.Daemon.Advice != "" {
+		page.Line("Daemon: %s", p.Daemon.Advice)
+	}
+	if len(p.Notes) > 0 || p.Slurm.Advice+p.Daemon.Advice != "" || p.Slurm.Waits.Any() {
 		page.Line("")
 	}
 	if len(p.Changes) == 0 {
@@ -58,6 +66,24 @@ func (p *Plan) String() string {
 		page.Line("Plan: %d to create, %d to update, %d to replace, %d to delete.", totals[Create], totals[Update], totals[Replace], totals[Delete])
 	}
 	return page.String()
+}
+
+// WriteFindings shows each with the edit that it calls for.
+func WriteFindings(page *Page, findings []slurmconf.Finding) {
+	for _, f := range findings {
+		lead := "Edit"
+		if f.Level == slurmconf.Cost {
+			lead = "Warning:"
+		}
+		page.Line("%s %s: %s", lead, f.Place, f.Problem)
+		if f.Line == "" {
+			page.Line("  %s", f.Fix)
+		} else {
+			page.Line("  %s:", f.Fix)
+			page.Line("    %s", f.Line)
+		}
+		page.Line("")
+	}
 }
 
 // Page is text in which nothing from the cloud or Slurm can start a line of

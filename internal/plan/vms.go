@@ -155,7 +155,7 @@ func (p *planner) deletion(n *fleet.Node, action rules.Action) []finding {
 	}
 	found := []finding{{action: Delete, why: why}}
 	if action.Reason == fleet.NodeRemoved && len(p.cluster.Jobs[n.Name]) > 0 {
-		found = append(found, note("jobs are running here, which Slurm ends if it is restarted without these nodes; drain them first"))
+		found = append(found, note("jobs are running here, so these nodes stay in Slurm until those have ended or are cancelled, and take no new ones"))
 	}
 	return found
 }

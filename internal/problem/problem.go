@@ -36,6 +36,8 @@ const (
 	LeftoverVMs         Name = "leftover_vms"
 	LeftoversUnreadable Name = "leftovers_unreadable"
 	UnclaimedResources  Name = "unclaimed_resources"
+	ChangePending       Name = "change_pending"
+	Paused              Name = "paused"
 	Dormant             Name = "dormant"
 	Benched             Name = "benched"
 	Rollout             Name = "rollout_halted"
@@ -101,10 +103,11 @@ func Kinds() map[Name]Kind {
 		LeftoverVMs:         {Advice: `a node's VM goes when Slurm powers the node down; "slurm-gcpd destroy --leftovers" deletes them all, or restore the config`},
 		LeftoversUnreadable: {Advice: "an earlier config has left something there; let the daemon read that project until it is gone", HiddenBy: cloud},
 		UnclaimedResources:  {Advice: `if they are this cluster's, run "slurm-gcpd claim", with their identity if they have one; if not, give this cluster a name of its own`},
+		ChangePending:       {Advice: `run "slurm-gcpd apply"`, Explains: []fleet.Reason{fleet.Redefined}},
 		Shadow:              {Advice: "restart the daemon without --shadow when it is to take over", ofHost: true},
 		TwoMasters:          {Advice: `to take over, run "systemctl disable --now slurmcmd.timer" and point Slurm's three hooks at slurm-gcpd; else stop this daemon`},
 
-		Dormant: {}, Benched: {}, Rollout: {}, Resting: {}, Breaker: {}, Unusable: {}, SetAside: {}, Stranded: {}, NodesFailed: {},
+		Paused: {}, Dormant: {}, Benched: {}, Rollout: {}, Resting: {}, Breaker: {}, Unusable: {}, SetAside: {}, Stranded: {}, NodesFailed: {},
 		Name(fleet.Held): {}, Name(fleet.Protected): {}, Name(fleet.NameTaken): {}, Name(fleet.Duplicate): {}, Name(fleet.Unclaimed): {},
 		Name(fleet.OtherCluster): {}, Name(fleet.Dropped): {}, Name(fleet.NotInConfig): {}, Name(fleet.NotInSlurm): {}, Name(fleet.Missing): {},
 	}

@@ -32,6 +32,8 @@ func (c *Cluster) Synced(nodes []*fleet.Node, answer inventory.Answer, read flee
 		c.Problems.Resolve(problem.UnreadableNodes)
 	}
 	c.Answered(nodes, answer, read)
+	c.fitLadders()
+	c.reportPending()
 	c.isSync = true
 	c.Orders.Synced()
 	c.Fleet.Tidy()

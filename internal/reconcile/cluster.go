@@ -9,6 +9,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
@@ -30,13 +31,15 @@ type Cluster struct {
 	isSync   bool // this turn has a sync's answers
 	listing  listing
 	halt     halt
+	files    *drift.Files
+	pending  Pending
 	shadowed map[string]map[deed]bool // by node, since it was last powered up or down
 }
 
 // New takes a source of UUIDs.
 func New(f *fleet.Fleet, cat *catalog.Catalog, problems *problem.Set, newID func() string) *Cluster {
 	c := &Cluster{
-		Fleet: f, Catalog: cat, Upkeep: upkeep.New(f, cat, problems), Problems: problems, newID: newID,
+		Fleet: f, Catalog: cat, Upkeep: upkeep.New(f, cat, problems), Problems: problems, newID: newID, files: &drift.Files{},
 		listing: listing{discovered: map[gce.Zone]bool{}}, shadowed: map[string]map[deed]bool{},
 	}
 	c.Orders = order.NewBook(f, cat, c.Upkeep, problems, newID)
@@ -56,6 +59,7 @@ func (c *Cluster) rebuilt(reshaped []string) {
 	for _, set := range f.Config.Nodesets {
 		f.Zones[set.Name] = c.Catalog.Ladder(set.Name).Zones()
 	}
+	c.fitLadders()
 	c.Problems.Check(problem.Template, c.Catalog.Err())
 	f.ReviewWaiting()
 }
@@ -91,6 +95,7 @@ func (c *Cluster) World() *rules.World {
 		t := rules.Table{Table: c.Catalog.Nodeset(set), Rollout: state.Rollout}
 		t.Ready = t.Ready && (f.Mode == fleet.Preview || !c.Upkeep.Awaits(set))
 		t.Resting = fleet.Resting(state.Health, f.Now) || c.Catalog.Ladder(set.Name).Dormant(f.Now)
+		t.Open = !t.Resting && (f.Pauses != nil || f.Mode == fleet.Preview)
 		w.Tables[set.Name] = t
 	}
 	for _, group := range f.Config.Groups {

@@ -43,6 +43,9 @@ func (c *Cluster) gate(w *rules.World, actions []rules.Action, isSync bool) agen
 func (c *Cluster) trials(w *rules.World) (actions []rules.Action) {
 	f := c.Fleet
 	for _, set := range f.Config.Nodesets {
+		if f.Pauses == nil {
+			break
+		}
 		var n *fleet.Node
 		if health, t := f.Nodeset(set.Name).Health, w.Tables[set.Name]; health.Breaker && !f.Now.Before(health.Until) {
 			if i := slices.IndexFunc(f.In(set), (*fleet.Node).Available); i >= 0 {

@@ -34,6 +34,10 @@ func resumeDeadline(w *World, n node) (Action, bool) {
 		return do(Action{Verb: Expect, Reason: fleet.MissedResume})
 	case n.Calls().LastError != nil:
 		return fail(fleet.Reason(n.Calls().LastError.Class), "no VM within ResumeTimeout: "+n.Calls().LastError.Error())
+	case n.Set == nil && n.Request().Tries == 0:
+		return unknownNode(w, n)
+	case n.Set != nil && w.Tables[n.Set.Name].TooSmallFor(n.Node, w.Slurm):
+		return fail(fleet.Redefined, `Slurm defines a larger node than the VM that the config gives it; run "slurm-gcpd apply"`)
 	case n.Evidence().MayHaveVM && n.Request().Tries == 0:
 		return pass() // another controller's daemon may have served it
 	}

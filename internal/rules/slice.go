@@ -193,7 +193,9 @@ func (s slice) retire(w *World) {
 		return
 	}
 	reason := fleet.SliceBroken
-	if !s.some(node.lost) {
+	if unwanted, found := s.find(func(n node) bool { return n.Unwanted() != "" }); found {
+		reason = unwanted.Unwanted()
+	} else if !s.some(node.lost) {
 		if reason = fleet.SliceIdle; s.some(func(n node) bool { return !n.idleFor(s.suspendTime(w), w.Now) }) {
 			return
 		}

@@ -91,7 +91,7 @@ func returnToPool(w *World, n node) (Action, bool) {
 
 // minNodes powers up what SuspendExcNodes only keeps from being powered down.
 func minNodes(w *World, n node) (Action, bool) {
-	if !n.Static || !n.Available() || w.Tables[n.Set.Name].Resting {
+	if !n.Static || !n.Available() || !w.Tables[n.Set.Name].Open || w.Tables[n.Set.Name].TooSmallFor(n.Node, w.Slurm) {
 		return pass()
 	}
 	return do(Action{Verb: Update, Reason: fleet.MinNodes, Steps: []slurm.Transition{slurm.SetPowerUp}})

@@ -26,6 +26,7 @@ type Table struct {
 	catalog.Table
 	fleet.Rollout
 	Resting bool
+	Open    bool // it neither rests, nor may be paused without our knowing
 }
 
 // node lets the rules' own questions about a node be methods.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
 
 	"github.com/google/uuid"
@@ -85,6 +86,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		Hostname:     hostname,
 		NewID:        uuid.NewString,
 		Shadow:       opts.Shadow,
+		Disk:         new(drift.Watcher).Look,
 		ToolkitSyncs: toolkitSyncs,
 	})
 	registry.MustRegister(metrics.Collector(d.Status), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -24,7 +24,7 @@ type Exec struct {
 
 // Run implements Runner. The command is killed when ctx ends.
 func (e Exec) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
-	path, err := e.find(program)
+	path, err := e.Find(program)
 	if err != nil {
 		return err
 	}
@@ -61,15 +61,22 @@ func (e Exec) Run(ctx context.Context, program string, args []string, stdin io.R
 	return fmt.Errorf("%s: %w", program, err)
 }
 
-func (e Exec) find(program string) (string, error) {
+// Find returns the path of one of Slurm's programs. A daemon is in the sbin beside the commands' bin.
+func (e Exec) Find(program string) (string, error) {
 	if e.BinDir != "" {
 		path, err := exec.LookPath(e.BinDir + "/" + program)
+		if daemon, daemonErr := exec.LookPath(e.BinDir + "/../sbin/" + program); err != nil && daemonErr == nil {
+			return daemon, nil
+		}
 		if err != nil {
 			return "", fmt.Errorf("%w; set slurm.bin_dir to the directory that holds %s", err, program)
 		}
 		return path, nil
 	}
 	dirs := []string{"/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/usr/local/slurm/bin"}
+	for i := 0; program == "slurmctld" && i < len(dirs); i++ {
+		dirs[i] = filepath.Join(dirs[i], "../sbin")
+	}
 	for _, dir := range slices.Concat([]string{""}, dirs) { // PATH comes first
 		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
 			return path, nil

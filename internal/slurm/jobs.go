@@ -34,6 +34,8 @@ const (
 // an array's last task has the array's, which stands for all its tasks.
 type JobRef string
 
+func (r JobRef) String() string { return string(r) }
+
 // Job is a job and the nodes it holds.
 type Job struct {
 	ID    JobID

@@ -60,6 +60,8 @@ type Node struct {
 	CPUs       int
 	RealMemory int // MB
 	Gres       string
+	Cores      int32
+	TmpDisk    uint32 // MB
 
 	InstanceType string
 	Topology     string // as Describe or its NodeName line set it; a place in the topology file is not shown
@@ -70,3 +72,11 @@ func (n Node) Has(flags Flags) bool { return n.Flags&flags != 0 }
 
 // Working reports whether a job has CPUs of the node. A suspended one has none, so this is not "in use".
 func (n Node) Working() bool { return n.Base == Allocated || n.Base == Mixed || n.Has(Completing) }
+
+// PowerPartition is the name of a partition that takes no jobs, and only gives our nodes a SuspendTime.
+const PowerPartition = "slurm-gcpd"
+
+// InAPartition reports whether the node is in one that takes jobs.
+func (n Node) InAPartition() bool {
+	return len(n.Partitions) > 1 || len(n.Partitions) == 1 && n.Partitions[0] != PowerPartition
+}

@@ -29,13 +29,7 @@ func (c *Client) Nodes(ctx context.Context) (NodeTable, error) {
 
 // SomeNodes is Nodes without the cost of parsing those that are not wanted.
 func (c *Client) SomeNodes(ctx context.Context, wanted func(name []byte) bool) (NodeTable, error) {
-	parser := nodeParser{
-		wanted: wanted,
-		table:  NodeTable{Nodes: map[string]Node{}},
-		texts:  map[string]string{},
-		lists:  map[string][]string{},
-		bad:    map[string]bool{},
-	}
+	parser := newNodeParser(wanted)
 	if err := c.read(ctx, parser.add, "scontrol", "-a", "-o", "show", "nodes"); err != nil {
 		return NodeTable{}, fmt.Errorf("reading nodes: %w", err)
 	}
@@ -46,6 +40,22 @@ func (c *Client) SomeNodes(ctx context.Context, wanted func(name []byte) bool) (
 		return NodeTable{}, fmt.Errorf("reading nodes: none of %d lines can be read, the first being %q", len(bad), bad[0])
 	}
 	return NodeTable{}, ErrNoNodes
+}
+
+// ParseNodes reads what "scontrol -o show nodes" has printed.
+func ParseNodes(printed []byte) NodeTable {
+	parser := newNodeParser(func([]byte) bool { return true })
+	for line := range bytes.Lines(printed) {
+		parser.add(bytes.TrimSuffix(line, []byte{'\n'}))
+	}
+	return parser.table
+}
+
+func newNodeParser(wanted func(name []byte) bool) *nodeParser {
+	return &nodeParser{
+		wanted: wanted, table: NodeTable{Nodes: map[string]Node{}},
+		texts: map[string]string{}, lists: map[string][]string{}, bad: map[string]bool{},
+	}
 }
 
 type nodeParser struct {
@@ -109,6 +119,7 @@ func (p *nodeParser) reject(name string) {
 // parse fills in node from the key=value words after its name, and reports whether they were sound.
 func (p *nodeParser) parse(node *Node, rest []byte) bool {
 	sound, sawBoot := true, false
+	sockets, coresPerSocket := 0, 0
 	p.inText = false
 	for len(rest) > 0 && !p.inText {
 		from := rest
@@ -121,6 +132,13 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 			node.CPUs, err = strconv.Atoi(string(value))
 		case "RealMemory":
 			node.RealMemory, err = strconv.Atoi(string(value))
+		case "Sockets":
+			sockets, err = strconv.Atoi(string(value))
+		case "CoresPerSocket":
+			coresPerSocket, err = strconv.Atoi(string(value))
+		case "TmpDisk":
+			size, _ := strconv.ParseUint(string(value), 10, 32) // only a change of it matters
+			node.TmpDisk = uint32(size)
 		case "Gres":
 			node.Gres = orEmpty(p.shared(value))
 		case "NodeAddr":
@@ -157,6 +175,7 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 		}
 		sound = sound && err == nil
 	}
+	node.Cores = int32(sockets * coresPerSocket)
 	return sound && sawBoot && node.Base != ""
 }
 

@@ -29,7 +29,7 @@ func TestNodes(t *testing.T) {
 			same(t, table.Nodes[name].State()+": "+table.Nodes[name].Reason, want)
 		}
 		same(t, table.Nodes["off"], slurm.Node{
-			Name: "off", Base: slurm.Idle, Flags: slurm.Cloud | slurm.PoweredDown, Addr: "127.0.0.1",
+			Cores: 2, Name: "off", Base: slurm.Idle, Flags: slurm.Cloud | slurm.PoweredDown, Addr: "127.0.0.1",
 			Partitions: []string{"p", "q"}, CPUs: 2, RealMemory: 1000,
 		})
 		same(t, table.Nodes["invalid"].Gres, "gpu:1")

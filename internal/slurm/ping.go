@@ -38,3 +38,15 @@ func (c *Client) Controllers(ctx context.Context) ([]Controller, error) {
 	}
 	return nil, fmt.Errorf("pinging the controllers: %w", err)
 }
+
+// Is reports whether this is the controller of that name, or with no name, of that host.
+func (c Controller) Is(name, hostname string) bool {
+	if name != "" {
+		return c.Host == name
+	}
+	short := func(host string) string {
+		name, _, _ := strings.Cut(host, ".")
+		return name
+	}
+	return strings.EqualFold(short(c.Host), short(hostname))
+}

@@ -16,9 +16,12 @@ import (
 type Reservation struct {
 	Name  string
 	Nodes []string
-	Start time.Time // only for creating one; zero is now
+	Start time.Time // zero is now
 	End   time.Time
 }
+
+// Ours reports whether slurm-gcpd has made it.
+func (r Reservation) Ours() bool { return strings.HasPrefix(r.Name, "slurm-gcpd-") }
 
 // Reservations returns every reservation, whoever made it.
 func (c *Client) Reservations(ctx context.Context) ([]Reservation, error) {
@@ -46,7 +49,9 @@ func parseReservation(line string) (Reservation, error) {
 	// A name may hold blanks.
 	name, rest, _ := strings.Cut(strings.TrimPrefix(line, "ReservationName="), " StartTime=")
 	end, timeErr := parseTime([]byte(field(rest, "EndTime")))
-	r := Reservation{Name: name, End: end}
+	began, _, _ := strings.Cut(rest, " ")
+	start, _ := parseTime([]byte(began)) // it is only shown
+	r := Reservation{Name: name, Start: start, End: end}
 	var listErr error
 	if list := field(rest, "Nodes"); list != "" {
 		r.Nodes, listErr = hostlist.Expand(list)

@@ -36,13 +36,41 @@ type Settings struct {
 	SlurmctldParameters     []string
 	CommunicationParameters []string
 	PrivateData             []string
+	SlurmdParameters        []string
 	Partitions              []Partition
+
+	Files Files
 }
+
+// Files says whether the controller runs on the slurm.conf, with its includes, that is on this host.
+type Files int
+
+// The answers. With DebugFlags=NO_CONF_HASH there is none.
+const (
+	FilesUnknown Files = iota
+	FilesTaken
+	FilesDiffer
+)
+
+// ChecksHardware reports whether Slurm refuses a slurmd that has less than its node's definition.
+func (s Settings) ChecksHardware() bool { return !hasWord(s.SlurmdParameters, "config_overrides") }
+
+// PartitionState says whether a partition takes jobs, and whether it runs them.
+type PartitionState string
+
+// The states.
+const (
+	PartitionUp       PartitionState = "UP"
+	PartitionDown     PartitionState = "DOWN"
+	PartitionDrain    PartitionState = "DRAIN"
+	PartitionInactive PartitionState = "INACTIVE"
+)
 
 // Partition is a partition's own settings. A nil time means that the global one applies.
 type Partition struct {
 	Name                                       string
 	Nodes                                      string // a hostlist
+	State                                      PartitionState
 	Default                                    bool
 	ResumeTimeout, SuspendTimeout, SuspendTime *time.Duration
 	PowerDownOnIdle                            bool
@@ -142,6 +170,12 @@ func parseConfig(values map[string]string) (Settings, error) {
 		SlurmctldParameters:     list("SlurmctldParameters"),
 		CommunicationParameters: list("CommunicationParameters"),
 		PrivateData:             list("PrivateData"),
+		SlurmdParameters:        list("SlurmdParameters"),
+	}
+	if hash := values["HASH_VAL"]; hash == "Match" {
+		settings.Files = FilesTaken
+	} else if strings.HasPrefix(hash, "Different") {
+		settings.Files = FilesDiffer
 	}
 	// Releases that take several print them as PrologSlurmctld[0] and so on.
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -178,6 +212,7 @@ func parsePartition(line string) (Partition, error) {
 	partition := Partition{
 		Name:            field(line, "PartitionName"),
 		Nodes:           field(line, "Nodes"),
+		State:           PartitionState(field(line, "State")),
 		Default:         field(line, "Default") == "YES",
 		ResumeTimeout:   override("ResumeTimeout"),
 		SuspendTimeout:  override("SuspendTimeout"),
@@ -204,4 +239,13 @@ func parseSeconds(key, value string) (time.Duration, error) {
 		return Infinite, nil
 	}
 	return min(time.Duration(seconds)*time.Second, Infinite), nil
+}
+
+// AlwaysSpared returns the part of SuspendExcNodes that has no count. Of a list with one, as in a[1-9]:2, Slurm picks which to spare.
+func (s Settings) AlwaysSpared() string {
+	list := s.SuspendExcNodes
+	if i := strings.LastIndexByte(list, ':'); i >= 0 {
+		_, list, _ = strings.Cut(list[i:], ",")
+	}
+	return list
 }

@@ -23,7 +23,7 @@ func TestRendersSlicesAndQueues(t *testing.T) {
 		"the site's own":   {"24.11", flex, "ResumeTimeout=600\n", []string{"need a ResumeTimeout of 65533"}, []string{"ResumeTimeout=65533"}},
 	} {
 		out := render(t, c.version, c.keys, writeSite(t, map[string]string{"slurm.conf": c.site + "Include cloud.conf"}))
-		text := strings.Join(out.Notes, "\n")
+		text := strings.Join(out.Advice(), "\n")
 		for _, file := range out.Files {
 			text += file.Content
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,7 +21,7 @@ type Hardware struct {
 	CPUs, Sockets, CoresPerSocket, ThreadsPerCore int
 	RealMemory                                    int // MB, less what the kernel keeps
 	GPUs                                          int
-	MachineType                                   string // set by Survey
+	MachineType                                   string
 }
 
 // Catalog is the part of Compute Engine that describes machines.
@@ -32,6 +33,8 @@ type Catalog interface {
 
 // Survey returns the hardware of each nodeset, by name.
 func Survey(ctx context.Context, catalog Catalog, cfg *config.Config) (map[string]Hardware, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
 	found := make([]Hardware, len(cfg.Nodesets))
 	failures := make([]error, len(cfg.Nodesets))
 	var group errgroup.Group
@@ -45,7 +48,7 @@ func Survey(ctx context.Context, catalog Catalog, cfg *config.Config) (map[strin
 		})
 	}
 	if group.Wait() != nil {
-		return nil, errors.Join(failures...)
+		return nil, fmt.Errorf("%w\n\"slurm-gcpd check\" says how to mend this", errors.Join(failures...))
 	}
 	hardware := map[string]Hardware{}
 	for i, set := range cfg.Nodesets {
@@ -65,20 +68,25 @@ func survey(ctx context.Context, catalog Catalog, set *config.Nodeset) (Hardware
 			return Hardware{}, err
 		}
 	}
-	name := cmp.Or(set.MachineType, template.MachineType)
-	failure := fmt.Errorf("none of the zones %s offers the machine type %q", strings.Join(zones, ", "), name)
+	machine, err := FindMachineType(ctx, catalog, set.Project, zones, cmp.Or(set.MachineType, template.MachineType))
+	if err != nil {
+		return Hardware{}, err
+	}
+	return Describe(template, machine), nil
+}
+
+// FindMachineType is MachineType in the first of the zones that offers it.
+func FindMachineType(ctx context.Context, catalog Catalog, project string, zones []string, name string) (gce.MachineType, error) {
+	var failure error = &gce.Error{Class: gce.NotFound, Message: fmt.Sprintf("none of the zones %s offers the machine type %q", strings.Join(zones, ", "), name)}
 	for _, zone := range zones {
-		machine, err := MachineType(ctx, catalog, set.Project, zone, name)
+		machine, err := MachineType(ctx, catalog, project, zone, name)
 		if err == nil {
-			h := Describe(template, machine)
-			h.MachineType = name
-			return h, nil
-		}
-		if gce.ClassOf(err) != gce.NotFound {
+			return machine, nil
+		} else if gce.ClassOf(err) != gce.NotFound {
 			failure = err
 		}
 	}
-	return Hardware{}, failure
+	return gce.MachineType{}, failure
 }
 
 // MachineType reads a custom type from its name, [family-]custom-CPUS-MB[-ext],
@@ -100,6 +108,7 @@ func MachineType(ctx context.Context, catalog Catalog, project, zone, name strin
 func Describe(template *gce.Template, machine gce.MachineType) Hardware {
 	family, _, _ := strings.Cut(machine.Name, "-") // to the Toolkit, N1's custom-96-98304 is no n1
 	h := Hardware{
+		MachineType:    machine.Name,
 		CPUs:           machine.CPUs,
 		Sockets:        sockets(family, machine),
 		ThreadsPerCore: 1,

@@ -2,29 +2,71 @@ package slurmconf
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// number returns a key's value, or 0 if it is absent or no number.
-func (p pairs) number(key string) int {
-	n, _ := strconv.Atoi(p.get(key))
-	return max(n, 0)
+// definition is a NodeName line.
+type definition struct {
+	nodes    []string
+	settings pairs
+	size     slurm.Size
+	gres     []pairs // its lines in the gres file, without their NodeName
 }
 
-// nodeset writes a nodeset's lines, and returns the memory of each of its CPUs.
-func (r *renderer) nodeset(out *strings.Builder, set *config.Nodeset) int {
-	h := fit(r.Hardware[set.Name], set.NodeConf)
-	nodes := slices.DeleteFunc(slices.Clone(set.Nodes), func(node string) bool { return r.siteNames[node] })
+func define(nodes []string, settings pairs) *definition {
+	atLeastOne := func(key string) int { return max(1, settings.number(key)) }
+	cores := atLeastOne("Boards") * atLeastOne("Sockets") * atLeastOne("CoresPerSocket")
+	return &definition{nodes: nodes, settings: settings, size: slurm.Size{
+		CPUs: cmp.Or(settings.number("CPUs"), cores*atLeastOne("ThreadsPerCore")), Cores: cores,
+		Memory: atLeastOne("RealMemory"), TmpDisk: settings.number("TmpDisk"),
+	}.With(settings.get("Gres"))}
+}
 
-	// Every size is spelled out, since the site's NodeName=DEFAULT reaches this file.
-	node := line("NodeName", hostlist.Compress(nodes))
-	node.set("State", "CLOUD")
+// perNodeKeys can have a value for each node, in order.
+func perNodeKeys() []string { return []string{"NodeAddr", "NodeHostname", "BcastAddr", "Port"} }
+
+// IsPerNode reports whether a key of a NodeName line is one of those.
+func IsPerNode(key string) bool {
+	return slices.ContainsFunc(perNodeKeys(), func(known string) bool { return strings.EqualFold(known, key) })
+}
+
+// only returns the definition of the nodes that match.
+func (d *definition) only(match func(node string) bool) *definition {
+	part := *d
+	part.nodes = slices.DeleteFunc(slices.Clone(d.nodes), func(node string) bool { return !match(node) })
+	for _, key := range perNodeKeys() {
+		list := d.settings.get(key)
+		if key == "Port" && !strings.Contains(list, "[") {
+			list = "[" + list + "]"
+		}
+		values, _ := hostlist.Expand(list) // then it is one for all
+		if len(part.nodes) == len(d.nodes) || len(values) < len(d.nodes) {
+			continue
+		}
+		var chosen []string
+		for i, node := range d.nodes {
+			if match(node) {
+				chosen = append(chosen, values[i])
+			}
+		}
+		part.settings = part.settings.with(line(key, hostlist.Compress(chosen)))
+	}
+	return &part
+}
+
+// SizeOf returns what a nodeset's nodes are rendered as.
+func SizeOf(set *config.Nodeset, hardware Hardware) slurm.Size { return describe(set, hardware).size }
+
+// describe returns a nodeset's line as the config has it.
+func describe(set *config.Nodeset, hardware Hardware) *definition {
+	h := fit(hardware, set.NodeConf)
+	node := line("State", "CLOUD")
 	node.set("CPUs", strconv.Itoa(h.CPUs))
 	node.set("Boards", "1")
 	node.set("SocketsPerBoard", strconv.Itoa(h.Sockets))
@@ -36,24 +78,59 @@ func (r *renderer) nodeset(out *strings.Builder, set *config.Nodeset) int {
 	if len(set.Features) > 0 {
 		node.set("Features", strings.Join(set.Features, ","))
 	}
-	gres := r.gresLine(set, nodes, h.GPUs)
-	if gres != "" {
+	if gres := gresOf(set, h.GPUs); gres != "" {
 		node.set("Gres", gres)
 	}
-	node.override(set.NodeConf)
+	d := define(set.Nodes, node.with(set.NodeConf))
+	d.gres = gresLines(d.settings.get("Gres"), set.GresConf)
+	return d
+}
 
-	out.WriteString("\n")
-	if len(nodes) < len(set.Nodes) {
-		// A node defined twice stops slurmctld.
-		r.note("nodeset %s: slurm.conf already defines %d of its nodes, which are left as they are", set.Name, len(set.Nodes)-len(nodes))
+// shielded undoes the site's NodeName=DEFAULT, which reaches this file. A port is the cluster's, and is kept.
+func (r *renderer) shielded(settings pairs) pairs {
+	defaults := r.site.nodeDefaults
+	settings = slices.Clone(settings)
+	for _, neutral := range parseSettings(`Features="" Gres="" TmpDisk=0 MemSpecLimit=0 CoreSpecCount=0 CpuSpecList="" CpuBind=none ` +
+		`RestrictedCoresPerGPU=0 TRESWeights="" Parameters="" Topology=""`) {
+		if defaults.has(neutral.Key) && !settings.has(neutral.Key) {
+			settings = append(settings, neutral)
+		}
 	}
-	if len(nodes) > 0 {
-		out.WriteString(node.String())
+	// With both spellings, every command of Slurm's would print an error.
+	for _, key := range []string{"Sockets", "CPUs", "Features"} {
+		if theirs, ours := defaults.index(key), settings.index(key); theirs >= 0 && ours >= 0 && (key != "Sockets" || settings.number("Boards") <= 1) {
+			settings[ours].Key = defaults[theirs].Key
+		}
 	}
-	if twin, _ := r.Config.NodesetOf(set.Name); twin == nil && !r.siteNames[set.Name] && set.Name != "all" && set.Name != "default" {
-		out.WriteString("NodeSet=" + set.Name + " " + line("Nodes", hostlist.Compress(set.Nodes)).String())
+	return settings
+}
+
+// writeNodes writes a definition, unless it has no nodes.
+func (r *renderer) writeNodes(d *definition) {
+	if len(d.nodes) > 0 {
+		r.nodes.WriteString(line("NodeName", hostlist.Compress(d.nodes)).with(r.shielded(d.settings)).String())
+		r.writeGres(d)
 	}
-	return (h.RealMemory - node.number("MemSpecLimit")) / max(h.CPUs, 1)
+}
+
+func (r *renderer) nodeset(set *config.Nodeset) {
+	r.nodes.WriteString("\n")
+	// A node defined twice stops slurmctld.
+	ours := r.wanted[set.Name].only(func(node string) bool { return !r.site.names[node] })
+	if theirs := len(set.Nodes) - len(ours.nodes); theirs > 0 {
+		r.note("nodeset %s: slurm.conf already defines %d of its nodes, which are left as they are", set.Name, theirs)
+	}
+	if len(ours.nodes) > 0 {
+		r.Wanted[set.Name] = r.shielded(ours.settings)
+	}
+	r.writeNodes(ours.only(func(node string) bool { return r.kept.nodes[node] == nil }))
+	if twin, _ := r.Config.NodesetOf(set.Name); twin == nil && !r.site.names[set.Name] && set.Name != "all" && set.Name != "default" {
+		r.nodeSet(set.Name, set.Nodes)
+	}
+}
+
+func (r *renderer) nodeSet(name string, nodes []string) {
+	r.nodes.WriteString(line("NodeSet", name).with(line("Nodes", hostlist.Compress(nodes))).String())
 }
 
 // fit applies node_conf's sizes and makes the others agree with them. Slurm
@@ -84,99 +161,4 @@ func fit(h Hardware, conf pairs) Hardware {
 	}
 	h.CoresPerSocket = max(1, h.CPUs/boards/h.Sockets/h.ThreadsPerCore)
 	return h
-}
-
-// gresLine writes the nodeset's line of the gres file, and returns the node's
-// Gres. Slurm needs the two to agree, so an override of one shapes the other.
-func (r *renderer) gresLine(set *config.Nodeset, nodes []string, count int) string {
-	conf := pairs(set.GresConf)
-	name, kind := cmp.Or(conf.get("Name"), "gpu"), conf.get("Type")
-	if files, err := hostlist.Expand(conf.get("File")); err == nil {
-		count = cmp.Or(conf.number("Count"), len(files), count)
-	}
-	gres := pairs(set.NodeConf).get("Gres")
-	if gres == "" && count > 0 {
-		gres = strings.Replace(fmt.Sprintf("%s:%s:%d", name, kind, count), "::", ":", 1)
-	}
-	if gres == "" || len(nodes) == 0 {
-		return gres
-	}
-	for item := range strings.SplitSeq(gres, ",") {
-		parts := slices.DeleteFunc(strings.Split(item, ":"), func(part string) bool { return part == "no_consume" })
-		if len(parts) == 0 || parts[0] == "" {
-			continue
-		}
-		r.gresTypes = append(r.gresTypes, parts[0])
-		if parts[0] != name {
-			continue
-		}
-		count := 1
-		if n, err := strconv.Atoi(parts[len(parts)-1]); err == nil && len(parts) > 1 {
-			count, parts = n, parts[:len(parts)-1]
-		}
-		if count < 1 {
-			continue
-		}
-		entry := line("NodeName", hostlist.Compress(nodes))
-		entry.set("Name", name)
-		if len(parts) > 1 {
-			entry.set("Type", parts[1])
-		}
-		if name == "gpu" && conf.get("MultipleFiles") == "" {
-			entry.set("File", strings.Replace(fmt.Sprintf("/dev/nvidia[0-%d]", count-1), "[0-0]", "0", 1))
-		}
-		entry.override(conf)
-		r.gres.WriteString(entry.String())
-	}
-	return gres
-}
-
-func (r *renderer) partition(p *config.Partition, memoryPerCPU map[string]int) {
-	if place, defined := r.sitePartitions[p.Name]; defined {
-		r.note("%s: partition %s is defined here, so [partition.%[2]s] is left out; remove one of the two", place, p.Name)
-		return
-	}
-	var nodes []string
-	var memory []int
-	alwaysOn := false
-	for _, name := range p.Nodesets {
-		set := r.Config.Nodeset(name)
-		nodes, memory = append(nodes, set.Nodes...), append(memory, memoryPerCPU[name])
-		alwaysOn = alwaysOn || set.MinNodes > 0
-	}
-	entry := line("PartitionName", p.Name)
-	entry.set("Nodes", hostlist.Compress(nodes))
-	if p.Default {
-		entry.set("Default", "YES")
-	}
-	if !r.siteDecidesMemory && !decidesMemory(p.Conf) {
-		// Without a default, a job that names no memory takes all of its node's.
-		entry.set("DefMemPerCPU", strconv.Itoa(max(100, slices.Min(memory))))
-	}
-	if p.Exclusive {
-		entry.set("OverSubscribe", "EXCLUSIVE")
-	}
-	if plain := r.plainResumeTimeout(); r.Config.ResumeTimeoutOf(p.Nodesets, plain) > plain {
-		entry.set("ResumeTimeout", seconds(r.Config.ResumeTimeoutOf(p.Nodesets, plain)))
-	}
-	// It would take single hosts from a slice.
-	if p.Exclusive && r.Version.AtLeast(23, 2) && r.Config.SlicedNodeset(p) == nil {
-		entry.set("PowerDownOnIdle", "YES")
-		if alwaysOn {
-			r.note("partition %s is exclusive, so its min_nodes too are powered down after each job, and then started again", p.Name)
-		}
-	}
-	if topology := r.partitionTopology(p); topology != "" {
-		entry.set("Topology", topology)
-	}
-	entry.override(p.Conf)
-	r.conf.WriteString("\n" + entry.String())
-}
-
-// decidesMemory reports whether a line has a say on jobs' memory.
-func decidesMemory(line pairs) bool {
-	return slices.ContainsFunc([]string{"DefMemPerCPU", "DefMemPerNode", "MaxMemPerCPU", "MaxMemPerNode"}, func(key string) bool {
-		value, _ := config.Lookup(line, key)
-		return value != ""
-	})
 }

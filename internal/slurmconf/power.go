@@ -1,12 +1,9 @@
 package slurmconf
 
 import (
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
 func (r *renderer) powerSaving() error {
@@ -23,29 +20,14 @@ func (r *renderer) powerSaving() error {
 		r.note("flex-start and TPU nodesets need a ResumeTimeout of %s; set that on their partitions in slurm.conf, or give them a [partition] table", seconds(needed))
 	}
 	r.scalar("SuspendTimeout", seconds(s.SuspendTimeout), s.Explicit.SuspendTimeout)
-	r.scalar("SuspendTime", seconds(s.SuspendTime), s.Explicit.SuspendTime)
-
-	var spared []string
-	if program, own := r.Site.Value("SuspendProgram"); own == nil || s.HookDir != "" || strings.HasPrefix(filepath.Base(program), hookPrefix) {
-		// SuspendTime covers every node, and our hooks could never wake the site's own.
-		spared = r.permanent
-	}
-	for _, set := range r.Config.Nodesets {
-		if set.SliceSize > 1 {
-			spared = append(spared, set.Nodes...) // Slurm would suspend them singly, so the daemon does it
-		} else {
-			spared = append(spared, set.Nodes[:set.MinNodes]...)
-		}
-	}
-	if len(spared) > 0 {
-		r.extend("SuspendExcNodes", hostlist.Compress(spared))
-	}
+	r.suspending()
 	if !r.Version.AtLeast(23, 2) {
 		r.extend("PrivateData", "cloud") // else powered-down nodes are hidden, even from us
 	}
 	if parameters, _ := r.Site.Value("SlurmctldParameters"); !r.Version.AtLeast(23, 11) && !listHas(parameters, "cloud_dns") {
 		r.extend("SlurmctldParameters", "cloud_reg_addrs") // later releases always do this
 	}
+	r.treeWidth()
 	r.extend("GresTypes", r.gresTypes...)
 	return nil
 }
@@ -82,23 +64,22 @@ func (r *renderer) scalar(key, value string, explicit bool) bool {
 func (r *renderer) extend(key string, items ...string) {
 	theirs, own := r.Site.Value(key)
 	value := strings.Trim(theirs, ",")
-	added := false
+	have, added := map[string]bool{}, []string{value}
+	for item := range strings.SplitSeq(strings.ToLower(value), ",") {
+		have[item] = true
+	}
 	for _, item := range items {
-		if !listHas(value, item) {
-			value, added = strings.TrimPrefix(value+","+item, ","), true
+		if lower := strings.ToLower(item); !have[lower] {
+			have[lower], added = true, append(added, item)
 		}
 	}
-	if !added {
+	if value = strings.TrimPrefix(strings.Join(added, ","), ","); len(added) == 1 || strings.Contains(","+theirs+",", ","+strings.Join(items, ",")+",") {
 		return
 	}
 	if own != nil && own.Late {
 		r.noteLate(own, key)
 	}
 	r.conf.WriteString(line(key, value).String())
-}
-
-func (r *renderer) noteLate(own *Line, key string) {
-	r.note("%s: this %s comes after %s and replaces the one there; move the Include below it", own.Place, key, CloudConf)
 }
 
 func listHas(list, item string) bool {
@@ -108,4 +89,22 @@ func listHas(list, item string) bool {
 		}
 	}
 	return false
+}
+
+// treeWidth has each message sent to each node directly. Before 23.11 a slurmd that passes one on
+// must look the other nodes up, and only slurmctld knows their addresses.
+func (r *renderer) treeWidth() {
+	const usual, widest = 50, 65533
+	dynamic, _ := r.Site.Value("MaxNodeCount")
+	needed := min(max(len(nodesOf(r.Config.Nodesets))+len(r.keptNodes(true))+len(r.site.nodes), line("n", dynamic).number("n")), widest)
+	switch theirs, own := r.Site.Value("TreeWidth"); {
+	case r.Version.AtLeast(23, 11):
+	case own == nil && needed > usual:
+		r.scalar("TreeWidth", strconv.Itoa(needed), false)
+	case own != nil && pairs(own.Settings).number("TreeWidth") < needed:
+		r.find(Finding{
+			Level: Cost, Place: own.Place.String(), Fix: "remove the line, or raise it to " + strconv.Itoa(needed),
+			Problem: "before Slurm 23.11, a job on more nodes than TreeWidth=" + theirs + " fails to launch unless the cloud nodes can look each other up",
+		})
+	}
 }

@@ -34,8 +34,9 @@ type Site struct {
 	Path     string
 	Includes []Include
 
-	parts []*part
-	last  map[string]rawLine // the site's own last line for a key, in lower case
+	target string // if it is a symlink
+	parts  []*part
+	last   map[string]rawLine // the site's own last line for a key, in lower case
 }
 
 // part is the stretch of a file between two includes.
@@ -98,8 +99,9 @@ type reader struct {
 // holds what was read before it.
 func Read(path string) (*Site, error) {
 	r := reader{site: &Site{Path: path, last: map[string]rawLine{}}, budget: maxSize}
+	r.site.target, _ = os.Readlink(path)
 	if _, err := r.file(path, false); err != nil {
-		return r.site, fmt.Errorf("read slurm.conf: %w", err)
+		return r.site, fmt.Errorf("read %s: %w", filepath.Base(path), err)
 	}
 	return r.site, nil
 }
@@ -121,6 +123,36 @@ func (s *Site) Lines(yield func(int, Line) bool) {
 		}
 		i++
 	}
+}
+
+// linesOf is Lines for those that begin with one of the keys. It does not parse the others.
+func (s *Site) linesOf(keys ...string) iter.Seq[Line] {
+	return func(yield func(Line) bool) {
+		for raw := range s.rawLines {
+			begins := keyOf(raw.text)
+			if slices.ContainsFunc(keys, func(key string) bool { return strings.EqualFold(key, begins) }) && !yield(raw.parse()) {
+				return
+			}
+		}
+	}
+}
+
+// Included returns the path of the cloud.conf that it includes, or "".
+func (s *Site) Included() string {
+	if i := slices.IndexFunc(s.Includes, func(inc Include) bool { return inc.Generated }); i >= 0 {
+		return s.Includes[i].Path
+	}
+	return ""
+}
+
+// IncludesOurs reports whether there is one, and slurm-gcpd wrote it.
+func (s *Site) IncludesOurs() bool { return s.Included() != "" && !s.hasForeign() }
+
+// IsLinkTo reports whether the file is a symlink to one of that name.
+func (s *Site) IsLinkTo(name string) bool { return filepath.Base(s.target) == name }
+
+func (s *Site) hasForeign() bool {
+	return slices.ContainsFunc(s.parts, func(p *part) bool { return p.Foreign })
 }
 
 func (s *Site) rawLines(yield func(rawLine) bool) {
@@ -299,7 +331,7 @@ func (r *reader) include(from string, inc Include, generated bool) error {
 		}
 	}
 	inc.Missing = !exists(inc.Path)
-	inc.Generated = filepath.Base(inc.Path) == CloudConf
+	inc.Generated = filepath.Base(inc.Path) == CloudConf || filepath.Base(inc.Path) == GresConf
 	i := len(r.site.Includes)
 	r.site.Includes = append(r.site.Includes, inc)
 	if !inc.Missing {

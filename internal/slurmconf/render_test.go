@@ -20,10 +20,15 @@ func input(t *testing.T, version, extra, sitePath string) Input {
 	must(t, err)
 	site, err := Read(sitePath)
 	must(t, err)
+	gres := &Site{}
+	if path := filepath.Join(filepath.Dir(sitePath), siteGresConf); exists(path) {
+		gres, err = Read(path)
+		must(t, err)
+	}
 	release, err := slurm.ParseVersion(version)
 	must(t, err)
 	return Input{
-		Config: cfg, Site: site, Version: release,
+		Config: cfg, Site: site, Gres: gres, Version: release,
 		Hardware: map[string]Hardware{"a": {CPUs: 8, Sockets: 2, CoresPerSocket: 2, ThreadsPerCore: 2, RealMemory: 8192, GPUs: 2}},
 		Hooks:    Hooks{Binary: "/usr/bin/slurm-gcpd", Config: config.DefaultPath, Linked: true},
 	}
@@ -39,7 +44,7 @@ func render(t *testing.T, version, extra, sitePath string) Output {
 func TestRendersAWholeFile(t *testing.T) {
 	site := writeSite(t, map[string]string{"slurm.conf": "Include cloud.conf"})
 	got := render(t, "22.05", "min_nodes=2\nfeatures=['x','y']\n[partition.p]\nnodesets='a'\ndefault=true\nexclusive=true", site)
-	want := Output{Notes: []string{}, Files: []File{{CloudConf, header + `
+	want := []File{{CloudConf, header + `
 ResumeProgram=/usr/bin/slurm-gcpd-resume
 SuspendProgram=/usr/bin/slurm-gcpd-suspend
 ResumeFailProgram=/usr/bin/slurm-gcpd-resume-fail
@@ -47,7 +52,6 @@ ResumeRate=0
 SuspendRate=0
 ResumeTimeout=300
 SuspendTimeout=300
-SuspendTime=300
 SuspendExcNodes=c-a-[0-1]
 PrivateData=cloud
 SlurmctldParameters=cloud_reg_addrs
@@ -56,10 +60,11 @@ GresTypes=gpu
 NodeName=c-a-[0-3] State=CLOUD CPUs=8 Boards=1 SocketsPerBoard=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=8192 Weight=20016 Features=x,y Gres=gpu:2
 NodeSet=a Nodes=c-a-[0-3]
 
-PartitionName=p Nodes=c-a-[0-3] Default=YES DefMemPerCPU=1024 OverSubscribe=EXCLUSIVE
-`, 0o644}, {GresConf, header + "NodeName=c-a-[0-3] Name=gpu File=/dev/nvidia[0-1]\n", 0o644}}}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
+PartitionName=p Nodes=c-a-[0-3] Default=YES DefMemPerCPU=1024 OverSubscribe=EXCLUSIVE SuspendTime=300
+# This goes with cloud_gres.conf 313d3e6cb091x.
+`, 0o644}, {GresConf, header + "NodeName=c-a-[0-3] AutoDetect=off Name=gpu File=/dev/nvidia[0-1]\n", 0o644}, {siteGresConf, "Include cloud_gres.conf\n", 0o644}}
+	if diff := cmp.Diff(want, got.Files); diff != "" || len(got.Advice()) > 0 {
+		t.Error(diff, got.Advice())
 	}
 }
 
@@ -73,8 +78,19 @@ func TestFitsTheSiteAndTheConfig(t *testing.T) {
 		{"22.05", "PrivateData=jobs\nGresTypes=GPU", "", "PrivateData=jobs,cloud\n", "GresTypes"},
 		{"22.05", "Include cloud.conf\nPrivateData=jobs", "", "move the Include below it", ""},
 		{"24.11", "SuspendExcNodes=x[1-9]:2", "min_nodes=1", "SuspendExcNodes=x[1-9]:2,c-a-0\n", ""},
-		{"24.11", "NodeName=own[1-2]\nNodeName=DEFAULT State=CLOUD\nNodeName=far1", "", "SuspendExcNodes=own[1-2]\n", "far1"},
-		{"24.11", "SuspendTime=9", "", "", "SuspendTime="},
+		{"24.11", "NodeName=own[1-2]", "", "PartitionName=slurm-gcpd Nodes=c-a-[0-3] State=INACTIVE", "own"},
+		{"24.11", "SuspendTime=9\nNodeName=own[1-2]\nNodeName=DEFAULT State=CLOUD\nNodeName=far1", "", "SuspendExcNodes=own[1-2]\n", "INFINITE"},
+		{"24.11", "SuspendTime=9", "", "\nSuspendTime=INFINITE\n", "SuspendTime=300"},
+		{"24.11", "SuspendTime=9\nSuspendProgram=/theirs", partition, " SuspendTime=9", "INFINITE"},
+		{"24.11", "SuspendTime=-1", partition, " SuspendTime=300", "slurm-gcpd Nodes"},
+		{"24.11", "PartitionName=x Nodes=a SuspendTime=60", partition, "", "SuspendTime="},
+		{"24.11", "PartitionName=x Nodes=c-a-[0-1] SuspendTime=60", partition, "PartitionName=slurm-gcpd Nodes=c-a-[2-3] ", ""},
+		{"24.11", "PartitionName=x Nodes=a SuspendTime=INFINITE DefMemPerCPU=1", "", "make the line read: PartitionName=x Nodes=a DefMemPerCPU=1\n", ""},
+		{"24.11", "SuspendExcParts=x,p", partition, "SuspendExcParts=x\n", ""},
+		{"24.11", "NodeName=c[01-02,05]\nPartitionName=x Nodes=c01 SuspendTime=5\nSuspendExcNodes=c01:1", "", "SuspendExcNodes=c01:1,c[01-02],c[05]\n", ""},
+		{"22.05", "NodeName=own[1-60]", "", "TreeWidth=64\n", ""},
+		{"22.05", "NodeName=own[1-60]\nTreeWidth=16", "", "raise it to 64", "\nTreeWidth"},
+		{"23.11", "NodeName=own[1-60]", "", "", "TreeWidth"},
 		{"24.11", "SuspendTime=9", "[slurm]\nsuspend_time='5m'", "SuspendTime=300", ""},
 		{"24.11", "ResumeProgram=/theirs", "", "this ResumeProgram stands", "ResumeProgram="},
 		{"24.11", "ResumeProgram=/theirs", "[slurm]\nhook_dir='/h'", "ResumeProgram=/h/slurm-gcpd-resume\n", "stands"},
@@ -83,9 +99,17 @@ func TestFitsTheSiteAndTheConfig(t *testing.T) {
 		{"24.11", "PrologSlurmctld=/x/slurm-gcpd-prolog", "[slurm]\nhook_dir='/h'\nprolog=true", "", "Prolog"},
 		{"22.05", "PrologSlurmctld=/theirs", "[slurm]\nhook_dir='/h'\nprolog=true", "needs a wrapper", "\nPrologSlurmctld"},
 		{"24.11", "NodeName=c-a-[0-1]\nNodeSet=a Nodes=c-a-0", "", "NodeName=c-a-[2-3] State", "NodeSet="},
-		{"24.11", "PartitionName=p Nodes=ALL", partition, "is left out", "PartitionName="},
-		{"24.11", "DefMemPerNode=100", partition, "", "DefMemPerCPU"},
-		{"24.11", "NodeName=DEFAULT Gres=gpu:1", "", "inherit Gres", ""},
+		{"24.11", "PartitionName=p Nodes=ALL", partition, "is left out", "\nPartitionName=p"},
+		{"24.11", "NodeSet=every Nodes=ALL\nPartitionName=DEFAULT Nodes=every\nPartitionName=x", "", "partition x has all nodes", ""},
+		{"24.11", "PartitionName=x Nodes=ALL", "[slurm]\nshared_partitions=['x','y']", "names y, and", "has all nodes"},
+		{"24.11", "DefMemPerNode=100", partition, "", "DefMemPer"},
+		{"24.11", "DefMemPerCPU=5000\nMaxMemPerNode=4000", partition, " DefMemPerCPU=500 ", ""},
+		{"24.11", "DefMemPerGPU=50000", partition, " DefMemPerGPU=4096 ", ""},
+		{"24.11", "PartitionName=x Nodes=a", "", "\nDefMemPerCPU=1024\n", ""},
+		{"24.11", "NodeName=own\nPartitionName=x Nodes=a,own", "", "another default would change", "\nDefMemPerCPU"},
+		{"24.11", "NodeName=own\nPartitionName=x Nodes=own\nPartitionName=y Nodes=a\nSelectTypeParameters=CR_CPU", "", "", "DefMemPerCPU"},
+		{"24.11", "NodeSet=f Feature=f\nPartitionName=x Nodes=f DefMemPerNode=9000", "features='f'", "read: PartitionName=x Nodes=f DefMemPerCPU=1024", ""},
+		{"24.11", "NodeName=DEFAULT Sockets=4 Features=old", "", `Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=8192 Weight=20016 Gres=gpu:2 Features=""`, ""},
 		{"24.11", "", partition + "partition_conf={Oversubscribe='NO'}", "OverSubscribe=NO", "EXCLUSIVE"},
 		{"24.11", "", "node_conf={Port='[17001-17004]',Reason='a State=DOWN'}", `Port=[17001-17004] Reason="a State=DOWN"`, ""},
 		{"24.11", "", "node_conf={cpus=1}", "CPUs=1 Boards=1 SocketsPerBoard=1 CoresPerSocket=1 ThreadsPerCore=1", ""},
@@ -96,7 +120,7 @@ func TestFitsTheSiteAndTheConfig(t *testing.T) {
 		{"24.11", "", "gres_conf={Type='l4',File='/x/gpu[0-3]'}", "Gres=gpu:l4:4\n", "nvidia"},
 	} {
 		out := render(t, c.version, c.config, writeSite(t, map[string]string{"slurm.conf": c.site}))
-		text := strings.Join(out.Notes, "\n")
+		text := strings.Join(out.Advice(), "\n")
 		for _, file := range out.Files {
 			text += file.Content
 		}
@@ -112,7 +136,7 @@ func TestRenderingAgainKeepsNothingStale(t *testing.T) {
 	fresh := render(t, "24.11", "min_nodes=1", site)
 	old := render(t, "22.05", "min_nodes=3\n[slurm]\nsuspend_time='1h'", site)
 	must(t, old.Write(dir))
-	if diff := cmp.Diff(fresh, render(t, "24.11", "min_nodes=1", site)); diff != "" {
+	if diff := cmp.Diff(fresh.Files[:2], render(t, "24.11", "min_nodes=1", site).Files); diff != "" {
 		t.Error(diff)
 	}
 	withoutGPUs := render(t, "24.11", "node_conf={Gres='gpu:0'}", site)
@@ -141,7 +165,7 @@ func TestWrappersPassTheirArgumentsAsText(t *testing.T) {
 	}
 
 	in.Hooks.OutDir = ""
-	if out, err = Render(in); err != nil || !strings.Contains(strings.Join(out.Notes, ""), "use --out DIR") {
+	if out, err = Render(in); err != nil || !strings.Contains(strings.Join(out.Advice(), ""), "use --out DIR") {
 		t.Errorf("without a directory: %q, %v", out.Notes, err)
 	}
 	in.Hooks.OutDir = "/a\nSlurmUser=root"

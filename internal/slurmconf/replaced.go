@@ -11,7 +11,7 @@ import (
 // noteReplaced says what would be lost with a cloud.conf that is not ours, such
 // as Cluster Toolkit's. It follows the rendering of ours.
 func (r *renderer) noteReplaced() {
-	if !r.replacesForeign {
+	if !r.Site.hasForeign() {
 		return
 	}
 	ours, nodeLines := map[string]pairs{}, map[string]pairs{}
@@ -23,6 +23,9 @@ func (r *renderer) noteReplaced() {
 				nodeLines[node] = entry
 			}
 		}
+	}
+	for _, name := range r.kept.retired {
+		delete(ours, subjectOf(line("PartitionName", name)))
 	}
 	var foreign []Line
 	kept := map[string]bool{}
@@ -77,7 +80,7 @@ func (r *renderer) noteLost(old Line) {
 // noteReplacedNodes matters most for sizes, which Slurm should not see change under a running job.
 func (r *renderer) noteReplacedNodes(old Line, nodeLines map[string]pairs) {
 	nodes, err := r.expand(old.Settings[0].Value)
-	if err != nil || slices.ContainsFunc(nodes, func(node string) bool { return nodeLines[node] == nil && !r.siteNames[node] }) {
+	if err != nil || slices.ContainsFunc(nodes, func(node string) bool { return nodeLines[node] == nil && !r.site.names[node] }) {
 		r.noteLost(old)
 		return
 	}
@@ -91,6 +94,6 @@ func (r *renderer) noteReplacedNodes(old Line, nodeLines map[string]pairs) {
 		}
 	}
 	if len(changes) > 0 {
-		r.noteLine(old, "the new file changes %s; if jobs are running on %s, keep the old values in node_conf", strings.Join(changes, ", "), old.Settings[0].Value)
+		r.noteLine(old, "the new file changes %s; if %s are to stay as they are, put the old values in node_conf", strings.Join(changes, ", "), old.Settings[0].Value)
 	}
 }

@@ -27,7 +27,7 @@ func TestSaysWhatAForeignCloudConfWouldLose(t *testing.T) {
 	want := []string{
 		"cloud.conf:1" + lost + "SlurmctldParameters=cloud_dns,enable_configless",
 		`cloud.conf:5: the new file changes SocketsPerBoard from "1" to "2", CoresPerSocket from "4" to "2"; ` +
-			"if jobs are running on c-a-[0-3], keep the old values in node_conf",
+			"if c-a-[0-3] are to stay as they are, put the old values in node_conf",
 		"cloud.conf:7" + lost + "NodeName=c-pods-[0-1] State=CLOUD CPUs=4",
 		"cloud.conf:8" + lost + "NodeSet=dyn Feature=dyn",
 		"cloud.conf:10" + lost + "PartitionName=dyn Nodes=dyn",

@@ -39,7 +39,7 @@ func largeSites(size int) map[string]map[string]string {
 	}
 }
 
-func memory() (held, allocated int) {
+func heap() (held, allocated int) {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
@@ -52,20 +52,20 @@ func TestCostOfALargeFileFollowsItsSize(t *testing.T) {
 	for name, files := range largeSites(size) {
 		t.Run(name, func(t *testing.T) {
 			path := writeSite(t, files)
-			heldBefore, allocatedBefore := memory()
+			heldBefore, allocatedBefore := heap()
 			site, err := Read(path)
 			must(t, err)
-			if held, _ := memory(); held-heldBefore > 3*size {
+			if held, _ := heap(); held-heldBefore > 3*size {
 				t.Fatalf("%d MiB are held for a file of 1 MiB", (held-heldBefore)>>20)
 			}
 			if user, _ := site.Value("SlurmUser"); user != "slurm" {
 				t.Errorf("SlurmUser = %q", user)
 			}
 			out := render(t, "22.05", "", path)
-			if _, allocated := memory(); allocated-allocatedBefore > 100*size+forNodes {
+			if _, allocated := heap(); allocated-allocatedBefore > 100*size+forNodes {
 				t.Errorf("%d MiB were allocated for a file of 1 MiB", (allocated-allocatedBefore)>>20)
 			}
-			if notes := len(strings.Join(out.Notes, "")); notes > 200<<10 {
+			if notes := len(strings.Join(out.Advice(), "")); notes > 200<<10 {
 				t.Errorf("%d notes take %d KiB", len(out.Notes), notes>>10)
 			}
 		})

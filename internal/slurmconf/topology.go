@@ -27,8 +27,8 @@ const treePlugin = "topology/tree"
 
 // SiteTopology is the topology files that a site has. The zero value is none.
 type SiteTopology struct {
-	Path, Text string // of a file that Render did not make
-	Rendered   bool   // there is a topology.yaml that it did make
+	Path, Text string   // of a file that Render did not make
+	Rendered   []string // the names of those that it did make
 }
 
 // FindTopology looks in the directories for the topology file of the site's that Slurm would read.
@@ -45,7 +45,9 @@ func FindTopology(dirs ...string) (SiteTopology, error) {
 				found.Path, found.Text = path, text
 				return found, nil
 			}
-			found.Rendered = found.Rendered || err == nil && name == TopologyYAML
+			if err == nil {
+				found.Rendered = append(found.Rendered, name)
+			}
 		}
 	}
 	return found, nil
@@ -62,7 +64,7 @@ func (t SiteTopology) defines(name string) bool {
 
 // topology renders the topology, if there is to be one.
 func (r *renderer) topology() {
-	placed := slices.ContainsFunc(r.Config.Nodesets, func(set *config.Nodeset) bool { return set.Placement != nil })
+	placed := slices.ContainsFunc(r.Config.Nodesets, isPlaced)
 	plugin, pluginLine := r.Site.Value("TopologyPlugin")
 	wantsTree := strings.EqualFold(plugin, treePlugin)
 	// Without placement, a file is still made while the site's own settings depend on it.
@@ -77,19 +79,25 @@ func (r *renderer) topology() {
 		if placed {
 			r.note("%s: this TopologyPlugin stands, so Slurm does not know the placement policies; remove it and run this again", pluginLine.Place)
 		}
-	case placed || wantsTree || r.siteNamesTopology:
+	case placed || wantsTree || r.site.namesTopology:
 		r.ownTopology(wantsTree)
 	default:
 		r.retireTopology()
 	}
 }
 
-// retireTopology keeps the tree's name for a flat topology, which is as good as none. Slurm saves a
-// node's live place, and does not start if that names a topology that is gone.
+// retireTopology leaves what a running daemon may still need.
 func (r *renderer) retireTopology() {
-	if r.Topology.Rendered && r.Topology.Path == "" && r.Version.HasLiveTopology() {
+	switch has := func(name string) bool { return slices.Contains(r.Topology.Rendered, name) }; {
+	case r.Topology.Path != "":
+	case has(TopologyYAML) && r.Version.HasLiveTopology():
+		// Slurm saves a node's live place, and does not start if that names a topology that is gone. A flat one is as good as none.
 		r.Files = append(r.Files, File{TopologyYAML, header + flatYAML(TreeTopology), 0o644})
 		r.note(`%s is now flat; you can delete it once "scontrol show nodes" shows no Topology=%s`, TopologyYAML, TreeTopology)
+	case has(TopologyConf) && !r.Version.AtLeast(23, 11) && len(r.Config.Nodesets) > 0:
+		// A slurmd keeps its plugin through a reconfigure, and hangs without the file.
+		r.Files = append(r.Files, File{TopologyConf, header + topologyConf(r.tree(r.otherNodes())), 0o644})
+		r.note("%s is no longer used; you can delete it once every slurmd has been restarted", TopologyConf)
 	}
 }
 
@@ -98,20 +106,23 @@ func namesTopology(line pairs) bool {
 	return strings.HasPrefix(name, TreeTopology)
 }
 
-// ownTopology renders the file that Slurm reads.
+// otherNodes returns those that are defined, and are in no nodeset.
+func (r *renderer) otherNodes() []string { return slices.Concat(r.site.nodes, r.keptNodes(true)) }
+
+// ownTopology renders the file that Slurm reads. Slurm runs no job on a node that its tree lacks, so
+// where the site has machines, and may add more, the tree is kept from them.
 func (r *renderer) ownTopology(wantsTree bool) {
-	unlisted := r.unreadNodes
-	if _, dynamic := r.Site.Value("MaxNodeCount"); dynamic != nil {
-		unlisted = &dynamic.Place
-	}
-	tree := r.tree(r.siteNodes)
+	tree, unlisted := r.tree(r.otherNodes()), r.site.unlisted
 	switch {
 	case r.Version.HasLiveTopology():
-		text := topologyYAML(tree, unlisted == nil, r.blocks())
-		if unlisted != nil {
+		placed := slices.DeleteFunc(slices.Clone(r.site.partitions), func(p *sitePartition) bool {
+			return p.inForce().has("Topology") || r.undecided(p) || !slices.ContainsFunc(p.sets, isPlaced)
+		})
+		isDefault := wantsTree && unlisted == nil || len(placed) > 0 && !r.site.hasMachines()
+		text := topologyYAML(tree, isDefault, r.blocks())
+		if !isDefault {
 			text += flatYAML("flat")
-			r.note("%s: this allows nodes that %s cannot list, so its default is flat; a partition of yours that has none of them can set Topology=%s",
-				unlisted, TopologyYAML, TreeTopology)
+			r.askForTopology(placed)
 		}
 		r.Files = append(r.Files, File{TopologyYAML, header + text, 0o644})
 		r.hasTopology = func(string) bool { return true }
@@ -121,6 +132,29 @@ func (r *renderer) ownTopology(wantsTree bool) {
 	default:
 		r.scalar("TopologyPlugin", treePlugin, false)
 		r.Files = append(r.Files, File{TopologyConf, header + topologyConf(tree), 0o644})
+		if !wantsTree && r.site.hasMachines() {
+			r.extend("TopologyParam", "TopoOptional")
+			r.note("so that a machine which you add can run jobs, only a job with --switches is kept within a placement policy; "+
+				`to have all be, set TopologyPlugin=%s in slurm.conf, and run "slurm-gcpd apply" whenever you add one`, treePlugin)
+		} else if !wantsTree && len(r.Topology.Rendered) == 0 {
+			r.note(`Slurm runs no job on a machine that %s lacks, so run "slurm-gcpd apply" when you add one of your own`, TopologyConf)
+		}
+	}
+}
+
+func isPlaced(set *config.Nodeset) bool { return set.Placement != nil }
+
+func (r *renderer) askForTopology(partitions []*sitePartition) {
+	const problem = "has nodes with placement and names no topology, so its jobs get nodes of any policy"
+	for _, p := range partitions {
+		if !p.mixed {
+			r.edit(p, problem, line("Topology", TreeTopology))
+			continue
+		}
+		r.find(Finding{
+			Level: Cost, Place: p.Place.String(), Problem: "partition " + p.name() + " " + problem,
+			Fix: "move those nodes to a partition of their own, or set Topology=" + TreeTopology + ` on it and run "slurm-gcpd apply" whenever you add a machine`,
+		})
 	}
 }
 
@@ -135,7 +169,7 @@ func (r *renderer) offerTopology() {
 		}
 		return
 	}
-	text := topologyYAML(r.tree(r.siteNodes), false, r.blocks())
+	text := topologyYAML(r.tree(r.otherNodes()), false, r.blocks())
 	r.Files = append(r.Files, File{partYAML, partHeader + text, 0o644})
 	if r.Version.HasLiveTopology() {
 		r.hasTopology = own.defines

@@ -51,7 +51,7 @@ func install(t *testing.T, version, extra, sitePath string) (string, map[string]
 		files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name()))
 		must(t, err)
 	}
-	return strings.Join(out.Notes, "\n"), files
+	return strings.Join(out.Advice(), "\n"), files
 }
 
 func topologySettings(files map[string]string) string {
@@ -61,9 +61,9 @@ func topologySettings(files map[string]string) string {
 func TestRendersWholeTopologies(t *testing.T) {
 	site := writeSite(t, map[string]string{"slurm.conf": "NodeName=own[1-2]\nNodeName=far State=CLOUD\nNodeSet=s Nodes=far\nInclude cloud.conf"})
 	for _, c := range []struct{ version, name, stale, settings string }{
-		{"22.05", TopologyConf, TopologyYAML, "TopologyPlugin=topology/tree"},
+		{"22.05", TopologyConf, TopologyYAML, "TopologyPlugin=topology/tree TopologyParam=TopoOptional"},
 		{"25.05", TopologyYAML, TopologyConf, "Topology=slurm-gcpd Topology=slurm-gcpd-slices-of-2"},
-		{"24.11", TopologyConf, TopologyYAML, "TopologyPlugin=topology/tree"},
+		{"24.11", TopologyConf, TopologyYAML, "TopologyPlugin=topology/tree TopologyParam=TopoOptional"},
 	} {
 		_, files := install(t, c.version, placed, site)
 		want, err := readFile(filepath.Join("testdata", c.name))
@@ -85,7 +85,10 @@ func TestTopologyFitsTheSite(t *testing.T) {
 		{version: "26.05", conf: "TopologyPlugin=topology/block", config: compact, note: "TopologyPlugin stands"},
 		{version: "24.11", conf: "MaxNodeCount=99", config: compact, note: "no job would run"},
 		{version: "24.11", conf: "NodeName=x[2-", config: compact, note: "no job would run"},
-		{version: "26.05", conf: "MaxNodeCount=99", config: compact, written: TopologyYAML, settings: "Topology=slurm-gcpd", note: "default is flat"},
+		{version: "26.05", conf: "MaxNodeCount=99", config: compact, written: TopologyYAML, settings: "Topology=slurm-gcpd"},
+		{version: "24.11", conf: "NodeName=own", config: compact, written: TopologyConf, settings: "TopologyPlugin=topology/tree TopologyParam=TopoOptional", note: "--switches"},
+		{version: "24.11", conf: "NodeName=own\nTopologyPlugin=topology/tree", config: compact, written: TopologyConf},
+		{version: "26.05", conf: "NodeName=own\nPartitionName=x Nodes=a", config: compact, written: TopologyYAML, settings: "Topology=slurm-gcpd", note: "Nodes=a Topology=slurm-gcpd"},
 		{version: "26.05", config: strings.Replace(compact, "}", ",gpu_topology='1x12'}", 1), written: TopologyYAML, settings: "Topology=slurm-gcpd"},
 		{version: "26.05", config: compact + "partition_conf={Topology='x'}", written: TopologyYAML, settings: "Topology=x"},
 		{version: "26.05", file: TopologyConf, text: theirs, config: compact, written: partConf, note: `add "Include gcpd_topology.conf"`},
@@ -113,14 +116,16 @@ func TestTopologyFitsTheSite(t *testing.T) {
 }
 
 func TestRemovingPlacementRemovesTheTopology(t *testing.T) {
-	for version, note := range map[string]string{"22.05": "removed", "26.05": "now flat"} {
+	for version, note := range map[string]string{"24.11": "removed", "26.05": "now flat"} {
 		site := writeSite(t, map[string]string{"slurm.conf": "Include cloud.conf"})
-		_, want := install(t, version, "", site)
+		_, plain, _ := strings.Cut(compact, "\n")
+		_, want := install(t, version, plain, site)
 		if version == "26.05" {
 			want[TopologyYAML] = header + "- topology: slurm-gcpd\n  cluster_default: true\n  flat: true\n"
 		}
 		install(t, version, compact, site)
-		notes, got := install(t, version, "", site)
+		notes, got := install(t, version, plain, site)
+		got[CloudConf], _, _ = strings.Cut(got[CloudConf], "# This goes with "+TopologyYAML)
 		if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(notes, note) {
 			t.Errorf("%s: %s%s", version, notes, diff)
 		}
@@ -160,5 +165,13 @@ func TestLiveTopologyIsNotForEveryNode(t *testing.T) {
 		LiveTopology(&config.Nodeset{Placement: slices}, "b", "s") + LiveTopology(&config.Nodeset{Placement: spread}, "b", "s")
 	if got != "" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOldSlurmdsKeepTheirTopologyFile(t *testing.T) {
+	site := writeSite(t, map[string]string{"slurm.conf": "Include cloud.conf"})
+	install(t, "22.05", compact, site)
+	if _, files := install(t, "22.05", "", site); files[TopologyConf] == "" || topologySettings(files) != "" {
+		t.Errorf("the files are %q", files)
 	}
 }

@@ -16,7 +16,7 @@ func countNodeset(c *reconcile.Cluster, w *rules.World, set *config.Nodeset) con
 	nodes := c.Fleet.In(set)
 	row := control.NodesetStatus{
 		Name: set.Name, Nodes: map[control.State]int{}, Resting: w.Tables[set.Name].Resting, Breaker: c.Fleet.Nodeset(set.Name).Health.Breaker,
-		MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: control.Rollout(c.Progress(w, set)), VMs: purchases(nodes),
+		Paused: !c.Fleet.Pauses[set.Name].IsZero(), MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs, Rollout: control.Rollout(c.Progress(w, set)), VMs: purchases(nodes),
 	}
 	for _, state := range control.States() {
 		row.Nodes[state] = 0

@@ -40,8 +40,9 @@ type Subject struct {
 // subject is a copy of a node, with what only the cluster knows of it.
 type subject struct {
 	*fleet.Node
-	stale bool
-	order string // what its order waits for, if it has one
+	stale, tooSmall bool
+	neverIdle       string // why Slurm does not power it down
+	order           string // what its order waits for, if it has one
 }
 
 // NewSubject takes what a person has typed.
@@ -77,6 +78,9 @@ func (sub *Subject) Take(c *reconcile.Cluster, nextSync time.Time) {
 		copied := subject{Node: n.Snapshot()}
 		if _, copied.stale = w.Stale(n); c.Orders.Of(n) != nil {
 			copied.order = c.Orders.Of(n).Outlook()
+		}
+		if settings := c.Fleet.Slurm; n.Set != nil && settings != nil {
+			copied.tooSmall, copied.neverIdle = w.Tables[n.Set.Name].TooSmallFor(n, settings), whyNeverIdle(settings, n)
 		}
 		sub.nodes = append(sub.nodes, copied)
 	}

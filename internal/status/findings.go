@@ -64,6 +64,13 @@ func listOf(nodes []*fleet.Node) string { return hostlist.Sorted(fleet.Names(nod
 func (s *Snapshot) ofNodesets() (list []finding) {
 	for _, set := range s.cfg.Nodesets {
 		state := s.nodesets[set.Name]
+		if !state.paused.IsZero() {
+			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
+				Name: string(problem.Paused), Since: state.paused, Explains: []fleet.Reason{fleet.Paused},
+				Detail: fmt.Sprintf("nodeset %s has been paused since %s, so it buys no VM and its jobs wait", set.Name, state.paused.Local().Format(time.DateTime)),
+				Advice: fmt.Sprintf(`"slurm-gcpd unpause %s" ends this`, set.Name),
+			}})
+		}
 		if why := state.Rollout.Halted; why != "" {
 			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
 				Name: string(problem.Rollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),

@@ -1,10 +1,13 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // outlook says what will happen to a node, and when. It puts the rules into words, and decides nothing.
@@ -42,6 +45,8 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed("Compute Engine finishes deleting the VM")
 	case n.order != "":
 		return untimed(n.order)
+	case state == control.Creating && (n.tooSmall || n.Set == nil && n.Group == nil):
+		return untimed(`the VM is ordered once the daemon's config agrees with Slurm, as after "slurm-gcpd apply"`)
 	case state == control.Creating && calls.LastError != nil:
 		return step("the create is tried again", calls.NotBefore)
 	case state == control.Creating && n.Sliced():
@@ -60,6 +65,14 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed("nothing, until a person acts: " + concern.Detail)
 	case n.Admin().State != "":
 		return untimed("nothing: an administrator's DOWN or DRAIN is left as it is")
+	case n.HasBoot() && n.Paused():
+		return untimed("its nodeset is paused, so it takes no new job, and its VM goes once it is idle")
+	case n.HasBoot() && n.Unwanted() != "":
+		return untimed("its definition in Slurm is changing, so it takes no new job, and its VM goes once it is idle")
+	case n.Paused():
+		return untimed(`nothing: its nodeset is paused, so it takes no job until "slurm-gcpd unpause"`)
+	case n.Changing(), n.tooSmall:
+		return untimed(`it takes no new job until its change is finished, as by "slurm-gcpd apply"`)
 	case n.Closed():
 		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
 	case n.stale && s.nodesets[n.Nodeset()].Rollout.Halted != "":
@@ -70,6 +83,8 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return step("a sync returns the node to the pool once it is off", nextSync)
 	case state == control.Up && (n.Static || n.InGroup()):
 		return untimed("nothing: it stays on")
+	case state == control.Up && n.neverIdle != "":
+		return untimed("nothing: " + n.neverIdle + ", so its VM runs on however long it idles")
 	case state == control.Up && n.Sliced():
 		return untimed("its slice is powered down and deleted once all its hosts have been idle for SuspendTime")
 	case state == control.Up:
@@ -109,4 +124,18 @@ func (s *Snapshot) restSteps(n *fleet.Node) (steps []control.Step) {
 		steps = append(steps, control.Step{What: "the node leaves the bench, and takes jobs again", At: n.History().BenchedUntil})
 	}
 	return steps
+}
+
+// whyNeverIdle names the setting of Slurm's that keeps a node on, or returns "".
+func whyNeverIdle(settings *slurm.Settings, n *fleet.Node) string {
+	partitions := n.LastView().Partitions
+	switch {
+	case slices.ContainsFunc(partitions, func(p string) bool { return slices.Contains(settings.SuspendExcParts, p) }):
+		return "SuspendExcParts names a partition of its"
+	case settings.SuspendTimeFor(partitions) >= slurm.Infinite:
+		return "it has no finite SuspendTime"
+	case !n.Sliced() && hostlist.Contains(settings.AlwaysSpared(), n.Name):
+		return "SuspendExcNodes names it"
+	}
+	return ""
 }

@@ -25,6 +25,7 @@ type Snapshot struct {
 type nodeset struct {
 	fleet.Nodeset
 	dormant bool
+	paused  time.Time // since
 }
 
 // Take adds to what the daemon says of itself. The cluster is nil unless that is in charge.
@@ -35,13 +36,13 @@ func Take(self control.Status, cfg *config.Config, problems *problem.Set, c *rec
 		return s
 	}
 	f, w := c.Fleet, c.World()
-	s.status.Synced = f.Listed && f.Slurm != nil
+	s.status.Synced, s.status.Pending = f.Listed && f.Slurm != nil, control.Pending(c.Pending())
 	for _, group := range cfg.Groups {
 		s.status.Groups = append(s.status.Groups, countGroup(f, w, group))
 	}
 	for _, set := range cfg.Nodesets {
 		s.status.Nodesets = append(s.status.Nodesets, countNodeset(c, w, set))
-		s.nodesets[set.Name] = nodeset{f.Nodeset(set.Name), c.Catalog.Ladder(set.Name).Dormant(s.now)}
+		s.nodesets[set.Name] = nodeset{f.Nodeset(set.Name), c.Catalog.Ladder(set.Name).Dormant(s.now), f.Pauses[set.Name]}
 	}
 	for _, n := range f.All() {
 		if s.isMissing(n) || s.isBenched(n) || s.isUnusable(n) || s.hasFailed(n) || n.Seen().Stranded || n.History().Concern.Reason != "" {

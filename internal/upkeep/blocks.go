@@ -19,6 +19,8 @@ import (
 // that has just been given the node. The name of a window holds its time, so one that moves is made anew.
 const (
 	restPrefix        = "slurm-gcpd-rest-"
+	pausePrefix       = "slurm-gcpd-pause-"
+	changingName      = "slurm-gcpd-changing"
 	strandedName      = "slurm-gcpd-stranded"
 	closedName        = "slurm-gcpd-closed"
 	maintenancePrefix = "slurm-gcpd-maintenance-"
@@ -27,6 +29,8 @@ const (
 
 	// A block without an end is renewed, so that it expires if the daemon dies.
 	lease = 10 * time.Minute
+	// A pause must hold while no daemon runs. Slurm takes no longer reservation than a year.
+	pauseLease = 360 * 24 * time.Hour
 	// usualWindow stands in for an end that was not announced.
 	usualWindow = 4 * time.Hour
 )
@@ -82,6 +86,7 @@ func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 			u.addWindows(b, set, announced)
 		}
 	}
+	u.addBars(b)
 	u.reservations.announced = announced
 	for _, name := range slices.Sorted(maps.Keys(b.byName)) {
 		if r := b.byName[name]; len(r.Nodes) > 0 {
@@ -112,6 +117,20 @@ func (u *Upkeep) addRests(b blocks, set *config.Nodeset) {
 			b.add(name, time.Time{}, benched, n)
 		} else if resting && (n.HasRequest() || n.HasFailure() || !n.HasBoot() && !n.LastView().Up() || n.LastView().Base == slurm.Down) {
 			b.add(name, time.Time{}, until, n)
+		}
+	}
+}
+
+// addBars covers the nodes that are paused, and those whose definition is changing.
+func (u *Upkeep) addBars(b blocks) {
+	f := u.fleet
+	pauseEnd := f.Now.Truncate(24 * time.Hour).Add(pauseLease)
+	for _, n := range f.All() {
+		if n.Paused() {
+			b.add(pausePrefix+n.Set.Name, time.Time{}, pauseEnd, n)
+		}
+		if n.Changing() || n.Set != nil && u.catalog.Ladder(n.Set.Name)[0].Capacity.TooSmallFor(n, f.Slurm) {
+			b.add(changingName, time.Time{}, b.leased, n)
 		}
 	}
 }

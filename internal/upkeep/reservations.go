@@ -15,11 +15,13 @@ import (
 
 // reservations keeps Slurm's in step with the blocks.
 type reservations struct {
-	running   bool
-	mayExist  bool          // Slurm may have one of ours
-	sent      *Reservations // the last, until the next sync
-	announced map[announcement]bool
-	closed    map[string]bool // the nodes that Slurm is known to keep from new jobs
+	running     bool
+	mayExist    bool          // Slurm may have one of ours
+	err         error         // of the last call
+	askedPauses bool          // a read of them has ended, well or not
+	sent        *Reservations // the last, until the next sync
+	announced   map[announcement]bool
+	closed      map[string]bool // the nodes that Slurm is known to keep from new jobs
 }
 
 // Reservations are those that Slurm is to have.
@@ -27,6 +29,8 @@ type Reservations struct {
 	Wanted []slurm.Reservation
 	// knowsWindows is set if a window that is not wanted is known not to be.
 	knowsWindows bool
+	// paused are the reservations of pauses that stand, even if no node is known for them now. It is nil until that is known.
+	paused map[string]bool
 }
 
 func (u *Upkeep) knowsWindows() bool {
@@ -44,7 +48,13 @@ func (u *Upkeep) dueReservations() *Reservations {
 	if len(wanted) == 0 && !r.mayExist {
 		return nil
 	}
-	next := &Reservations{wanted, u.knowsWindows()}
+	next := &Reservations{Wanted: wanted, knowsWindows: u.knowsWindows()}
+	if u.fleet.Pauses != nil {
+		next.paused = map[string]bool{}
+		for name := range u.fleet.Pauses {
+			next.paused[pausePrefix+name] = true
+		}
+	}
 	if reflect.DeepEqual(next, r.sent) {
 		return nil
 	}
@@ -92,10 +102,11 @@ func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (chang
 	}
 	// These go last, so that a window that has moved leaves no gap.
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
-		if strings.HasPrefix(name, restPrefix) || name == strandedName || isWindow(name) && r.knowsWindows {
+		isPause := strings.HasPrefix(name, pausePrefix)
+		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
 			changes = append(changes, Change{Delete, existing[name]})
 		} else {
-			spared = spared || isWindow(name)
+			spared = spared || isWindow(name) || isPause
 		}
 	}
 	return changes, spared
@@ -105,6 +116,7 @@ func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (chang
 func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
 	r, before := &u.reservations, u.reservations.closed
 	r.running, r.mayExist, r.closed = false, len(sent.Wanted) > 0 || spared || err != nil, map[string]bool{}
+	r.err = err
 	if u.news(); len(sent.Wanted) == 0 {
 		err = nil
 	}
@@ -121,3 +133,24 @@ func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
 
 // Closed reports whether Slurm is known to keep new jobs from a node's slice.
 func (u *Upkeep) Closed(n *fleet.Node) bool { return u.reservations.closed[n.Name] }
+
+// Reserving reports whether Slurm has yet to get some block, and why it has not taken the last.
+func (u *Upkeep) Reserving() (bool, error) {
+	return u.reservations.running || u.comparedAt.IsZero(), u.reservations.err
+}
+
+// PausesRead takes Slurm's reservations at the start of a term. They are the only record of a pause.
+func (u *Upkeep) PausesRead(listed []slurm.Reservation, err error) {
+	f := u.fleet
+	u.reservations.askedPauses = true
+	if f.ReviewWaiting(); err != nil {
+		return
+	}
+	f.Pauses = fleet.Pauses{}
+	for _, r := range listed {
+		if name, isPause := strings.CutPrefix(r.Name, pausePrefix); isPause && f.Config.Nodeset(name) != nil {
+			f.Pauses[name] = fleet.Earlier(r.Start, f.Now)
+		}
+	}
+	u.news()
+}

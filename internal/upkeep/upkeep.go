@@ -15,6 +15,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
+// pausePatience is short, since Slurm gives the nodes of a paused nodeset no job anyway.
+const pausePatience = 2 * time.Second
+
 // Upkeep is what is known of those. It is not safe for concurrent use.
 type Upkeep struct {
 	fleet    *fleet.Fleet
@@ -79,9 +82,9 @@ func (u *Upkeep) isDue() bool {
 
 func (u *Upkeep) news() { u.comparedAt = time.Time{} }
 
-// Awaits reports whether an order now could duplicate a queued one, or miss its neighbours' policy.
+// Awaits reports whether an order now could break a pause, duplicate a queued one, or miss its neighbours' policy.
 func (u *Upkeep) Awaits(set *config.Nodeset) bool {
 	waited := u.fleet.Now.Sub(u.fleet.Listening)
-	return set.UsesMIGs() && !u.sweeps[store.MIGs].done && waited < migPatience ||
+	return !u.reservations.askedPauses && waited < pausePatience || set.UsesMIGs() && !u.sweeps[store.MIGs].done && waited < migPatience ||
 		set.Placement != nil && !set.Placement.PerJob() && !u.sweeps[store.Policies].done && waited < 2*inventory.ZoneSilence && u.fleet.AnyRunning()
 }

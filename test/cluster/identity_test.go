@@ -16,7 +16,7 @@ import (
 // staging starts a second slurmctld, under another ClusterName, whose daemon has
 // copies of this site's config and state directory.
 func (s *site) staging() *site {
-	other := &site{Cluster: slurmtest.New(s.t, slurmtest.Options{}), t: s.t, cloud: s.cloud, setup: s.setup}
+	other := &site{Cluster: slurmtest.New(s.t, slurmtest.Options{}), t: s.t, cloud: s.cloud, setup: s.setup, ports: s.ports}
 	other.setup.slurmConf = "ClusterName=staging\nSlurmctldPort=6917"
 	other.daemon = newDaemon(other, slurmtest.Primary, "127.0.0.1:10848")
 	s.check(os.CopyFS(other.Path("primary.state"), os.DirFS(s.Path("primary.state"))))

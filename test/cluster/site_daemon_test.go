@@ -33,8 +33,8 @@ func newDaemon(s *site, host, listen string) *daemon {
 	return d
 }
 
-// start runs "serve" and waits until it answers.
-func (d *daemon) start(flags ...string) {
+// spawn runs "serve".
+func (d *daemon) spawn(flags ...string) {
 	s := d.site
 	s.t.Helper()
 	log, err := os.OpenFile(s.Path("slurm-gcpd-"+d.host+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -43,7 +43,13 @@ func (d *daemon) start(flags ...string) {
 	cmd.Stdout, cmd.Stderr = log, log
 	s.check(errors.Join(cmd.Start(), log.Close()))
 	d.process = cmd
-	s.WaitFor("the daemon on "+d.host, func() bool {
+}
+
+// start is spawn, and waits until it answers.
+func (d *daemon) start(flags ...string) {
+	d.site.t.Helper()
+	d.spawn(flags...)
+	d.site.WaitFor("the daemon on "+d.host, func() bool {
 		_, err := d.try("status")
 		return err == nil
 	})

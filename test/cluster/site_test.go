@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
@@ -64,6 +66,8 @@ type setup struct {
 	prepare func(*site)
 	// backup adds a second controller with a daemon of its own.
 	backup bool
+	// bare leaves all to apply: nothing is rendered or started.
+	bare bool
 	// noDaemon leaves starting it to the test.
 	noDaemon bool
 	// onePort leaves all nodes on slurmd's usual port, where only one of them can run.
@@ -78,7 +82,10 @@ type site struct {
 	daemon *daemon
 	backup *daemon // nil unless asked for
 
+	systemd *systemd
+
 	setup setup
+	ports map[string]int // each nodeset's first
 }
 
 // runSite runs a test, in parallel with others, on a site whose daemon is in charge and has synced.
@@ -87,6 +94,7 @@ func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 	slurmtest.Run(t, func(t *testing.T) {
 		s := &site{Cluster: slurmtest.New(t, slurmtest.Options{Backup: with.backup}), t: t, setup: with}
 		s.cloud = newCloud(t, s.Cluster, with.cloud)
+		s.systemd, s.ports = s.standInSystemd(), map[string]int{}
 		s.daemon = newDaemon(s, slurmtest.Primary, "127.0.0.1:10847")
 		if with.backup {
 			s.backup = newDaemon(s, slurmtest.Backup, "127.0.0.2:10847")
@@ -99,6 +107,11 @@ func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 			with.prepare(s)
 		}
 		s.writeConfig(s.setup.config)
+		if with.bare {
+			s.Configure(strings.ReplaceAll(with.slurmConf, "$DIR", s.Dir))
+			body(t, s)
+			return
+		}
 		s.renderSlurmConf()
 		s.Start()
 		if !with.noDaemon {
@@ -142,8 +155,23 @@ func (s *site) writeConfig(fragment string) {
 		}
 		text, err := toml.Marshal(merged)
 		s.check(err)
+		if cfg, err := config.Parse(d.config, text); err == nil && !s.setup.onePort {
+			overlay(merged, s.ownPorts(cfg))
+			text, err = toml.Marshal(merged)
+			s.check(err)
+		}
 		s.check(os.WriteFile(d.config, text, 0o644))
 	}
+}
+
+// ownPorts gives each node a port of its own, without which only one slurmd can run.
+func (s *site) ownPorts(cfg *config.Config) table {
+	sets := table{}
+	for _, set := range cfg.Nodesets {
+		first := cmp.Or(s.ports[set.Name], 17001+1000*len(s.ports))
+		s.ports[set.Name], sets[set.Name] = first, table{"node_conf": table{"Port": fmt.Sprintf("[%d-%d]", first, first+len(set.Nodes)-1)}}
+	}
+	return table{"nodeset": sets}
 }
 
 type table = map[string]any
@@ -166,9 +194,6 @@ func (s *site) renderSlurmConf() {
 	own := strings.ReplaceAll(s.setup.slurmConf, "$DIR", s.Dir)
 	s.Configure(own)
 	s.daemon.must("slurm-conf", "--out", s.Dir)
-	if !s.setup.onePort {
-		s.WriteFile("cloud.conf", slurmtest.OwnPorts(s.readFile("cloud.conf")))
-	}
 	s.Configure(own, "Include cloud.conf")
 }
 

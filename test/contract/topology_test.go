@@ -53,7 +53,7 @@ func newPlacedSite(t *testing.T, lines ...string) *placedSite {
 
 func (s *placedSite) render(text string) {
 	s.Helper()
-	in := slurmconf.Input{Version: s.version, Hardware: map[string]slurmconf.Hardware{}}
+	in := slurmconf.Input{Gres: &slurmconf.Site{}, Version: s.version, Hardware: map[string]slurmconf.Hardware{}}
 	var err error
 	s.cfg, err = config.Parse(config.DefaultPath, []byte(text))
 	s.must(err)
@@ -119,11 +119,11 @@ func TestGeneratedTopology(t *testing.T) {
 			s.couldRun("-pgpu", fmt.Sprint("-N", n+1))
 		}
 
-		// Without a topology, each second job would follow straight on from the first.
+		// Without a topology, each second job would follow straight on from the first. The site has machines, so a job must ask.
 		s.allocate("-pnear", "--nodelist=c-near-[0-9]")
-		s.equal("the job's nodes", s.allocate("-pnear", "-N22"), "c-near-[22-43]")
+		s.equal("the job's nodes", s.allocate("-pnear", "-N22", "--switches=1"), "c-near-[22-43]")
 		s.allocate("-pgpu", "--nodelist=c-gpu-0")
-		s.equal("the job's slice", s.allocate("-pgpu", "-N2", "--exclude=c-gpu-5"), "c-gpu-[2-3]")
+		s.equal("the job's slice", s.allocate("-pgpu", "-N2", "--switches=1", "--exclude=c-gpu-5"), "c-gpu-[2-3]")
 
 		if s.version.HasLiveTopology() {
 			s.shows("slurm-gcpd-slices-of-2", "gcpd_gpu_p1", "c-gpu-[2-3]")

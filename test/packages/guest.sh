@@ -62,10 +62,14 @@ SelectType=select/cons_tres
 MailProg=/bin/true
 SlurmdParameters=config_overrides
 END
-	check "slurm-conf renders" slurm-gcpd slurm-conf --out /etc/slurm
-	echo 'Include cloud.conf' >>/etc/slurm/slurm.conf
-	systemctl restart slurmctld
-	eventually "slurmctld answers" sinfo
+	check "apply installs the cluster" slurm-gcpd apply --yes
+	check "slurmctld answers" sinfo
+	check "the daemon is enabled, and runs" test "$(unit ActiveState) $(unit UnitFileState)" = "active enabled"
+	check "a second apply has nothing to do" says '^Nothing to do' slurm-gcpd apply
+	systemctl stop slurm-gcpd slurmctld
+	rm -r $state
+	systemctl start slurmctld
+	eventually "slurmctld answers again" sinfo
 	check "starting it made the state directory" owns_state slurm
 }
 
@@ -77,7 +81,7 @@ touch /tmp/started
 until [ -e /tmp/finish ]; do sleep 1; done
 END
 	job=$(sbatch --parsable job.sh)
-	eventually "a hook writes to the inbox before the daemon has ever run" says '\.resume$' ls $state/inbox
+	eventually "a hook writes to the inbox while the daemon is stopped" says '\.resume$' ls $state/inbox
 	check "the daemon starts" systemctl enable --now slurm-gcpd
 	check "as slurm" test "$(stat -c %U "/proc/$(unit MainPID)")" = slurm
 	eventually "the job runs" test -e started
@@ -95,6 +99,32 @@ END
 	systemctl stop google
 	rm /run/preempted
 	systemd-run --quiet --unit=google-again systemd-socket-activate --listen=127.0.0.1:8081 --accept --inetd /test/google.sh
+}
+
+# Each change is made under the running job.
+changes() {
+	local pid
+	pid=$(systemctl show --property=MainPID --value slurmctld)
+	printf '[nodeset.more]\ninstance_template = "more"\nmax_nodes = 2\nnode_conf.Nonsense = 1\n' >>$config
+	sed -i "s/^instance_template = \"more\"/$(grep -m1 ^instance_template $config)/" $config
+	check "apply refuses what Slurm would not start on" says 'knows no key Nonsense' slurm-gcpd apply --yes
+	check "and slurmctld runs on" test "$(systemctl show --property=MainPID --value slurmctld)" = "$pid"
+	sed -i /Nonsense/d $config
+	check "apply adds a nodeset" slurm-gcpd apply --yes
+	check "which Slurm has" scontrol show node hpc-more-1
+	check "and the daemon too" says '^more ' slurm-gcpd status
+
+	sed '/^max_nodes/a node_conf.CPUs = 4' /test/config.toml >$config
+	check "apply puts off what would end the job" says "waiting for 1 job \\($job\\)" slurm-gcpd apply --yes
+	check "and has removed the nodeset" not scontrol show node hpc-more-1
+	check "status says that a change is pending" says 'change_pending' slurm-gcpd status
+	sed '/^\[daemon\]/a listen = "127.0.0.1:10848"' /test/config.toml >$config
+	check "apply restarts the daemon if it must" says 'restarting the daemon' slurm-gcpd apply --yes
+	cp /test/config.toml $config
+	check "apply goes back" slurm-gcpd apply --yes
+	check "the job has run throughout" says 'Restarts=0' scontrol show job "$job"
+	check "and still does" job_is RUNNING "$job"
+	check "on its VM" same_vm
 }
 
 supervision() {
@@ -183,9 +213,7 @@ END
 	systemctl stop slurmctld
 	sed -i s/SlurmUser=slurm/SlurmUser=slurmadm/ /etc/slurm/slurm.conf
 	chown -R slurmadm /var/lib/slurm/slurmctld
-	slurm-gcpd slurm-conf --out /etc/slurm >/dev/null
-	systemctl start slurmctld
-	check "the daemon starts with a drop-in" systemctl start slurm-gcpd
+	check "apply starts both, with a drop-in" slurm-gcpd apply --yes
 	check "and reloads" systemctl reload slurm-gcpd
 	eventually "slurmctld answers" sinfo
 	scontrol update nodename=$node state=power_down_force
@@ -198,6 +226,7 @@ END
 before_slurm_has_a_user
 start_cluster
 first_job
+changes
 supervision
 deb
 rpm_package

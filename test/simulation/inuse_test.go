@@ -50,7 +50,7 @@ func TestDeleteThatSlurmAskedForSparesAJobThatComesMeanwhile(t *testing.T) {
 		s.slurm.ReturnToService = 2
 		simulate(t, s, func(w *world) {
 			calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
-			w.missTheTimeout("c-n-0")
+			w.missTheTimeout()
 			w.hosts[0].start()
 			w.await(time.Minute, "the delete", func() bool { return len(calls()) > 0 })
 			time.Sleep(late)

@@ -184,7 +184,7 @@ func TestLateVMIsNotDeletedOnALateAnswer(t *testing.T) {
 		s := oneNodeset(inZoneA)
 		s.seed, s.slurm.ReturnToService = seed, 2
 		simulate(t, s, func(w *world) {
-			w.missTheTimeout("c-n-0")
+			w.missTheTimeout()
 			w.set(func(s *switches) { s.slurmLag = 40 * time.Second })
 			w.judge.blind()
 			w.hosts[0].start()

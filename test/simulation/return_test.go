@@ -33,9 +33,10 @@ func (w *world) takesAJobAfterAReconfigure() {
 	w.awaitJob(3*time.Minute, w.submit(slurmsim.JobSpec{NodeList: node}), slurm.Running)
 }
 
-// missTheTimeout has Slurm give a booting node up while the daemon is away.
-func (w *world) missTheTimeout(node string) {
+// missTheTimeout has Slurm give the first node up, as it boots while the daemon is away.
+func (w *world) missTheTimeout() {
 	w.t.Helper()
+	const node = "c-n-0"
 	w.set(func(s *switches) { s.mute = true })
 	w.admin(node, "power_up")
 	time.Sleep(time.Minute)
@@ -79,7 +80,7 @@ func TestReturnedNodeTakesJobsForGood(t *testing.T) {
 			w.set(func(s *switches) { s.invalid = false })
 		},
 		"ResumeTimeout": func(w *world) {
-			w.missTheTimeout("c-n-0")
+			w.missTheTimeout()
 			w.hosts[0].start()
 		},
 		"an earlier state=resume": func(w *world) {
@@ -99,7 +100,7 @@ func TestReturnedNodeTakesJobsForGood(t *testing.T) {
 
 func TestVMThatRegistersAfterResumeTimeoutLeavesNoNodeDown(t *testing.T) {
 	eachRelease(t, oneNodeset(inZoneA), func(w *world) {
-		w.missTheTimeout("c-n-0")
+		w.missTheTimeout()
 		w.startSlurmd(time.Now())
 		w.hosts[0].start()
 		w.awaitNoVMs(2 * time.Minute)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"os"
@@ -55,6 +56,7 @@ type setup struct {
 	daemon      string // further [daemon] keys
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
+	nodeCPUs    int  // in Slurm; default 2
 	credentials bool // the cloud wants a token
 	noDate      bool // something on the way drops the replies' Date header
 	downOnIdle  bool // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
@@ -167,7 +169,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	var always []string
 	for _, set := range w.cfg.Nodesets {
 		list := hostlist.Compress(set.Nodes)
-		cluster.Nodes = append(cluster.Nodes, slurmsim.NodeSpec{Names: list, CPUs: 2})
+		cluster.Nodes = append(cluster.Nodes, slurmsim.NodeSpec{Names: list, CPUs: cmp.Or(w.setup.nodeCPUs, 2)})
 		partition := slurm.Partition{Name: set.Name, Nodes: list}
 		if s.downOnIdle && set.SliceSize <= 1 {
 			partition.Exclusive, partition.PowerDownOnIdle = true, true

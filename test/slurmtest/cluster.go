@@ -138,14 +138,9 @@ SlurmdParameters=config_overrides
 	c.WriteFile("slurm.conf", base+strings.Join(lines, "\n")+"\n")
 }
 
-// OwnPorts gives each node that conf defines a port of its own, without which only one slurmd
-// can run. Pass all NodeName lines in one call, such as the whole of a generated cloud.conf.
-func OwnPorts(conf string) string { return withPorts(conf, "") }
-
-// LocalNodes is OwnPorts for nodes that no daemon looks after, and also gives them an address.
-func LocalNodes(conf string) string { return withPorts(conf, " NodeAddr=127.0.0.1") }
-
-func withPorts(conf, address string) string {
+// LocalNodes gives each node that conf defines an address, and a port of its own, without which only one
+// slurmd can run. Pass all NodeName lines in one call.
+func LocalNodes(conf string) string {
 	port := 17001
 	lines := strings.Split(conf, "\n")
 	for i, line := range lines {
@@ -157,7 +152,7 @@ func withPorts(conf, address string) string {
 		}
 		local := fmt.Sprintf("Port=[%d-%d]", port, port+len(names)-1)
 		if !strings.Contains(settings, "NodeAddr=") {
-			local += address
+			local += " NodeAddr=127.0.0.1"
 		}
 		lines[i] = strings.TrimSpace("NodeName=" + list + " " + local + " " + settings)
 		port += len(names)

@@ -78,22 +78,39 @@ func (c *Cluster) Start() {
 	}
 }
 
-// StartController starts slurmctld on Primary or Backup, from the saved state, and waits until it answers.
-func (c *Cluster) StartController(host string) {
-	c.t.Helper()
+// SpawnController starts slurmctld on Primary or Backup, from the saved state. It may be called from any goroutine.
+func (c *Cluster) SpawnController(host string) {
 	c.KillController(host)
 	p := c.spawn(c.CommandOn(host, "slurmctld", "-D", "-i"), "slurmctld-"+host+".log", 0, func() error {
 		// The controllers share slurm.conf, and a new one would kill the holder of its pid file.
 		return os.RemoveAll(c.Path("slurmctld.pid"))
 	})
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.controllers[host] = p
-	c.mu.Unlock()
+}
+
+// ControllerRuns reports whether that process has yet to end.
+func (c *Cluster) ControllerRuns(host string) bool {
+	p := c.controller(host)
+	if p == nil {
+		return false
+	}
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// StartController is SpawnController, and waits until it answers.
+func (c *Cluster) StartController(host string) {
+	c.t.Helper()
+	c.SpawnController(host)
 	c.WaitFor("slurmctld on "+host, func() bool {
-		select {
-		case <-p.done:
+		if !c.ControllerRuns(host) {
 			c.t.Fatalf("slurmctld on %s exited", host)
-		default:
 		}
 		controllers, err := c.Client.Controllers(c.t.Context())
 		return err == nil && slices.Contains(controllers, slurm.Controller{Host: host, Up: true})

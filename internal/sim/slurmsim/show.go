@@ -62,8 +62,8 @@ func (s *Sim) showNodes(r *reply) {
 		if !n.BootTime.IsZero() {
 			boot = strconv.FormatInt(n.BootTime.Unix(), 10)
 		}
-		add("NodeName=", n.Name, " CPUTot=", strconv.Itoa(n.CPUs), " Gres=", cmp.Or(n.Gres, null), " NodeAddr=", n.Addr,
-			"  RealMemory=", strconv.Itoa(n.RealMemory), " State=", n.snapshot().State())
+		add("NodeName=", n.Name, " CoresPerSocket=", strconv.Itoa(max(1, n.CPUs/2)), " CPUTot=", strconv.Itoa(n.CPUs), " Gres=", cmp.Or(n.Gres, null), " NodeAddr=", n.Addr,
+			"  RealMemory=", strconv.Itoa(n.RealMemory), " Sockets=1 State=", n.snapshot().State())
 		if len(n.Partitions) > 0 {
 			add(" Partitions=", strings.Join(n.Partitions, ","), " ")
 		}

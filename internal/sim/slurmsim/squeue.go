@@ -111,6 +111,8 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 		return string(j.State), true
 	case "NodeList":
 		return listOf(j.nodes), true
+	case "ReqNodes":
+		return j.Spec.NodeList, true
 	case "TimeLimit":
 		return spellLimit(j.Spec.TimeLimit), true
 	case "Partition":

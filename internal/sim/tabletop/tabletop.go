@@ -65,7 +65,7 @@ func (c Cluster) begin(cfg *config.Config, read *catalog.Catalog, now time.Time,
 	settings := &slurm.Settings{Version: slurm.Version{Major: 22, Minor: 5}, ResumeTimeout: time.Hour, SuspendTime: time.Hour}
 	ledger := ownership.NewLedger(cfg, records)
 	ledger.Identify(ownership.IdentityOf("c", "controller"), false)
-	f := fleet.New(fleet.World{Config: cfg, Now: now, Listening: now.Add(-time.Hour), Slurm: settings, Listed: true}, ledger)
+	f := fleet.New(fleet.World{Config: cfg, Now: now, Listening: now.Add(-time.Hour), Slurm: settings, Pauses: fleet.Pauses{}, Listed: true}, ledger)
 	c.Cluster = reconcile.New(f, read, problem.NewSet(), func() string { return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, c.next())).String() })
 	f.Recover(records)
 	c.Orders.Recover(records.Attempts)
