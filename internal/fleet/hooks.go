@@ -88,9 +88,10 @@ func (n *Node) take(r *store.Request) {
 	if !late && !r.At.After(f.Now) && (r.Kind == inbox.Resume || !n.LastView().Busy()) {
 		e.SlurmAgreedAt = r.At
 	}
-	// Slurm may be repeating itself, and lists lag behind what was made before our records begin.
-	unrecorded := (f.HasBackup || !f.Recorded) && !n.HasBoot() && f.Now.Sub(f.Listening) < ListCatchesUp
-	if r.Kind == inbox.Resume && unrecorded && n.view.Active() {
+	// Slurm may be repeating itself, and lists lag behind what was made before our term. Even records can have gaps, after a full disk.
+	unlisted := !n.HasBoot() && f.Now.Sub(f.Listening) < ListCatchesUp
+	unrecorded := unlisted && (f.HasBackup || !f.Recorded)
+	if r.Kind == inbox.Resume && (unrecorded && n.view.Active() || unlisted && n.view.Up() && len(n.VMs()) == 0) {
 		n.Unaccounted()
 	} else if r.Kind == inbox.Resume && (late || !f.Listed || unrecorded && !n.view.Known) {
 		// A request that has waited may have been served by an earlier term, or by another controller's daemon.

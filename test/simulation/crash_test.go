@@ -347,3 +347,21 @@ func TestResumeByHandAfterLostRecordsBuysNoSecondVM(t *testing.T) {
 		equal(w, "VMs", len(w.nodeVMs()), 1)
 	})
 }
+
+func TestResumeByHandAfterAFullDiskBuysNoSecondVM(t *testing.T) {
+	s := oneNodeset(`zones = ["us-central1-a", "us-central1-b"]`)
+	s.cloud.ListLag = 90 * time.Second
+	simulate(t, s, func(w *world) {
+		w.run("c-n-1")
+		w.set(func(s *switches) { s.diskFull = true })
+		job := w.run("c-n-0")
+		w.hosts[0].kill()
+		w.set(func(s *switches) { s.diskFull = false })
+		w.hosts[0].start()
+		w.await(time.Minute, "a sync", func() bool { return w.status().Synced })
+		w.stockOut(0, w.vm("c-n-0").Zone)
+		w.byHand(inbox.Resume, "c-n-0")
+		w.keepsRunning(job)
+		equal(w, "VMs", len(w.nodeVMs()), 2)
+	})
+}
