@@ -21,9 +21,11 @@ FUZZTIME ?= 3m
 CASES    ?= .
 
 # Set these on the command line; the environment is not asked.
-GCE_PROJECT :=
-GCE_ZONE    := us-central1-a
-GCE_SUBNET  := default
+GCE_PROJECT         :=
+GCE_ZONE            := us-central1-a
+GCE_SUBNET          := default
+GCE_TPU_ZONE        := us-central1-b
+GCE_TPU_RESERVATION :=
 
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
@@ -61,7 +63,8 @@ test-packages: inspect-packages
 # The project is a flag, and only this target passes it: no other run can reach Google.
 test-gce:
 	$(if $(GCE_PROJECT),,$(error this makes real, billed VMs, and only in a project that you name: make test-gce GCE_PROJECT=ID; see docs/assumptions.md))
-	$(GO) test -count=1 -timeout 0 -v ./internal/sim/gcesim/contract -project '$(GCE_PROJECT)' -zone '$(GCE_ZONE)' -subnet '$(GCE_SUBNET)'
+	$(GO) test -count=1 -timeout 0 -v ./internal/sim/gcesim/contract -project '$(GCE_PROJECT)' -zone '$(GCE_ZONE)' -subnet '$(GCE_SUBNET)' \
+		-tpu-zone '$(GCE_TPU_ZONE)' -tpu-reservation '$(GCE_TPU_RESERVATION)' -release '$(VERSION)' -run 'TestAssumptions/($(CASES))'
 
 demo: build
 	bin/slurm-gcpd demo

@@ -62,6 +62,23 @@ func TestImportFailsUntilEachLossIsAccepted(t *testing.T) {
 	}
 }
 
+func TestAStockConfigOfAnyReleaseImports(t *testing.T) {
+	site := newExampleSite(t, "")
+	for _, release := range []string{"1.25", "1.40", "1.95", "1.106"} {
+		config, _ := site.run(0, "import", "toolkit", "../../internal/toolkit/testdata/stock-"+release+".yaml")
+		site.write("config.toml", strings.Replace(config, "[slurm]", "[slurm]\nconf = 'slurm.conf'", 1))
+		site.run(0, "check", "--offline")
+	}
+}
+
+func TestImportNamesAnEmptyUnknownKeyAndSucceeds(t *testing.T) {
+	site := newExampleSite(t, "")
+	file := site.write("config.yaml", readText(t, toolkitSample)+"novelty: false\n")
+	if _, errs := site.run(0, "import", "toolkit", file); !strings.Contains(errs, "note: novelty: ") {
+		t.Error(errs)
+	}
+}
+
 // testdata/toolkit-cloud.conf is what the Toolkit's formulas give for the sample.
 func TestAnImportedClusterKeepsItsSizesAndItsLines(t *testing.T) {
 	site := newExampleSite(t, "")

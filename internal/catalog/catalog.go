@@ -25,9 +25,10 @@ type Catalog struct {
 	reservations map[reservationKey]*reading[*gce.ReservationInfo]
 	machineTypes map[machineTypeKey]*reading[gce.MachineType]
 
-	specs         map[string]*instance.Spec // by nodeset or group
-	ladders       map[string]Ladder
-	takesNoPolicy map[string]bool // by reservation, of those that cannot be read
+	specs   map[string]*instance.Spec // by nodeset or group
+	ladders map[string]Ladder
+	// What refusals have taught us, by reservation.
+	takesNoPolicy, otherModel map[string]bool
 }
 
 type reservationKey struct {
@@ -49,7 +50,7 @@ func New(cfg *config.Config) *Catalog {
 
 // Configure takes a config, and the cluster's identity if that is known. It returns what Build does.
 func (c *Catalog) Configure(cfg *config.Config, id gce.Identity) (reshaped []string) {
-	c.cfg, c.identity, c.takesNoPolicy = cfg, id, map[string]bool{}
+	c.cfg, c.identity, c.takesNoPolicy, c.otherModel = cfg, id, map[string]bool{}, map[string]bool{}
 	return c.build(true)
 }
 
@@ -173,7 +174,13 @@ func (c *Catalog) Zones(r ownership.Region) ([]string, error) {
 }
 
 // ZonesOfGroup is the whole region, since a VM stays where it is when its zone is edited.
-func (c *Catalog) ZonesOfGroup(group *config.Group) []string { return c.regionOf(group.Machine).value }
+func (c *Catalog) ZonesOfGroup(group *config.Group) []string {
+	zones := c.regionOf(group.Machine).value
+	if len(zones) > 0 && gce.ForAI(group.Zone) && !slices.Contains(zones, group.Zone) {
+		return append(slices.Clip(zones), group.Zone)
+	}
+	return zones
+}
 
 // AwaitsZones reports whether the first read of some region of the config is running.
 func (c *Catalog) AwaitsZones() bool {
@@ -193,7 +200,7 @@ func (c *Catalog) ReservationEnds() map[[2]string]time.Time {
 	ends := map[[2]string]time.Time{}
 	for key, read := range c.reservations {
 		if read.value != nil {
-			ends[[2]string{key.zone, key.ref.Name}] = read.value.EndOfVMs()
+			ends[[2]string{key.zone, key.ref.Name}] = c.asLearnt(read.value, key.ref.String()).EndOfVMs()
 		}
 	}
 	return ends

@@ -24,6 +24,7 @@ type Rung struct {
 	MachineType gce.MachineType      // zero until read
 	Capacity    Capacity
 	Placement   *config.Placement // nil if its VMs get no policy of ours
+	OtherModel  bool              // see UseOtherModel
 	tooSmall    bool
 }
 
@@ -74,6 +75,15 @@ func (r *Rung) Demand(metric string) (perVM float64, known bool) {
 	return gce.Demand(metric, r.Spec.Blueprint, r.MachineType)
 }
 
+// DemandBeside is Demand of the pool that another rung draws on. It is known to be none if the two have pools of their own.
+func (r *Rung) DemandBeside(other *Rung, metric string) (perVM float64, known bool) {
+	pool := func(r *Rung) string { return gce.Pool(metric, r.Spec.Blueprint, r.MachineType) }
+	if r.Spec != nil && other.Spec != nil && pool(r) != pool(other) {
+		return 0, true
+	}
+	return r.Demand(metric)
+}
+
 // Zones returns every zone that the nodeset may use, or none if some are unknown.
 func (l Ladder) Zones() (all []string) {
 	for _, r := range l {
@@ -110,12 +120,31 @@ func (c *Catalog) TakesNoPolicy(r *Rung) {
 	r.Placement, c.takesNoPolicy[r.Offer.Reservation] = nil, true
 }
 
+// UseOtherModel says whether a reservation's VMs get the provisioning model that its kind does not suggest.
+func (c *Catalog) UseOtherModel(r *Rung, other bool) {
+	if c.otherModel[r.Offer.Reservation] != other {
+		c.otherModel[r.Offer.Reservation] = other
+		for _, set := range c.cfg.Nodesets {
+			c.ladders[set.Name] = c.buildLadder(set)
+		}
+	}
+}
+
+// asLearnt takes nil for a reservation that cannot be read.
+func (c *Catalog) asLearnt(read *gce.ReservationInfo, name string) (r gce.ReservationInfo) {
+	if read != nil {
+		r = *read
+	}
+	r.OtherModel = c.otherModel[name]
+	return r
+}
+
 func (c *Catalog) buildLadder(set *config.Nodeset) Ladder {
 	ladder, primary := make(Ladder, len(set.Rungs)), c.specs[set.Name]
 	for i, settings := range set.Rungs {
 		r := &Rung{Zones: settings.Zones, Placement: set.Placement}
 		if ladder[i] = r; len(r.Zones) == 0 {
-			r.Zones = c.regionOf(settings.Machine).value
+			r.Zones = gce.UsualZones(c.regionOf(settings.Machine).value)
 		}
 		template := entry(c.templates, settings.Template).value
 		if primary == nil || template == nil {
@@ -129,9 +158,11 @@ func (c *Catalog) buildLadder(set *config.Nodeset) Ladder {
 		if settings.Reservation != nil {
 			r.Offer.Reservation, r.Reservation = settings.Reservation.String(), c.reservationOf(settings).value
 		}
-		if r.Reservation != nil {
-			spec.Blueprint = spec.Blueprint.In(*r.Reservation)
+		learnt := c.asLearnt(r.Reservation, r.Offer.Reservation)
+		if r.OtherModel = learnt.OtherModel; r.Reservation != nil {
+			r.Reservation = &learnt
 		}
+		spec.Blueprint = spec.Blueprint.In(learnt)
 		if !c.takesPolicy(set, r) {
 			r.Placement = nil
 		}

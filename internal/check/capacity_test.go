@@ -35,6 +35,8 @@ func TestReservations(t *testing.T) {
 		{Error, "GPUs: it has 2 nvidia-tesla-t4, they have none; local SSDs: it has 1, they have 0", reserved("", func(r *R) {
 			r.GPUs, r.LocalSSDs = []gcesim.GPU{{Type: "nvidia-tesla-t4", Count: 2}}, 1
 		})},
+		{"", "any platform", reserved("", func(r *R) { r.MinCPUPlatform = "Any CPU Platform" })},
+		{"", "an automatic one", reserved("", func(r *R) { r.MinCPUPlatform = "AUTOMATIC" })},
 		{Error, "it has Intel Ice Lake, they have none", reserved("", func(r *R) { r.MinCPUPlatform = "Intel Ice Lake" })},
 		{Error, "is in us-central1-b, and the VMs are in us-central1-a", reserved("", func(r *R) { r.Zone = "us-central1-b" })},
 		{Error, "correct reservation", reserved("", func(r *R) { r.Name = "other" })},

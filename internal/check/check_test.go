@@ -66,7 +66,7 @@ func (w *world) write(name, text string) string {
 
 func newWorld(t *testing.T) *world {
 	w := &world{
-		t: t, dir: t.TempDir(), cloud: gcesim.New(gcesim.Options{}),
+		t: t, dir: t.TempDir(), cloud: gcesim.New(gcesim.Options{HideAIZones: true}),
 		size:     "max_nodes = 3\nmin_nodes = 1",
 		template: gcesim.Template{Project: "p", Name: "t"},
 		node:     slurm.Node{Flags: slurm.Cloud, CPUs: 2, RealMemory: 7552, Partitions: []string{"p"}},
@@ -139,6 +139,14 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Error, "choose another machine_type", func(w *world) { w.extra = `machine_type = "zz-standard-2"` }},
 		{Warning, `set zones = ["us-central1-b", "us-central1-c"]`, func(w *world) { w.cloud.SetWithdrawn("us-central1-a", "n2-standard-2", true) }},
 		{Error, "autoDelete", func(w *world) { w.template.Disks = []gcesim.Disk{{Keep: true}} }},
+		{Error, "disk 2 outlives its VM", func(w *world) { w.template.Disks = []gcesim.Disk{{}, {SizeGB: 1000, Keep: true}} }},
+		{Warning, "does not list the AI zone", func(w *world) {
+			w.cloud.AddRegion("p", "us-central1", "us-central1-ai1a")
+			w.extra = `zones = ["us-central1-a", "us-central1-ai1a"]`
+		}},
+		{Warning, "use a standard template", func(w *world) {
+			w.template.Scheduling, w.extra = gcesim.Scheduling{Provisioning: gcesim.Spot, TerminationAction: "DELETE"}, `provisioning = "standard"`
+		}},
 		{Error, "far is in us-east1", func(w *world) { w.template.NICs = []gcesim.NIC{{Region: "us-east1", Subnet: "far"}} }},
 		{Error, "with a subnetwork in us-central1", func(w *world) { w.template.NICs = []gcesim.NIC{{Region: "us-central1", Subnet: "gone"}} }},
 		{Error, "correct network", func(w *world) { w.extra = "network = 'gone'" }},

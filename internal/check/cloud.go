@@ -28,8 +28,8 @@ type Cloud interface {
 	Lacking(ctx context.Context, r gce.Resource, permissions []string) ([]string, error)
 }
 
-// machine is what a nodeset's VMs have.
-type machine struct {
+// hardware is what a nodeset's VMs have.
+type hardware struct {
 	slurmconf.Hardware
 	kind gce.MachineType
 }
@@ -51,12 +51,12 @@ type tableCheck struct {
 	placement     *config.Placement
 	alwaysOn      int // how many of the VMs
 	hasOtherRungs bool
-	jobLabels     bool
 	primary       *tableCheck // set for a fallback rung
 
 	template    *gce.Template
 	regionZones []string
-	machine     *machine
+	reserved    gce.ReservationInfo
+	machine     *hardware
 	outage      error // the cloud as a whole failed, which is reported once
 }
 
@@ -65,7 +65,7 @@ func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 		for i, rung := range set.Rungs {
 			c := &tableCheck{
 				Machine: &rung.Machine, name: set.Name, subject: "nodeset " + set.Name, vms: set.Nodes, zones: rung.Zones,
-				set: set, placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1, jobLabels: set.JobLabels,
+				set: set, placement: set.Placement, alwaysOn: set.MinNodes, hasOtherRungs: len(set.Rungs) > 1,
 				zonesFix: func(zones []string) string { return `set zones = ["` + strings.Join(zones, `", "`) + `"]` },
 				spec:     func(t *gce.Template) *instance.Spec { return instance.ForNodeset(cfg, set, t) },
 			}
@@ -87,7 +87,7 @@ func tableChecks(cfg *config.Config) (checks []*tableCheck) {
 }
 
 // checkCloud also returns the machines of each table's rungs; nil for one that is unknown.
-func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings, map[string][]*machine) {
+func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings, map[string][]*hardware) {
 	checks := tableChecks(cfg)
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -105,7 +105,7 @@ func checkCloud(ctx context.Context, cfg *config.Config, cloud Cloud) (findings,
 	} else if err != nil {
 		f.fail("Compute Engine", "cannot be reached: "+err.Error(), "check this host's network and compute.endpoint, or use --offline")
 	}
-	machines := map[string][]*machine{}
+	machines := map[string][]*hardware{}
 	type fault struct{ table, problem string }
 	reported := map[fault]bool{} // rungs inherit most of their faults
 	for _, c := range checks {
@@ -156,6 +156,10 @@ func (c *tableCheck) run(ctx context.Context) {
 	}
 	c.policy(ctx, blueprint.MachineType)
 	c.migs(blueprint)
+	if blueprint.ClearsAction() && !c.usesMIGs() {
+		c.warn(c.subject, "standard VMs are made from a Spot template, and Google may refuse the request that clears its termination action",
+			`use a standard template, and provisioning = "spot" where Spot VMs are wanted`)
+	}
 	if c.Reservation != nil && c.machine != nil && c.outage == nil {
 		c.reservation(ctx, blueprint.ShapeOn(c.machine.kind))
 	}
@@ -185,14 +189,18 @@ func (c *tableCheck) existingZones(ctx context.Context) []string {
 	all, err := c.cloud.Zones(ctx, c.Project, c.Region)
 	c.regionZones = all
 	if !c.read(err, "compute.regions.get", "correct project or region") || len(c.zones) == 0 {
-		return all
+		return gce.UsualZones(all)
 	}
 	return slices.DeleteFunc(slices.Clone(c.zones), func(zone string) bool {
-		missing := !slices.Contains(all, zone)
-		if missing {
+		switch {
+		case slices.Contains(all, zone):
+			return false
+		case gce.ForAI(zone):
+			c.warn(c.subject, "the region does not list the AI zone "+zone, "see that the project has it, unless --smoke passes")
+		default:
 			c.fail(c.subject, "there is no zone "+zone, "choose zones from "+strings.Join(all, ", "))
 		}
-		return missing
+		return !gce.ForAI(zone)
 	})
 }
 
@@ -209,7 +217,7 @@ func (c *tableCheck) machineType(ctx context.Context, template *gce.Template, zo
 			return
 		}
 		offering = append(offering, zone)
-		c.machine = &machine{slurmconf.Describe(template, found), found}
+		c.machine = &hardware{slurmconf.Describe(template, found), found}
 	}
 	problem := fmt.Sprintf("the machine type %s is not offered in %s", name, strings.Join(lacking, ", "))
 	switch {
@@ -232,5 +240,15 @@ func (c *tableCheck) disks(template *gce.Template) {
 		c.fail(c.subject, "the template boots from an existing disk, which only one VM can have", "use a template that makes its boot disk from an image")
 	case template.Disks[i].Created && !template.Disks[i].AutoDelete:
 		c.fail(c.subject, "the template's boot disk outlives its VM, so it is billed on and blocks the next VM of that name", "use a template whose boot disk has autoDelete")
+	}
+	report := c.fail
+	if c.set == nil {
+		report = c.warn // a login VM is seldom deleted, and its disk may be meant to stay
+	}
+	for i, disk := range template.Disks {
+		if !disk.Boot && disk.Created && !disk.AutoDelete {
+			report(c.subject, fmt.Sprintf("the template's disk %d outlives its VM, so it is billed on and blocks the next VM of that name", i+1),
+				"use a template whose disks all have autoDelete; keep lasting data on a disk that the template does not make, or on a file server")
+		}
 	}
 }

@@ -18,7 +18,7 @@ func architecture(t gce.MachineType) string {
 }
 
 // sameArchitecture reports a rung that could not run the nodeset's programs.
-func (c *tableCheck) sameArchitecture(primary *machine) {
+func (c *tableCheck) sameArchitecture(primary *hardware) {
 	if primary == nil || c.machine == nil {
 		return
 	}
@@ -30,7 +30,7 @@ func (c *tableCheck) sameArchitecture(primary *machine) {
 
 // smallRungs reports the fallback rungs whose VMs Slurm would drain. What a rung
 // merely shares with the nodeset's own machine is reported for that.
-func smallRungs(node slurm.Node, rungs []*machine) (faults []nodeFault) {
+func smallRungs(node slurm.Node, rungs []*hardware) (faults []nodeFault) {
 	if rungs[0] == nil {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // checkFiles reads the site's own. A version of zero is not known.
-func checkFiles(cfg *config.Config, version slurm.Version, machines map[string][]*machine) (f findings) {
+func checkFiles(cfg *config.Config, version slurm.Version, machines map[string][]*hardware) (f findings) {
 	in, err := slurmconf.Gather(cfg, "")
 	if errors.Is(err, slurm.ErrNoConf) {
 		return nil // Slurm's commands fail with the same error

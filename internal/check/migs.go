@@ -7,6 +7,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -22,12 +23,17 @@ func offlineMIGs(set *config.Nodeset) (f findings) {
 
 // flexStart only warns, since Google's lists grow.
 func (f *findings) flexStart(subject, machineType string, p *config.Placement, mayHaveGPUs bool) {
-	series, _, _ := strings.Cut(machineType, "-")
-	switch _, chips := gce.TPU(machineType); {
-	case chips == 0 && !mayHaveGPUs && !slices.Contains([]string{"a2", "a3", "a4", "g2", "g4", "h4d"}, series):
+	t := machine.Of(machineType)
+	if _, chips := t.TPU(); chips == 0 && !mayHaveGPUs && !t.FlexStart() {
 		f.warn(subject, machineType+" is not known to support flex-start, so its VMs may be refused", "use a machine type with GPUs (not A4X) or TPUs, or H4D")
-	case p != nil && p.TPUTopology == "" && !gce.TakesWorkloadPolicy(machineType):
+		return
+	} else if p == nil || p.TPUTopology != "" {
+		return
+	}
+	if distance, takes := t.Workload(p.MaxDistance); !takes {
 		f.warn(subject, "flex-start VMs of "+machineType+" take no placement, so they get none", "remove placement, unless other rungs need it")
+	} else if distance != p.MaxDistance {
+		f.warn(subject, fmt.Sprintf("flex-start VMs of %s take no max_distance of %d, so they are placed as close as there is room for", machineType, p.MaxDistance), "remove max_distance")
 	}
 }
 
@@ -46,6 +52,8 @@ func (c *tableCheck) migs(b *gce.Blueprint) {
 		case hosts != c.set.SliceSize:
 			c.fail(c.subject, fmt.Sprintf("a %s slice of %s has %s, and %d were assumed", c.placement.TPUTopology, b.MachineType, count(hosts, "host"), c.set.SliceSize),
 				fmt.Sprintf("set machine_type = %q", b.MachineType))
+		case hosts > gce.MaxMIGSize:
+			c.warn(c.subject, fmt.Sprintf("a slice has %d hosts, and Google documents at most %d in an instance group", hosts, gce.MaxMIGSize), "ask Google, or choose a smaller tpu_topology")
 		}
 	}
 	if c.usesMIGs() && b.FixesAddress() {

@@ -19,6 +19,14 @@ func TestSlicesAndQueues(t *testing.T) {
 	oneFindingEach(t, []faultCase{
 		{"", "a sound queue", func(w *world) { flex(w, "a3-highgpu-8g") }},
 		{Warning, "not known to support flex-start", func(w *world) { flex(w, "n2-standard-2") }},
+		{Warning, "take no placement", func(w *world) { flex(w, "a3-highgpu-8g"); w.extra += "placement.type = 'compact'" }},
+		{Warning, "take no max_distance of 3", func(w *world) {
+			flex(w, "a3-ultragpu-8g")
+			w.extra += "placement = { type = 'compact', max_distance = 3 }"
+		}},
+		{Error, "compute.instanceGroups.delete", func(w *world) { flex(w, "a3-highgpu-8g"); w.withhold("compute.instanceGroups.delete", "") }},
+		{Error, "compute.resourcePolicies.list", func(w *world) { flex(w, "a3-highgpu-8g"); w.withhold("compute.resourcePolicies.list", "") }},
+		{Warning, "compute.instanceGroupManagers.use", func(w *world) { flex(w, "a3-highgpu-8g"); w.withhold("compute.instanceGroupManagers.use", "") }},
 		{Warning, "loses its place", func(w *world) { flex(w, "a3-highgpu-8g"); w.settings.ResumeTimeout = time.Hour }},
 		{Error, "compute.instanceGroupManagers.update", func(w *world) { flex(w, "a3-highgpu-8g"); w.withhold("compute.instanceGroupManagers.update", "") }},
 		{Error, "compute.instances.performMaintenance", func(w *world) {

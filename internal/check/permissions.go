@@ -7,44 +7,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 )
 
-// consolePermission is the one that the daemon can do without.
-const consolePermission = "compute.instances.getSerialPortOutput"
+// need is one permission that a table's VMs call for.
+type need struct {
+	Permission, Project string
+	On                  gce.Resource
+	without             string // what is lost, if the daemon can do without it
+}
 
-// needs returns the permissions that the daemon takes for a table's VMs.
-func (c *tableCheck) needs() (needs []gce.Need) {
-	add := func(wanted bool, permissions ...string) {
-		if wanted {
-			for _, permission := range permissions {
-				needs = append(needs, gce.Need{Permission: "compute." + permission, Project: c.Project})
-			}
-		}
-	}
-	add(true, "instances.create", "instances.delete", "instances.get", "instances.list", "instances.setLabels", "instances.getSerialPortOutput",
-		"machineTypes.get", "regions.get", "regionOperations.get", "regionOperations.list", "zoneOperations.get", "zoneOperations.list")
-	add(c.jobLabels, "disks.get", "disks.setLabels")
-	add(len(c.StaticIPs) > 0, "addresses.list", "addresses.useInternal")
-	add(c.ReserveIPs, "addresses.createInternal", "addresses.deleteInternal", "addresses.get")
-	add(c.Reservation != nil && c.Reservation.Project == c.Project, "reservations.get")
-	add(c.set != nil && c.set.Maintenance == config.StartEarly, "instances.performMaintenance")
-	add(c.usesMIGs(), "instanceGroupManagers.create", "instanceGroupManagers.delete", "instanceGroupManagers.get", "instanceGroupManagers.update",
-		"instanceTemplates.create", "instanceTemplates.delete", "instanceTemplates.list", "resourcePolicies.get")
-	if p := c.placement; p != nil {
-		add(true, "resourcePolicies.use")
-		add(p.Policy == "", "resourcePolicies.create", "resourcePolicies.delete", "resourcePolicies.get", "resourcePolicies.list")
+func (c *tableCheck) needs() (needs []need) {
+	var uses []gce.Need
+	for _, use := range iam.Of(c.Machine, c.set) {
+		uses = append(uses, gce.Need{Use: use, Project: c.Project})
 	}
 	if c.template != nil {
-		needs = append(needs, c.template.With(*c.Machine).Needs(c.Region)...)
+		uses = append(uses, c.template.With(*c.Machine).In(c.reserved).Needs(c.Region)...)
+	}
+	table := iam.Table()
+	for _, use := range uses {
+		for _, permission := range table[use.Use].Permissions {
+			needs = append(needs, need{permission, use.Project, use.On, table[use.Use].Without})
+		}
 	}
 	return needs
 }
 
 // checkPermissions asks Google which of the needed permissions the caller lacks.
 func checkPermissions(ctx context.Context, cloud Cloud, tables []*tableCheck) (f findings) {
-	byProject := map[string][]gce.Need{}
+	byProject := map[string][]need{}
 	for _, c := range tables {
 		if len(c.regionZones) == 0 {
 			continue // the project or region is wrong, as a finding says
@@ -61,7 +54,7 @@ func checkPermissions(ctx context.Context, cloud Cloud, tables []*tableCheck) (f
 	return f
 }
 
-func (f *findings) permissions(ctx context.Context, cloud Cloud, project string, needs []gce.Need) {
+func (f *findings) permissions(ctx context.Context, cloud Cloud, project string, needs []need) {
 	whole := gce.ProjectResource(project)
 	var asked []string
 	for _, need := range needs {
@@ -79,8 +72,8 @@ func (f *findings) permissions(ctx context.Context, cloud Cloud, project string,
 	for _, need := range needs {
 		switch {
 		case !slices.Contains(lacking, need.Permission):
-		case need.Permission == consolePermission:
-			f.warn("IAM", fmt.Sprintf("%s is not granted on %s, so explain cannot show why a VM did not boot", need.Permission, whole), "add it to the daemon's role")
+		case need.without != "":
+			f.warn("IAM", fmt.Sprintf("%s is not granted on %s, so %s", need.Permission, whole, need.without), "add it to the daemon's role")
 		case need.On == "":
 			open[whole] = append(open[whole], need.Permission)
 		default:
@@ -88,7 +81,7 @@ func (f *findings) permissions(ctx context.Context, cloud Cloud, project string,
 		}
 	}
 	for _, resource := range slices.Sorted(maps.Keys(open)) {
-		missing := slices.Sorted(slices.Values(open[resource]))
+		missing := slices.Compact(slices.Sorted(slices.Values(open[resource])))
 		if resource != whole {
 			unproven := strings.Join(missing, ", ")
 			if missing, err = cloud.Lacking(ctx, resource, missing); err != nil {

@@ -34,10 +34,10 @@ func TestPermissions(t *testing.T) {
 	const actAs = "iam.serviceAccounts.actAs"
 	oneFindingEach(t, []faultCase{
 		{Error, "not granted on projects/p: compute.instances.delete", func(w *world) { w.withhold("compute.instances.delete", "") }},
-		{Warning, "explain cannot show", func(w *world) { w.withhold(consolePermission, "") }},
+		{Warning, "explain cannot show", func(w *world) { w.withhold("compute.instances.getSerialPortOutput", "") }},
+		{Error, "compute.instances.setMetadata", func(w *world) { w.withhold("compute.instances.setMetadata", "") }},
 		{"", "tags that the template lacks", func(w *world) { w.withhold("compute.instances.setTags", "") }},
 		{Error, "compute.instances.setTags", func(w *world) { w.template.Tags = []string{"a"}; w.withhold("compute.instances.setTags", "") }},
-		{Error, "compute.instances.setMetadata", func(w *world) { w.extra = "metadata.a = 'b'"; w.withhold("compute.instances.setMetadata", "") }},
 		{"", "addresses that are not reserved", func(w *world) { w.extra = static; w.withhold("compute.addresses.createInternal", "") }},
 		{Error, "compute.addresses.createInternal", func(w *world) {
 			w.extra = static + "reserve_ips = true"
@@ -95,9 +95,6 @@ func TestExampleRoleIsEnoughAndNoMore(t *testing.T) {
 			w.cloud.SetGrants(func(resource, permission string) bool {
 				return strings.HasSuffix(resource, nodeAccount) || permission != removed && slices.Contains(role, permission)
 			})
-			if removed == "compute.subnetworks.get" {
-				w.refuse("subnetworks.get") // found by trying it
-			}
 			report := w.check()
 			if (len(report.Findings) == 0) != (removed == "") || !strings.Contains(report.String(), removed) {
 				t.Errorf("the role without %q:\n%s", removed, report)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 )
 
 // reservation compares the table's reservation with the VMs that would use it.
@@ -17,6 +18,7 @@ func (c *tableCheck) reservation(ctx context.Context, vm gce.Shape) {
 	if !ok {
 		return
 	}
+	c.reserved = r
 	name := "reservation " + c.Reservation.Name
 	if mismatches := compareShapes(r, vm); len(mismatches) > 0 {
 		c.fail(c.subject, name+" does not match the VMs: "+strings.Join(mismatches, "; "), "change machine_type or the template to match, or name another reservation")
@@ -66,7 +68,7 @@ func compareShapes(r gce.ReservationInfo, vm gce.Shape) (mismatches []string) {
 	}
 	// An aggregate reservation has no machine type, only a family.
 	if r.TPUFamily != "" {
-		if family, chips := gce.TPU(vm.MachineType); chips == 0 || !strings.HasSuffix(r.TPUFamily, "_"+family) {
+		if family, chips := machine.Of(vm.MachineType).TPU(); chips == 0 || !strings.HasSuffix(r.TPUFamily, "_"+family) {
 			differ("TPU family", r.TPUFamily, cmp.Or(family, "none")+" ("+vm.MachineType+")")
 		}
 		return mismatches
@@ -79,7 +81,12 @@ func compareShapes(r gce.ReservationInfo, vm gce.Shape) (mismatches []string) {
 	if r.LocalSSDs > 0 || !vm.BundledSSDs {
 		differ("local SSDs", strconv.Itoa(r.LocalSSDs), strconv.Itoa(vm.LocalSSDs))
 	}
-	platform := func(name string) string { return strings.TrimSuffix(name, "Automatic") }
+	platform := func(name string) string {
+		if strings.EqualFold(name, "Automatic") || strings.EqualFold(name, "Any CPU Platform") {
+			return ""
+		}
+		return name
+	}
 	differ("minimum CPU platform", platform(r.MinCPUPlatform), platform(vm.MinCPUPlatform))
 	return mismatches
 }
@@ -95,7 +102,7 @@ func describeGPUs(gpus []gce.Accelerator) string {
 // reservedCount reports a reservation that is too small, unless a later rung takes the rest.
 func (c *tableCheck) reservedCount(r gce.ReservationInfo, vm gce.Shape) {
 	fit, holds := r.Count, count(r.Count, "VM")
-	if _, chips := gce.TPU(vm.MachineType); r.TPUFamily != "" {
+	if _, chips := machine.Of(vm.MachineType).TPU(); r.TPUFamily != "" {
 		fit = r.Count / chips
 		holds = fmt.Sprintf("%s, which is %s of %s", count(r.Count, "chip"), count(fit, "VM"), count(chips, "chip"))
 	}

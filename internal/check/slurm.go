@@ -45,7 +45,7 @@ func readSlurm(ctx context.Context, controller Slurm) (v slurmView) {
 	return v
 }
 
-func (v *slurmView) check(cfg *config.Config, machines map[string][]*machine) findings {
+func (v *slurmView) check(cfg *config.Config, machines map[string][]*hardware) findings {
 	if v.err != nil {
 		v.fail("Slurm", "cannot be read: "+v.err.Error(), "start slurmctld, or correct slurm.conf and slurm.bin_dir in the config, or use --offline")
 		return v.findings
@@ -117,7 +117,7 @@ type nodeFault struct {
 	problem, fix string
 }
 
-func (v *slurmView) nodeset(cfg *config.Config, set *config.Nodeset, rungs []*machine, spared map[string]bool) {
+func (v *slurmView) nodeset(cfg *config.Config, set *config.Nodeset, rungs []*hardware, spared map[string]bool) {
 	var order []nodeFault
 	affected := map[nodeFault][]string{}
 	for i, name := range set.Nodes {
@@ -151,7 +151,7 @@ func (v *slurmView) address(set *config.Nodeset, index int) []nodeFault {
 	return []nodeFault{{Warning, "up on another address than static_ips gives", `"slurm-gcpd replace" moves a node to its address`}}
 }
 
-func (v *slurmView) node(name string, alwaysOn bool, vm *machine, spared bool) (faults []nodeFault) {
+func (v *slurmView) node(name string, alwaysOn bool, vm *hardware, spared bool) (faults []nodeFault) {
 	add := func(severity Severity, problem, fix string) {
 		faults = append(faults, nodeFault{severity, problem, fix})
 	}

@@ -100,7 +100,7 @@ func (l *Listing) choose(found *inventory.Inventory, from map[gce.Identity]bool)
 	doubted := found.Doubted
 	l.Addresses = slices.DeleteFunc(doubted.Addresses, func(a gce.Address) bool { return !from[a.Identity] })
 	l.Policies = slices.DeleteFunc(doubted.Policies, func(p gce.Policy) bool { return !from[p.Identity] || policies[p.Name] })
-	l.MIGs = slices.DeleteFunc(doubted.MIGs, func(m gce.MIG) bool { return !from[m.Identity] || migs[m.Name] })
+	l.MIGs = slices.DeleteFunc(doubted.MIGs, func(m gce.MIG) bool { return !from[m.Identity] || migs[m.Name] || len(m.Members) > 0 })
 }
 
 // refuseOthers takes a running VM that this Slurm has no use for as a sign of another

@@ -85,7 +85,7 @@ func TestReadsValuesAndDefaults(t *testing.T) {
 				Labels: map[string]string{"team": "ml", "year": "2026"}, Metadata: map[string]string{"script": "one\ntwo"},
 				Replace: Replace{When: WhenChanged, MaxUnavailable: Share{10, true}},
 			},
-			Name: "gpu", Nodes: []string{"gpu01", "gpu02", "gpu03"}, MinNodes: 2, Maintenance: Reserve,
+			Name: "gpu", Nodes: []string{"gpu01", "gpu02", "gpu03"}, MinNodes: 2, Maintenance: Reserve, Queueing: Queueing{MaxPartialWait: 30 * time.Minute},
 			Zones: []string{"us-central1-a", "us-central1-b"}, Features: []string{"a100"},
 			NodeConf: []Setting{{"CoreSpecCount", "2"}, {"Port", "[17001-17003]"}},
 			GresConf: []Setting{{"File", "/dev/gpu[0-7]"}},

@@ -19,6 +19,8 @@ const usualBootLimit = 15 * time.Minute
 type Queueing struct {
 	RunDuration time.Duration // 0: from the jobs' time limits
 	MaxWait     time.Duration // on one rung; 0: until ResumeTimeout
+	// MaxPartialWait is how long some of a job's VMs may run while it waits for the rest.
+	MaxPartialWait time.Duration
 }
 
 // Queues reports whether any of the nodeset's rungs is flex-start.
@@ -39,6 +41,7 @@ func readQueueing(owner *table, set *Nodeset) {
 		set.Queueing.RunDuration = t.duration("run_duration", 0, ShortestRun, LongestRun).Truncate(time.Second)
 	}
 	set.Queueing.MaxWait = t.duration("max_wait", 0, time.Second, maxSlurmTimeout)
+	set.Queueing.MaxPartialWait = t.duration("max_partial_wait", 30*time.Minute, time.Minute, maxSlurmTimeout)
 	for _, r := range set.Rungs {
 		if r.Provisioning == FlexStart {
 			set.QueuingRungs++

@@ -28,7 +28,7 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 	owners, recheck := make(map[uint64]*reconcile.Delete, len(deletes)), inventory.NewRecheck(d.opts.Slurm)
 	for i, del := range deletes {
 		for _, vm := range del.VMs {
-			target := gce.Doomed{Ref: vm.Ref, EverListed: vm.EverListed, MIG: vm.MIG}
+			target := gce.Doomed{Ref: vm.Ref, EverListed: vm.EverListed, MIG: vm.MIG, Adopted: vm.Order == ""}
 			if owners[vm.ID] = &deletes[i]; del.Seen != nil && !vm.Status.Halted() {
 				target.Precondition = recheck.Precondition(vm.Name, deletes[i].Seen.Lapsed)
 			}

@@ -36,6 +36,9 @@ func (d *Daemon) keepUp(work upkeep.Work) {
 	}
 	if regions, due := work.Sweeps[store.MIGs]; due {
 		sweep(d, migTimeout, regions, cloud.MIGs, d.migsListed)
+		for _, m := range u.RunningSlices() {
+			d.watchSlice(m)
+		}
 	}
 	for _, p := range work.Policies {
 		d.deletePolicy(p)
@@ -71,6 +74,14 @@ func (d *Daemon) deletePolicy(p gce.Policy) {
 			delete(d.policyDeletes, p.Name)
 			d.Upkeep.PolicyDeleted(p.Name, d.Orders.InPolicies(), err)
 		}
+	})
+}
+
+// watchSlice reads what only a slice's group shows.
+func (d *Daemon) watchSlice(m gce.MIG) {
+	d.spawnFor(migTimeout, func(ctx context.Context) func() {
+		failure, _ := d.opts.Cloud.SliceFailure(ctx, m) // the sweep reports an outage, and the next one reads it again
+		return func() { d.Fleet.SliceFailed(m.Name, failure) }
 	})
 }
 

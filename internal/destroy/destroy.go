@@ -63,7 +63,7 @@ func (d *Destroyer) Run(ctx context.Context, agreed *Listing) (*Result, error) {
 	doomed := make([]gce.Doomed, len(now.VMs))
 	recheck := inventory.NewRecheck(d.Slurm)
 	for i, vm := range now.VMs {
-		doomed[i] = gce.Doomed{Ref: vm.Ref, EverListed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG}
+		doomed[i] = gce.Doomed{Ref: vm.Ref, EverListed: vm.Cluster == d.Config.Cluster, MIG: vm.MIG, Adopted: vm.Order == ""}
 		if !d.Force && now.cluster != nil {
 			doomed[i].Precondition = recheck.Precondition(vm.Name, refuseJob)
 		}

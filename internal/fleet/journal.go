@@ -100,6 +100,7 @@ const (
 	Trips
 	Replacements
 	Shadowed
+	UnknownErrors
 	StageTime
 	DeleteTime
 	OrderSize

@@ -26,7 +26,8 @@ func (n *Node) MemberZone(regionZones []string) string {
 	case slices.Contains(regionZones, n.Member().Zone):
 		return n.Member().Zone
 	}
-	return regionZones[n.Index%len(regionZones)]
+	usual := gce.UsualZones(regionZones)
+	return usual[n.Index%len(usual)]
 }
 
 // KeepPlace records where a group's VM is, for the one that takes its place.

@@ -16,6 +16,8 @@ const (
 	maxWastedTries = 10
 	// Slurm holds a requeued job for this long by itself.
 	slurmsHold = 121 * time.Second
+	// One that is back within this time has had no such hold, as with --requeue=expedite.
+	haste = time.Minute
 	// A stall is forgotten after stallLasts, or when a nodeset has maxStalls newer ones.
 	stallLasts = 48 * time.Hour
 	maxStalls  = 200
@@ -52,6 +54,13 @@ func (f *Fleet) findStall(job slurm.JobID) (nodeset string, stall store.Stall) {
 	return "", store.Stall{}
 }
 
+// CameStraightBack reports whether a job has had the node resumed just after its last try failed.
+func (n *Node) CameStraightBack(job slurm.JobID) bool {
+	_, stall := n.fleet.findStall(job)
+	since := n.ResumedAt().Sub(stall.At)
+	return since >= 0 && since < haste
+}
+
 func (f *Fleet) endStall(job slurm.JobID) {
 	if name, _ := f.findStall(job); name != "" {
 		h := f.Nodeset(name).Health
@@ -77,6 +86,7 @@ func (n *Node) Stall(job slurm.Job) Penalty {
 	}
 	_, stall := f.findStall(job.ID)
 	isNewTry := !stall.At.After(failure.asked)
+	hasty := isNewTry && failure.asked.Sub(stall.At) < haste
 	if isNewTry && (wasted || size > 1) {
 		stall = store.Stall{Jobs: ids, Wasted: stall.Wasted % maxWastedTries, At: f.Now} // one that was held has been released
 		if wasted {
@@ -87,10 +97,13 @@ func (n *Node) Stall(job slurm.Job) Penalty {
 		h.Stalls = append(slices.Clone(h.Stalls[max(0, len(h.Stalls)+1-maxStalls):]), stall)
 		f.SetHealth(n.Set.Name, h)
 	}
-	if !wasted {
-		return Penalty{}
+	var penalty Penalty
+	if wasted {
+		penalty = penaltyFor(stall, f.Config.Daemon)
 	}
-	penalty := penaltyFor(stall, f.Config.Daemon)
+	if hasty {
+		penalty.Delay = max(penalty.Delay, slurmsHold)
+	}
 	if penalty.Text != "" && isNewTry {
 		n.Warn(failure.Reason, "a job is kept from buying more VMs", penalty.Text)
 	}

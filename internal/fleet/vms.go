@@ -17,6 +17,8 @@ type VM struct {
 	// Spent is set once the VM has run while Slurm had the node off or up.
 	// Slurm accepts only a boot that is later than its resume call.
 	Spent bool
+	// SliceFailure is Google's reason, if the VM runs on in a slice that has failed for good.
+	SliceFailure string
 	// heldForSlice is set if it is Held only because another VM of its slice is.
 	heldForSlice bool
 }
@@ -25,7 +27,9 @@ type VM struct {
 func (vm VM) Unread() bool { return vm.Status == "" }
 
 // Alive reports whether the VM is ours, and runs or is about to.
-func (vm VM) Alive() bool { return vm.Ours && !vm.Status.Halted() && vm.Status != gce.Repairing }
+func (vm VM) Alive() bool {
+	return vm.Ours && !vm.Status.Halted() && vm.Status != gce.Repairing && vm.SliceFailure == ""
+}
 
 // Doubted reports whether it is marked much as ours are, and is not known to be.
 func (vm VM) Doubted() bool { return vm.Standing.Doubted() }
@@ -176,7 +180,7 @@ func (n *Node) Remember(read instance.VM) VM {
 	for i, known := range n.vms.list {
 		if known.Ref == read.Ref {
 			read.EverListed = read.EverListed || known.EverListed
-			n.vms.list[i] = VM{VM: read, Spent: known.Spent}
+			n.vms.list[i] = VM{VM: read, Spent: known.Spent, SliceFailure: known.SliceFailure}
 			return n.vms.list[i]
 		}
 	}
@@ -193,6 +197,15 @@ func (n *Node) ExpectInLists(listed func(*instance.VM) bool) {
 
 // Spend notes that a VM can serve no resume.
 func (n *Node) Spend(ref gce.Ref) { n.change(ref, func(vm *VM) { vm.Spent = true }) }
+
+// SliceFailed takes Google's reason for the failure of a group's slice, if it has given one.
+func (f *Fleet) SliceFailed(group gce.MIGName, why string) {
+	for i := 0; why != "" && i < len(f.roster); i++ {
+		for _, vm := range f.roster[i].Those(func(vm VM) bool { return vm.MIG == group }) {
+			f.roster[i].change(vm.Ref, func(vm *VM) { vm.SliceFailure = why })
+		}
+	}
+}
 
 func (n *Node) change(ref gce.Ref, edit func(*VM)) {
 	for i := range n.vms.list {

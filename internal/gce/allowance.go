@@ -3,7 +3,6 @@ package gce
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -34,10 +33,7 @@ func (c *Client) Allowances(ctx context.Context, project, region string) (map[st
 
 // Charges returns what one of a blueprint's VMs takes of each of a region's quotas.
 func Charges(quotas map[string]Allowance, b *Blueprint, t MachineType) map[string]float64 {
-	series, _, _ := strings.Cut(strings.ToUpper(b.MachineType), "-")
-	_, hasOwnCPUs := quotas[series+"_CPUS"]
-	// Later series have quotas by family, which a region does not show.
-	isOld := slices.Contains([]string{"CUSTOM", "E2", "F1", "G1", "N1", "N2", "N2D", "C2", "C2D", "C3", "M1", "M2", "M3", "T2A", "T2D"}, series)
+	series := strings.ToUpper(b.Machine().Series)
 	charges := map[string]float64{}
 	for metric, quota := range quotas {
 		// Spot and flex-start VMs use a preemptible quota where one was granted, and else the standard one.
@@ -45,7 +41,7 @@ func Charges(quotas map[string]Allowance, b *Blueprint, t MachineType) map[strin
 		switch {
 		case strings.HasPrefix(metric, "PREEMPTIBLE_") && quota.Limit == 0:
 		case (b.Spot() || b.Queues()) && quotas["PREEMPTIBLE_"+twin].Limit > 0:
-		case metric == "CPUS" && (hasOwnCPUs || !isOld):
+		case (metric == "CPUS" || metric == series+"_CPUS") && metric != b.Machine().CPUQuota(): // a region shows some that nothing draws on
 		default:
 			if perVM, known := Demand(metric, b, t); known {
 				charges[metric] = perVM

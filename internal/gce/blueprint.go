@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 )
 
 // Blueprint is a template with a config's overrides: all that a VM is made
@@ -58,6 +58,9 @@ func (t *Template) With(m config.Machine) *Blueprint {
 	return b
 }
 
+// Machine returns what is known of its machine type.
+func (b *Blueprint) Machine() machine.Type { return machine.Of(b.MachineType) }
+
 // effective merges as Compute Engine does: objects field by field, lists whole.
 func (b *Blueprint) effective() *computepb.InstanceProperties {
 	merged := proto.CloneOf(b.Template.properties)
@@ -82,9 +85,9 @@ func (b *Blueprint) effective() *computepb.InstanceProperties {
 func (b *Blueprint) suitMaintenance() {
 	scheduling := b.effective().GetScheduling()
 	switch terminates := scheduling.GetOnHostMaintenance() == "TERMINATE"; {
-	case !terminates && cannotMigrate(b.MachineType):
+	case !terminates && !b.Machine().Migrates():
 		forbidMigration(b.patch)
-	case terminates && strings.HasPrefix(b.MachineType, "e2-") && !isSpot(scheduling):
+	case terminates && b.Machine().MustMigrate() && !isSpot(scheduling):
 		b.patch.Scheduling = cmp.Or(b.patch.Scheduling, &computepb.Scheduling{})
 		b.patch.Scheduling.OnHostMaintenance = new("MIGRATE")
 	}
@@ -93,14 +96,6 @@ func (b *Blueprint) suitMaintenance() {
 func forbidMigration(patch *computepb.InstanceProperties) {
 	patch.Scheduling = cmp.Or(patch.Scheduling, &computepb.Scheduling{})
 	patch.Scheduling.OnHostMaintenance = new("TERMINATE")
-}
-
-// cannotMigrate knows the types with accelerators, H4D and bare metal by their
-// names, since a blueprint is made without reads.
-func cannotMigrate(machineType string) bool {
-	series, _, _ := strings.Cut(machineType, "-")
-	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4", "h4d", "ct5p", "ct6e", "tpu7x"}, series) ||
-		strings.HasSuffix(machineType, "-metal")
 }
 
 func isSpot(s *computepb.Scheduling) bool {
@@ -114,6 +109,13 @@ func confirmSpot(s *computepb.Scheduling) {
 	if s.GetProvisioningModel() == "SPOT" {
 		s.Preemptible = new(true)
 	}
+}
+
+const noAction = "INSTANCE_TERMINATION_ACTION_UNSPECIFIED"
+
+// ClearsAction reports whether a request has to undo the termination action of a Spot template. Google may not take that.
+func (b *Blueprint) ClearsAction() bool {
+	return b.patch.GetScheduling().GetInstanceTerminationAction() == noAction
 }
 
 func schedulingPatch(template *computepb.Scheduling, want config.Provisioning, machineType string) *computepb.Scheduling {
@@ -137,9 +139,9 @@ func schedulingPatch(template *computepb.Scheduling, want config.Provisioning, m
 		patch := &computepb.Scheduling{ProvisioningModel: new("STANDARD"), Preemptible: new(false)}
 		if template.GetInstanceTerminationAction() != "" && template.GetMaxRunDuration() == nil && template.GetTerminationTime() == "" {
 			// Only a VM that can be ended may have the action, and the SDK cannot send null.
-			patch.InstanceTerminationAction = new("INSTANCE_TERMINATION_ACTION_UNSPECIFIED")
+			patch.InstanceTerminationAction = new(noAction)
 		}
-		if strings.HasPrefix(machineType, "e2-") {
+		if machine.Of(machineType).MustMigrate() {
 			patch.OnHostMaintenance = new("MIGRATE") // E2 allows TERMINATE only with Spot
 		}
 		return patch

@@ -53,6 +53,7 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		last             = &Error{Class: RateLimit, Message: k.method + " is waiting for its turn under a rate limit"}
 		mayHaveApplied   bool
 		failed, rejected int
+		novel            int
 		delay            = firstRetry
 		began            = time.Now()
 	)
@@ -72,6 +73,11 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		leave(e != nil && e.Class == RateLimit)
 		if e == nil {
 			return reply, nil
+		}
+		if isCreate := k.persist && k.lane.writes(); isCreate && e.Unrecognised() {
+			if novel++; novel >= readTries || !e.Class.passing() { // its status gets the benefit of the doubt only at first
+				e = e.ofCreate()
+			}
 		}
 		last, mayHaveApplied = e, mayHaveApplied || e.MayHaveApplied
 		retry := e.Class == RateLimit

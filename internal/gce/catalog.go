@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
@@ -55,7 +56,7 @@ func (c *Client) Zones(ctx context.Context, project, region string) ([]string, e
 	reply, err := invoke(ctx, c, call{method: "regions.get", lane: readLane, fields: "zones"}, func(ctx context.Context) (*computepb.Region, error) {
 		return c.regions.Get(ctx, &computepb.GetRegionRequest{Project: project, Region: region}, noRetry())
 	})
-	if err == nil && len(reply.GetZones()) == 0 {
+	if err == nil && !slices.ContainsFunc(reply.GetZones(), func(link string) bool { return !ForAI(lastSegment(link)) }) {
 		err = &Error{Class: Unavailable, Message: "the answer names no zones"}
 	}
 	if err != nil {
@@ -68,6 +69,12 @@ func (c *Client) Zones(ctx context.Context, project, region string) ([]string, e
 	slices.Sort(zones)
 	return zones, nil
 }
+
+// ForAI reports whether a zone is one such as us-south1-ai1b, which limits VMs without accelerators.
+func ForAI(zone string) bool { return strings.HasPrefix(zone, regionOf(zone)+"-ai") }
+
+// UsualZones returns those of a region's that are used without being named.
+func UsualZones(zones []string) []string { return slices.DeleteFunc(slices.Clone(zones), ForAI) }
 
 // SubnetRef names a subnetwork.
 type SubnetRef struct {

@@ -67,6 +67,7 @@ type Client struct {
 	policies         *compute.ResourcePoliciesClient
 	reservations     *compute.ReservationsClient
 	migs             *compute.InstanceGroupManagersClient
+	regionMIGs       *compute.RegionInstanceGroupManagersClient
 	resizeRequests   *compute.InstanceGroupManagerResizeRequestsClient
 }
 
@@ -111,6 +112,7 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 		connect(ctx, &c.policies, compute.NewResourcePoliciesRESTClient, sdk),
 		connect(ctx, &c.reservations, compute.NewReservationsRESTClient, sdk),
 		connect(ctx, &c.migs, compute.NewInstanceGroupManagersRESTClient, sdk),
+		connect(ctx, &c.regionMIGs, compute.NewRegionInstanceGroupManagersRESTClient, sdk),
 		connect(ctx, &c.resizeRequests, compute.NewInstanceGroupManagerResizeRequestsRESTClient, sdk),
 	)
 	if err != nil {

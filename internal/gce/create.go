@@ -113,7 +113,7 @@ func (c *Client) follow(ctx context.Context, order Order, ref Operation, op *com
 	if err != nil && ClassOf(err) != NotFound {
 		return order.failAll(unsettled(err))
 	}
-	return c.readOutcomes(ctx, order, op, operationError(op).in(order.tried()))
+	return c.readOutcomes(ctx, order, op, operationError(op).ofCreate().in(order.tried()))
 }
 
 // tried returns the zones that a failed order was tried in, as far as the order
@@ -145,6 +145,9 @@ func (cr Creation) properties() *computepb.InstanceProperties {
 		if key != RequestLabel {
 			properties.Labels[key] = value
 		}
+	}
+	if cr.Blueprint.Machine().TooMuchSSD() {
+		forbidMigration(properties)
 	}
 	confirmSpot(properties.GetScheduling())
 	if cr.Policy != "" {

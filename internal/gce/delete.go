@@ -35,6 +35,8 @@ type Doomed struct {
 	EverListed bool
 	// MIG is its group, if any. A whole one needs all its VMs in one Delete, and is otherwise InUse.
 	MIG MIGName
+	// Adopted is set if no call of ours has made it, so that it may be in a group of somebody else's.
+	Adopted bool
 	// Precondition, if set, can call the delete off, which then fails as Outdated.
 	Precondition Precondition
 }
@@ -43,7 +45,11 @@ type Doomed struct {
 // as soon as it is gone or has failed. A VM that was gone already is a success.
 func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done func(Ref, error)) {
 	d := &deletion{client: c, cluster: cluster, done: done, watched: map[Zone]map[uint64]*dying{}}
-	vms = d.deleteMembers(ctx, vms)
+	d.sendAll(ctx, d.deleteMembers(ctx, vms))
+	d.followers.Wait()
+}
+
+func (d *deletion) sendAll(ctx context.Context, vms []Doomed) {
 	var senders errgroup.Group
 	senders.SetLimit(maxWritesInFlight)
 	for i, vm := range vms {
@@ -54,7 +60,6 @@ func (c *Client) Delete(ctx context.Context, cluster Label, vms []Doomed, done f
 		})
 	}
 	_ = senders.Wait() // they report through done
-	d.followers.Wait()
 }
 
 type deletion struct {

@@ -86,6 +86,8 @@ func metadataDifferences(before, after *computepb.Metadata) []Difference {
 		switch pair := pairs[key]; {
 		case pair[0] == nil:
 			d.Old = ""
+		case pair[1] == nil && (key == "created-by" || key == "instance-template"): // an instance group adds these
+			continue
 		case pair[1] == nil:
 			d.New = ""
 		case pair[0].GetValue() == pair[1].GetValue():

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -53,7 +52,8 @@ type Error struct {
 	// Quota is set for a Quota failure that names its metric and limit.
 	Quota *QuotaInfo
 
-	status int
+	status       int
+	unrecognised bool
 }
 
 func (e *Error) Error() string {
@@ -71,23 +71,6 @@ func (e *Error) in(zones []string) *Error {
 	placed := *e
 	placed.Zones = zones
 	return &placed
-}
-
-// nameTaken reports whether a VM had the name, as opposed to a disk left behind.
-func (e *Error) nameTaken() bool {
-	return e != nil && e.Class == Exists && !strings.Contains(e.Message, "/disks/")
-}
-
-// LacksMachineType reports whether a create failed because its zone does not
-// offer the machine type. Only the text tells that from another missing thing.
-func (e *Error) LacksMachineType() bool {
-	return (e.Class == NotFound || e.Class == Invalid) && (strings.Contains(e.Message, "/machineTypes/") || strings.Contains(e.Message, "does not exist in zone"))
-}
-
-// MismatchesReservation reports whether the VM's shape or policy is not its
-// reservation's, as opposed to the reservation being full.
-func (e *Error) MismatchesReservation() bool {
-	return e.Class == Reservation && strings.Contains(e.Message, "No available resources in specified reservations")
 }
 
 // ClassOf returns the class of the *Error in err's chain, Unknown if there is
@@ -130,7 +113,7 @@ func readReply(err error) *Error {
 		e.Message = "HTTP status " + http.StatusText(reply.Code)
 	}
 	if e.Class = classify(e.Code, e.Message); e.Class == Unknown {
-		e.Class = classifyStatus(reply.Code)
+		e.Class, e.unrecognised = classifyStatus(reply.Code), e.Code != ""
 	}
 	e.Quota = quotaOf(e.Class, e.Message, nil)
 	e.MayHaveApplied = e.Class == Unavailable && reply.Code != http.StatusBadRequest
@@ -143,12 +126,12 @@ func operationError(op *computepb.Operation) *Error {
 	if len(entries) == 0 && op.GetHttpErrorStatusCode() < http.StatusBadRequest {
 		return nil
 	}
-	// VM_MIN_COUNT_NOT_REACHED only wraps the cause, which may follow it or be missing.
+	// VM_MIN_COUNT_NOT_REACHED only wraps the cause, which may follow it. Alone, it mostly means no capacity.
 	best := &Error{Class: Unknown, Message: op.GetHttpErrorMessage()}
 	for _, entry := range entries {
 		message := withoutMetadata(entry.GetMessage())
 		e := &Error{Class: classify(entry.GetCode(), message), Code: entry.GetCode(), Message: message}
-		if e.Class != Unknown {
+		if e.unrecognised = e.Class == Unknown && e.Code != ""; !e.vague() {
 			e.Quota = quotaOf(e.Class, e.Message, entry.GetErrorDetails())
 			return e.shortened()
 		}
@@ -156,8 +139,8 @@ func operationError(op *computepb.Operation) *Error {
 			best = e
 		}
 	}
-	// The wrapper comes with 503 whatever went wrong, so its status says nothing.
-	if class := classifyStatus(int(op.GetHttpErrorStatusCode())); class != Unavailable {
+	// An operation that has ended is not unavailable, whatever its status.
+	if class := classifyStatus(int(op.GetHttpErrorStatusCode())); class != Unavailable && best.Class == Unknown {
 		best.Class = class
 	}
 	return best.shortened()
@@ -192,82 +175,3 @@ func withoutMetadata(message string) string {
 	quoted := regexp.MustCompile(`(?s)(\.metadata(?:\.items(?:\[\d+\])?(?:\.value)?)?'): '(?:.*'\. |.*)`)
 	return quoted.ReplaceAllString(message, "$1: "+Masked+". ")
 }
-
-const minCountNotReached = "VM_MIN_COUNT_NOT_REACHED"
-
-// classify reads a reply's camelCase reason or an operation's UPPER_CASE code.
-// Some faults have no code of their own and differ only in their text.
-func classify(code, message string) Class {
-	says := func(phrases ...string) bool {
-		text := strings.ToLower(message)
-		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
-	}
-	switch {
-	case says("specified reservation", "reservation to be in ready state", "aggregatereservation vmfamily", "must use reservationaffinity"):
-		return Reservation
-	case says("protected against deletion"):
-		return Protected
-	case says("ip address") && says("already in-use", "already in use"):
-		return AddressInUse
-	}
-	switch strings.TrimSuffix(code, "_WITH_DETAILS") {
-	case "ZONE_RESOURCE_POOL_EXHAUSTED", "RESOURCE_POOL_EXHAUSTED", "INSUFFICIENT_CAPACITY", "insufficientCapacity":
-		return Stockout
-	case "QUOTA_EXCEEDED", "quotaExceeded":
-		return Quota
-	case "rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED", "RESOURCE_OPERATION_RATE_EXCEEDED":
-		return RateLimit
-	case "IP_SPACE_EXHAUSTED":
-		return IPExhausted
-	case "IP_IN_USE_BY_ANOTHER_RESOURCE":
-		return AddressInUse
-	case "RESOURCE_ALREADY_EXISTS", "alreadyExists":
-		return Exists
-	case "RESOURCE_NOT_FOUND", "notFound":
-		return NotFound
-	case "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", "resourceInUseByAnotherResource":
-		return InUse
-	case "SERVICE_ACCOUNT_ACCESS_DENIED", "PERMISSIONS_ERROR", "forbidden":
-		return Denied
-	case "CONDITION_NOT_MET", "INVALID_FIELD_VALUE", "INVALID_USAGE", "invalid":
-		return Invalid
-	case "resourceNotReady", "backendError", "internalError":
-		return Unavailable
-	case "INTERNAL_ERROR", "RESOURCE_NOT_READY":
-		return Internal
-	case "conditionNotMet":
-		// Both a stale fingerprint and an organisation policy use this reason.
-		if says("fingerprint") {
-			return Outdated
-		}
-		return Invalid
-	}
-	return Unknown
-}
-
-// classifyStatus is the last resort: a 403 can be a rate limit, a quota or a
-// permission, and a 503 a stockout.
-func classifyStatus(status int) Class {
-	switch {
-	case status == http.StatusUnauthorized:
-		return Credentials
-	case status == http.StatusForbidden:
-		return Denied
-	case status == http.StatusConflict:
-		return Exists
-	case status == http.StatusTooManyRequests:
-		return RateLimit
-	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
-		return Unavailable
-	case status == http.StatusBadRequest:
-		return Invalid
-	}
-	// A 404 without Google's reason, as from a proxy, does not prove an absence.
-	return Unknown
-}
-
-// Lasting reports whether waiting within one resume cannot cure an error.
-func (e *Error) Lasting() bool { return e.Class != RateLimit && e.Class != Unavailable }
-
-// Refused reports whether the same call would only fail again.
-func Refused(err error) bool { return ClassOf(err) == Denied || ClassOf(err) == Invalid }

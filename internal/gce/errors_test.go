@@ -71,8 +71,8 @@ func TestOperationErrorsAreClassified(t *testing.T) {
 		{"CONDITION_NOT_MET", "Specified reservation 'r' does not have available resources for the request.", Reservation},
 		{"CONDITION_NOT_MET", "No available resources in specified reservations", Reservation},
 		{"INTERNAL_ERROR", "", Internal},
-		{"VM_MIN_COUNT_NOT_REACHED", "", Unknown},
-		{"A_CODE_OF_TOMORROW", "", Invalid}, // by its status
+		{"VM_MIN_COUNT_NOT_REACHED", "", Stockout},
+		{"A_CODE_OF_TOMORROW", "", Unknown}, // whatever its status
 	} {
 		t.Run(c.code, func(t *testing.T) {
 			simulate(t, gcesim.Options{}, func(w *world) {

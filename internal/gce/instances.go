@@ -47,6 +47,7 @@ const (
 	Repairing  Status = "REPAIRING"
 	Terminated Status = "TERMINATED"
 	Suspended  Status = "SUSPENDED"
+	pending    Status = "PENDING"
 )
 
 // Halted reports whether the guest has stopped or is about to.

@@ -15,10 +15,10 @@ func TestLongErrorsAreCut(t *testing.T) {
 		class Class
 	}{
 		"a reply":             {gcesim.Fault{Status: http.StatusBadRequest, Message: "first " + long}, Invalid},
-		"its reason":          {gcesim.Fault{Status: http.StatusBadRequest, Reason: long, Message: "first"}, Invalid},
+		"its reason":          {gcesim.Fault{Status: http.StatusBadRequest, Reason: long, Message: "first"}, Unknown},
 		"an operation":        {gcesim.Fault{OperationCode: "QUOTA_EXCEEDED", Message: "first " + long}, Quota},
 		"a cause at the end":  {gcesim.Fault{Status: http.StatusBadRequest, Message: "first " + long + " specified reservation"}, Reservation},
-		"an operation's code": {gcesim.Fault{OperationCode: long, Message: "first"}, Invalid},
+		"an operation's code": {gcesim.Fault{OperationCode: long, Message: "first"}, Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, gcesim.Options{}, func(w *world) {

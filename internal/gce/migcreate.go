@@ -35,10 +35,17 @@ func (b *Blueprint) Queues() bool { return b.patch.GetScheduling().GetProvisioni
 
 const flexStart = "FLEX_START"
 
-// TakesWorkloadPolicy reports whether Google lists a machine type for compact placement in a MIG.
-func TakesWorkloadPolicy(machineType string) bool {
-	series, _, _ := strings.Cut(machineType, "-")
-	return series == "a4" || series == "h4d" || series == "a3" && strings.HasSuffix(machineType, "-8g")
+// MaxMIGSize is the most VMs that Google allows in a zonal group.
+const MaxMIGSize = 1000
+
+// MIGSize returns the most VMs of the blueprint that one group can have.
+func (b *Blueprint) MIGSize() int {
+	if p := b.placement; p != nil {
+		if distance, takes := b.Machine().Workload(p.MaxDistance); takes {
+			return min(b.Machine().PolicySize(distance), MaxMIGSize)
+		}
+	}
+	return MaxMIGSize
 }
 
 // migOrder is a creation that goes through a MIG. Every step is named after the
@@ -51,7 +58,7 @@ type migOrder struct {
 
 // bulk reports whether the MIG itself waits for all its VMs. Resize requests are not for TPUs.
 func (o *migOrder) bulk() bool {
-	_, chips := TPU(o.Blueprint.MachineType)
+	_, chips := o.Blueprint.Machine().TPU()
 	return chips > 0 || o.mig.Name.Whole()
 }
 
@@ -99,7 +106,7 @@ func (o *migOrder) place(ctx, sending context.Context) error {
 			// Even if withdrawn: what is still being made cannot be deleted.
 			scope.Name = op.GetName()
 			if op, err = c.await(ctx, scope, op); err == nil && operationError(op) != nil {
-				err = operationError(op)
+				err = operationError(op).ofCreate()
 			}
 		}
 		if ClassOf(err) == Exists && !strings.Contains(err.Error(), "/instances/") {
@@ -166,6 +173,14 @@ func (o *migOrder) template() *computepb.InstanceProperties {
 	properties.ResourcePolicies = nil // a placement policy can go with neither a workload policy nor a queue
 	forbidMigration(properties)
 	confirmSpot(properties.GetScheduling())
+	if s := properties.Scheduling; isSpot(s) {
+		s.InstanceTerminationAction = new("STOP") // a group takes no other
+	} else if s.GetInstanceTerminationAction() == noAction {
+		s.InstanceTerminationAction = nil
+	}
+	if o.bulk() {
+		properties.Scheduling.AutomaticRestart = new(!isSpot(properties.Scheduling)) // a slice takes no other
+	}
 	if o.Queue != nil {
 		properties.Scheduling.TerminationTime = nil
 		properties.Scheduling.MaxRunDuration = &computepb.Duration{Seconds: new(int64(o.Queue.RunFor / time.Second))}
@@ -175,15 +190,17 @@ func (o *migOrder) template() *computepb.InstanceProperties {
 
 func (o *migOrder) workloadPolicy() *computepb.ResourcePolicyWorkloadPolicy {
 	policy := &computepb.ResourcePolicyWorkloadPolicy{Type: new("HIGH_THROUGHPUT")}
-	switch p := o.Blueprint.placement; {
-	case p == nil:
+	p := o.Blueprint.placement
+	if p == nil {
 		return nil
+	}
+	switch distance, takes := o.Blueprint.Machine().Workload(p.MaxDistance); {
 	case o.mig.Name.Whole():
 		policy.AcceleratorTopology = &p.TPUTopology
-	case len(o.Names) == 1 || !TakesWorkloadPolicy(o.Blueprint.MachineType):
+	case len(o.Names) == 1 || !takes:
 		return nil
-	case p.MaxDistance > 0:
-		policy.MaxTopologyDistance = new([]string{"SUBBLOCK", "BLOCK", "CLUSTER"}[p.MaxDistance-1])
+	case distance > 0:
+		policy.MaxTopologyDistance = new([]string{"SUBBLOCK", "BLOCK", "CLUSTER"}[distance-1])
 	}
 	return policy
 }
@@ -241,13 +258,13 @@ func (o *migOrder) awaitCapacity(ctx context.Context) error {
 	reported := "nothing yet"
 	for began := time.Now(); ; {
 		s, err := o.standing(ctx)
-		switch waitable := s.why == nil || s.why.Class == Internal || s.why.Class.passing() || o.Queue != nil && (s.why.Class == Stockout || s.why.Class == Quota || s.why.Class == Unknown); {
+		switch {
 		case ClassOf(err) == NotFound:
 			return &Error{Class: Internal, Message: "instance group " + o.mig.name() + " has been deleted"}
 		case err != nil: // the queue outlasts an outage, and a lapse in our credentials
 		case s.over && s.why == nil:
 			return nil
-		case s.over || !waitable:
+		case s.over || !o.outlasts(s.why):
 			return s.why
 		case o.Queue != nil && fmt.Sprint(s.why) != reported:
 			since, reported = cmp.Or(s.since, began), fmt.Sprint(s.why)
@@ -260,6 +277,14 @@ func (o *migOrder) awaitCapacity(ctx context.Context) error {
 			return &Error{Class: Unavailable, Message: "the order was withdrawn"}
 		}
 	}
+}
+
+// outlasts reports whether an obstacle is one to wait for.
+func (o *migOrder) outlasts(e *Error) bool {
+	if e == nil || e.Class == Internal || e.Class.passing() {
+		return true
+	}
+	return o.Queue != nil && !e.endsQueue() && (e.Class == Stockout || e.Class == Quota || e.Class == Unknown)
 }
 
 func (c *Client) pollPause(began time.Time) time.Duration {

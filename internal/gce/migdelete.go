@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -21,6 +22,9 @@ const maxMembersPerCall = 1000
 // cannot have changed. One that is gone already is a success. One that has a
 // VM, or is about to, is InUse.
 func (c *Client) DeleteMIG(ctx context.Context, m MIG) error {
+	if m.Spans != "" {
+		return c.deleteEmptied(ctx, m)
+	}
 	err := c.deleteManager(ctx, m, nil, nil)
 	if err == nil {
 		err = c.deletePart(ctx, m, call{method: "resourcePolicies.delete"}, m.regional(), func(ctx context.Context) (migPart, error) {
@@ -119,27 +123,51 @@ func (c *Client) cancelRequest(ctx context.Context, m MIG) error {
 	return &Error{Class: Unavailable, Message: "its resize request is still " + request.GetState()}
 }
 
-// deleteMembers takes over the VMs that a MIG has, which might recreate one that
+// deleteMembers takes over the VMs that a MIG has or may have, which might recreate one that
 // is deleted behind its back, and returns the others.
-func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
-	if !slices.ContainsFunc(vms, func(vm Doomed) bool { return vm.MIG != "" }) {
-		return vms
-	}
-	var others []Doomed
-	byMIG := map[MIGName][]Doomed{}
+func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) (others []Doomed) {
+	var adopted []Doomed
+	groups := groupsOfVMs{}
 	for _, vm := range vms {
-		if vm.MIG == "" {
+		switch {
+		case vm.MIG != "":
+			groups.add(MIG{Name: vm.MIG, Project: vm.Project, Zone: vm.Zone, Cluster: anyCluster}, vm)
+		case vm.Adopted:
+			adopted = append(adopted, vm)
+		default:
 			others = append(others, vm)
-		} else {
-			byMIG[vm.MIG] = append(byMIG[vm.MIG], vm)
 		}
 	}
-	for i, name := range slices.Sorted(maps.Keys(byMIG)) {
+	d.dismissAll(ctx, groups)
+	if len(adopted) > 0 {
+		d.followers.Go(func() { d.deleteAdopted(ctx, adopted) })
+	}
+	return others
+}
+
+// groupsOfVMs are doomed VMs, by where their group is and its name.
+type groupsOfVMs map[string]*doomedMembers
+
+type doomedMembers struct {
+	group MIG
+	vms   []Doomed
+}
+
+func (g groupsOfVMs) add(m MIG, vm Doomed) {
+	key := strings.Join([]string{m.name(), m.Project, m.Zone, m.Spans}, " ")
+	g[key] = cmp.Or(g[key], &doomedMembers{group: m})
+	g[key].vms = append(g[key].vms, vm)
+}
+
+func (d *deletion) dismissAll(ctx context.Context, groups groupsOfVMs) {
+	for i, key := range slices.Sorted(maps.Keys(groups)) {
 		d.followers.Go(func() {
 			inturn.Wait(i + 1)
-			members := byMIG[name]
-			err := d.client.dismiss(ctx, MIG{Name: name, Project: members[0].Project, Zone: members[0].Zone, Cluster: anyCluster}, members)
-			inturn.Each(members, func(_ int, vm Doomed) {
+			err := d.client.dismiss(ctx, groups[key].group, groups[key].vms)
+			if m := groups[key].group; err == nil && m.goesWith(groups[key].vms[0].Name) {
+				_ = d.client.deleteEmptied(ctx, m) // the VMs have gone all the same, and an empty group costs nothing
+			}
+			inturn.Each(groups[key].vms, func(_ int, vm Doomed) {
 				if err == nil {
 					d.confirm(ctx, vm)
 				} else {
@@ -148,7 +176,26 @@ func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) []Doomed {
 			})
 		})
 	}
-	return others
+}
+
+// deleteAdopted first reads which of the VMs belong to a group of somebody else's.
+func (d *deletion) deleteAdopted(ctx context.Context, vms []Doomed) {
+	owners, faults := make([]MIG, len(vms)), make([]error, len(vms))
+	inturn.Each(vms, func(i int, vm Doomed) { owners[i], faults[i] = d.client.groupOf(ctx, vm.Ref) })
+	var loose []Doomed
+	groups := groupsOfVMs{}
+	for i, vm := range vms {
+		switch {
+		case faults[i] != nil:
+			d.finish(vm.Ref, faults[i])
+		case owners[i].Name != "":
+			groups.add(owners[i], vm)
+		default:
+			loose = append(loose, vm)
+		}
+	}
+	d.dismissAll(ctx, groups)
+	d.sendAll(ctx, loose)
 }
 
 // confirm deletes by ID what a MIG has let go of without deleting it, as when
@@ -162,7 +209,7 @@ func (d *deletion) confirm(ctx context.Context, vm Doomed) {
 }
 
 // dismiss returns once the MIG no longer has the VMs. It goes by name, which is
-// safe: the next VM of a name is another MIG's.
+// safe: the next VM that we make of a name is not this MIG's.
 func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 	doomed := make(map[string]bool, len(vms))
 	var links []string
@@ -173,19 +220,32 @@ func (c *Client) dismiss(ctx context.Context, m MIG, vms []Doomed) error {
 		return c.deleteManager(ctx, m, doomed, preconditionOfAll(vms))
 	}
 	for batch := range slices.Chunk(links, maxMembersPerCall) {
-		request := &computepb.DeleteInstancesInstanceGroupManagerRequest{
-			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: new(uuid.NewString()),
-			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: batch, SkipInstancesOnValidationError: new(true)},
-		}
-		err := c.mutate(ctx, call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, precondition: preconditionOfAll(vms)}, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
-			return c.migs.DeleteInstances(ctx, request)
-		})
+		err := c.deleteInstances(ctx, m, batch, preconditionOfAll(vms))
 		if err != nil && ClassOf(err) != NotFound {
 			return err
 		}
 	}
 	// The operation ends when the deletes are scheduled.
 	return c.awaitMembers(ctx, m, watchPatience, "deleted", func(m member) bool { return m.exists() && doomed[m.GetName()] })
+}
+
+func (c *Client) deleteInstances(ctx context.Context, m MIG, links []string, precondition Precondition) error {
+	k, id := call{method: "instanceGroupManagers.deleteInstances", lane: deleteLane, precondition: precondition}, new(uuid.NewString())
+	if m.Spans != "" {
+		k.method = "regionInstanceGroupManagers.deleteInstances"
+		return c.mutate(ctx, k, m.regional(), func(ctx context.Context) (sdkOperation, error) {
+			return c.regionMIGs.DeleteInstances(ctx, &computepb.DeleteInstancesRegionInstanceGroupManagerRequest{
+				Project: m.Project, Region: m.Spans, InstanceGroupManager: m.name(), RequestId: id,
+				RegionInstanceGroupManagersDeleteInstancesRequestResource: &computepb.RegionInstanceGroupManagersDeleteInstancesRequest{Instances: links, SkipInstancesOnValidationError: new(true)},
+			})
+		})
+	}
+	return c.mutate(ctx, k, m.zonal(), func(ctx context.Context) (sdkOperation, error) {
+		return c.migs.DeleteInstances(ctx, &computepb.DeleteInstancesInstanceGroupManagerRequest{
+			Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name(), RequestId: id,
+			InstanceGroupManagersDeleteInstancesRequestResource: &computepb.InstanceGroupManagersDeleteInstancesRequest{Instances: links, SkipInstancesOnValidationError: new(true)},
+		})
+	})
 }
 
 func preconditionOfAll(vms []Doomed) Precondition {

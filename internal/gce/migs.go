@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,10 +59,15 @@ type MIG struct {
 	// Names are the VMs that it was asked for. A list leaves them out.
 	Names   []string  `json:"names,omitempty"`
 	Created time.Time `json:"created,omitzero"`
+
+	// Spans is the region of a group that has no zone. Such a one is never of our making.
+	Spans string `json:"-"`
+	// Members are the ids of its VMs, with 0 for one that it waits for.
+	Members []uint64 `json:"-"`
 }
 
 // Region returns the region of the MIG's zone.
-func (m MIG) Region() string { return regionOf(m.Zone) }
+func (m MIG) Region() string { return cmp.Or(m.Spans, regionOf(m.Zone)) }
 
 func (m MIG) name() string { return string(m.Name) }
 
@@ -98,7 +104,8 @@ func readMIG(project string, part migPart) MIG {
 	}
 }
 
-// MIGs lists the MIGs that any daemon has made in a region, those of which only a part is left included.
+// MIGs lists the MIGs that any daemon has made in a region, those of which only a part is left included,
+// and those of Cluster Toolkit.
 func (c *Client) MIGs(ctx context.Context, project, region string) ([]MIG, error) {
 	var all []MIG
 	seen, filter := map[MIGName]bool{}, new("name eq '"+migPrefix+".*'")
@@ -120,6 +127,11 @@ func (c *Client) MIGs(ctx context.Context, project, region string) ([]MIG, error
 				return c.policies.List(ctx, &computepb.ListResourcePoliciesRequest{Project: project, Region: region, Filter: filter}).InternalFetch
 			}, func(p *computepb.ResourcePolicy) bool { return add(p) })
 	}
+	if err == nil {
+		var others []MIG
+		others, err = c.toolkitMIGs(ctx, project, region)
+		all = append(all, others...)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("list instance groups in %s: %w", region, err)
 	}
@@ -129,6 +141,9 @@ func (c *Client) MIGs(ctx context.Context, project, region string) ([]MIG, error
 
 // Awaited returns the names of the VMs that a MIG still waits for.
 func (c *Client) Awaited(ctx context.Context, m MIG) ([]string, error) {
+	if m.Spans != "" {
+		return nil, nil // no order of ours can take its place in the queue
+	}
 	var names []string
 	request, err := c.resizeRequest(ctx, m)
 	if isActive(request) {
@@ -147,10 +162,24 @@ func (c *Client) Awaited(ctx context.Context, m MIG) ([]string, error) {
 }
 
 func (c *Client) getMIG(ctx context.Context, m MIG) (*computepb.InstanceGroupManager, error) {
-	k := call{method: "instanceGroupManagers.get", lane: readLane, fields: migFields + ",status(bulkInstanceOperation)"}
+	k := call{method: "instanceGroupManagers.get", lane: readLane, fields: migFields + ",status(bulkInstanceOperation,appliedAcceleratorTopologies)"}
 	return invoke(ctx, c, k, func(ctx context.Context) (*computepb.InstanceGroupManager, error) {
 		return c.migs.Get(ctx, &computepb.GetInstanceGroupManagerRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}, noRetry())
 	})
+}
+
+// SliceFailure returns Google's words if a group's slice has failed, which it can while its VMs run on.
+func (c *Client) SliceFailure(ctx context.Context, m MIG) (string, error) {
+	manager, err := c.getMIG(ctx, m)
+	for _, topology := range manager.GetStatus().GetAppliedAcceleratorTopologies() {
+		if topology.GetState() == "FAILED" {
+			return cmp.Or(causeOf(topology.GetStateDetails().GetError()), &Error{Message: "no reason is given"}).Error(), nil
+		}
+	}
+	if err != nil && ClassOf(err) != NotFound {
+		return "", fmt.Errorf("read instance group %s: %w", m.Name, err)
+	}
+	return "", nil
 }
 
 // resizeRequest returns nil if the MIG has none.
@@ -180,7 +209,7 @@ func isActive(r *computepb.InstanceGroupManagerResizeRequest) bool {
 type member struct{ *computepb.ManagedInstance }
 
 func (m member) exists() bool {
-	return m.GetInstanceStatus() != "" && m.GetInstanceStatus() != "PENDING"
+	return m.GetInstanceStatus() != "" && m.GetInstanceStatus() != string(pending)
 }
 func (m member) creating() bool { return strings.HasPrefix(m.GetCurrentAction(), "CREATING") }
 func (m member) awaited() bool  { return m.creating() && !m.exists() }
@@ -196,15 +225,31 @@ func (all members) where(match func(member) bool) (names []string) {
 	return names
 }
 
-// members takes one call: a group that is not told otherwise does not page.
-func (c *Client) members(ctx context.Context, m MIG) (members, error) {
-	k := call{method: "instanceGroupManagers.listManagedInstances", lane: readLane, fields: "managedInstances(name,instanceStatus,currentAction)"}
-	return invoke(ctx, c, k, func(ctx context.Context) (all members, err error) {
-		request := &computepb.ListManagedInstancesInstanceGroupManagersRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}
-		items, _, err := c.migs.ListManagedInstances(ctx, request).InternalFetch(0, "")
+// members takes one call for a group of ours, which does not page.
+func (c *Client) members(ctx context.Context, m MIG) (all members, err error) {
+	k := call{method: "instanceGroupManagers.listManagedInstances", lane: readLane, fields: "managedInstances(id,name,instanceStatus,currentAction),nextPageToken"}
+	if m.Spans != "" {
+		k.method = "regionInstanceGroupManagers.listManagedInstances"
+	}
+	for token, more := "", true; more && err == nil; more = token != "" {
+		var items []*computepb.ManagedInstance
+		page := token
+		items, err = invoke(ctx, c, k, func(ctx context.Context) (items []*computepb.ManagedInstance, err error) {
+			items, token, err = c.memberPages(ctx, m)(0, page)
+			return items, err
+		})
 		for _, item := range items {
 			all = append(all, member{item})
 		}
-		return all, err
-	})
+	}
+	return all, err
+}
+
+func (c *Client) memberPages(ctx context.Context, m MIG) pageFetcher[*computepb.ManagedInstance] {
+	if m.Spans != "" {
+		request := &computepb.ListManagedInstancesRegionInstanceGroupManagersRequest{Project: m.Project, Region: m.Spans, InstanceGroupManager: m.name()}
+		return c.regionMIGs.ListManagedInstances(ctx, request).InternalFetch
+	}
+	request := &computepb.ListManagedInstancesInstanceGroupManagersRequest{Project: m.Project, Zone: m.Zone, InstanceGroupManager: m.name()}
+	return c.migs.ListManagedInstances(ctx, request).InternalFetch
 }

@@ -26,7 +26,7 @@ func (w *world) inMIG(machineType string, provisioning config.Provisioning, p *c
 }
 
 func (w *world) flexStart() Creation {
-	return w.inMIG("a3-highgpu-8g", config.FlexStart, &config.Placement{Type: config.Compact, MaxDistance: 2})
+	return w.inMIG("a3-ultragpu-8g", config.FlexStart, &config.Placement{Type: config.Compact, MaxDistance: 2})
 }
 
 func (w *world) slice(provisioning config.Provisioning) Creation {
@@ -149,7 +149,7 @@ func TestSliceComesAndGoesWhole(t *testing.T) {
 		w.must(w.cloud.Preempt(w.cloud.VMs()[0].ID))
 		time.Sleep(time.Minute)
 		expect(w, "deleting some", w.dismissAll(2), "map[in_use:2]")
-		expect(w, "deleting the rest", w.dismissAll(3), "map[:3]")
+		expect(w, "deleting all, the stopped one too", w.dismissAll(4), "map[:4]")
 		w.must(w.client.DeleteMIG(w.Context(), *cr.MIG))
 		expect(w, "left", w.leftovers(), nothingLeft)
 	})
@@ -201,5 +201,30 @@ func TestHostWork(t *testing.T) {
 		took, err = work(Ref{project, zoneA, vm.Name, vm.ID}, &Fault{"CHIP_ERROR", "xid 79"})
 		vm, _ = w.cloud.FindVM("gpu")
 		expect(w, "report", fmt.Sprint(took, err, " ", vm.Fault), "10m0s <nil> CHIP_ERROR: xid 79")
+	})
+}
+
+func TestOnlyTheToolkitsZonalFlexGroupGoesWithItsLastVM(t *testing.T) {
+	for group, left := range map[MIGName]int{"hpc-a-job-7-1234abcd": 0, "hpc-a-1234abcd": 0, "site-pool-1234abcd": 1, "hpc-a-mig-0": 1} {
+		simulate(t, gcesim.Options{}, func(w *world) {
+			cr := w.inMIG("a3-ultragpu-8g", config.FlexStart, nil)
+			cr.MIG.Name, cr.Names = group, names("hpc-a", 2)
+			w.client.Create(w.Context(), cr)
+			for _, want := range []int{1, left} {
+				vm := w.cloud.VMs()[0]
+				w.client.Delete(w.Context(), ourCluster(), []Doomed{{Ref: Ref{project, vm.Zone, vm.Name, vm.ID}, Adopted: true}}, func(_ Ref, err error) { w.must(err) })
+				expect(w, string(group), len(w.cloud.MIGs()), want)
+			}
+			expect(w, "direct deletes", w.cloud.Counts()["instances.delete"], 0)
+		})
+	}
+}
+
+func TestGroupsOwnMetadataIsNoDifference(t *testing.T) {
+	simulate(t, gcesim.Options{}, func(w *world) {
+		cr := w.flexStart()
+		found, err := w.client.Differences(w.Context(), w.client.Create(w.Context(), cr)["n-0"].VM.Ref, cr.Blueprint, region)
+		w.must(err)
+		expect(w, "differences", fmt.Sprint(found), "[]")
 	})
 }

@@ -80,7 +80,7 @@ func (r *outcomeReader) readBulk(ctx context.Context, parent *computepb.Operatio
 	for _, name := range r.missing() {
 		child, attempted := children[name]
 		e := child.err
-		if e != nil && r.cause != nil && r.cause.Class == Unknown {
+		if e != nil && r.cause != nil && r.cause.vague() {
 			r.cause = e
 		}
 		if e != nil && !e.nameTaken() {
@@ -189,7 +189,7 @@ func (r *outcomeReader) children(ctx context.Context, group string) (map[string]
 	for _, op := range ops {
 		if op.GetOperationType() == "insert" {
 			zone := segmentAfter(op.GetTargetLink(), "zones")
-			children[lastSegment(op.GetTargetLink())] = child{zone, operationError(op).in([]string{zone})}
+			children[lastSegment(op.GetTargetLink())] = child{zone, operationError(op).ofCreate().in([]string{zone})}
 		}
 	}
 	return children, err

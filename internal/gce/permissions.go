@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 )
 
 // Resource is the partial URL of something that permissions are granted on.
@@ -16,22 +18,21 @@ type Resource string
 // ProjectResource returns a project as a Resource.
 func ProjectResource(project string) Resource { return Resource("projects/" + project) }
 
-// Need is a permission that making a VM takes.
+// Need is a use, with where its permissions are needed.
 type Need struct {
-	Permission string
-	Project    string
-	// On is where it may be granted instead of on the project, if anywhere.
+	iam.Use
+	Project string
+	// On is where they may be granted instead of on the project, if anywhere.
 	On Resource
 }
 
-// Needs returns the permissions that follow from what a blueprint's VMs are
-// made of. Images of other projects are left out: most are public, and a grant
-// to everyone cannot be tested for.
+// Needs returns those that follow from what a blueprint's VMs are made of. Images of other
+// projects are left out: most are public, and a grant to everyone cannot be tested for.
 func (b *Blueprint) Needs(region string) (needs []Need) {
 	vm := b.effective()
-	add := func(wanted bool, permission string) {
+	add := func(wanted bool, use iam.Use) {
 		if wanted {
-			needs = append(needs, Need{Permission: permission, Project: b.project})
+			needs = append(needs, Need{Use: use, Project: b.project})
 		}
 	}
 	ref := b.Template.Ref
@@ -39,14 +40,11 @@ func (b *Blueprint) Needs(region string) (needs []Need) {
 	if ref.Region != "" {
 		template = "" // a regional one takes no grants, and has no call to test them
 	}
-	for _, permission := range []string{"compute.instanceTemplates.get", "compute.instanceTemplates.useReadOnly"} {
-		needs = append(needs, Need{permission, ref.Project, template})
-	}
-	add(len(vm.GetMetadata().GetItems()) > 0, "compute.instances.setMetadata")
-	add(len(vm.GetTags().GetItems()) > 0, "compute.instances.setTags")
-	add(len(vm.GetResourcePolicies()) > 0, "compute.resourcePolicies.use")
+	needs = append(needs, Need{iam.Template, ref.Project, template})
+	add(len(vm.GetTags().GetItems()) > 0, iam.Tags)
+	add(len(vm.GetResourcePolicies()) > 0, iam.Policy)
 	for _, account := range vm.GetServiceAccounts() {
-		add(true, "compute.instances.setServiceAccount")
+		add(true, iam.Account)
 		needs = append(needs, actAs(account.GetEmail(), b.project))
 	}
 	for _, disk := range vm.GetDisks() {
@@ -54,32 +52,33 @@ func (b *Blueprint) Needs(region string) (needs []Need) {
 		own := func(link string) bool {
 			return link != "" && cmp.Or(segmentAfter(link, "projects"), b.project) == b.project
 		}
-		add(disk.GetSource() == "", "compute.disks.create")
-		add(disk.GetSource() != "" && disk.GetMode() == "READ_ONLY", "compute.disks.useReadOnly")
-		add(disk.GetSource() != "" && disk.GetMode() != "READ_ONLY", "compute.disks.use")
-		add(len(params.GetLabels()) > 0, "compute.disks.setLabels")
-		add(own(params.GetSourceImage()), "compute.images.useReadOnly")
-		add(own(params.GetSourceSnapshot()), "compute.snapshots.useReadOnly")
+		add(disk.GetSource() == "", iam.NewDisk)
+		add(disk.GetSource() != "" && disk.GetMode() == "READ_ONLY", iam.SharedDisk)
+		add(disk.GetSource() != "" && disk.GetMode() != "READ_ONLY", iam.OwnDisk)
+		add(len(params.GetLabels()) > 0, iam.DiskLabels)
+		add(own(params.GetSourceImage()), iam.OwnImage)
+		add(own(params.GetSourceSnapshot()), iam.OwnSnapshot)
 	}
 	for _, nic := range b.nics() {
 		place := interfaceOf(nic, b.project)
 		subnet := place.SubnetIn(region)
-		kind, on := "compute.subnetworks.", Resource(subnet.String())
+		use, external, on := iam.Subnet, iam.ExternalOnSubnet, Resource(subnet.String())
 		if place.Subnet.Name == "" {
-			kind, on = "compute.networks.", ""
+			use, external, on = iam.Network, iam.ExternalOnNetwork, ""
 		}
-		needs = append(needs, Need{kind + "use", subnet.Project, on})
+		needs = append(needs, Need{use, subnet.Project, on})
 		if len(nic.GetAccessConfigs())+len(nic.GetIpv6AccessConfigs()) > 0 {
-			needs = append(needs, Need{kind + "useExternalIp", subnet.Project, on})
+			needs = append(needs, Need{external, subnet.Project, on})
 		}
-		add(place.ExternalIP != "", "compute.addresses.use")
+		add(nic.GetNetworkIP() != "", iam.FixedInternal)
+		add(place.ExternalIP != "", iam.FixedExternal)
 	}
 	return needs
 }
 
 // actAs is the need to give a VM a service account, which may be another project's.
 func actAs(email, project string) Need {
-	need := Need{Permission: "iam.serviceAccounts.actAs", Project: project, On: Resource("projects/-/serviceAccounts/" + email)}
+	need := Need{Use: iam.ActAs, Project: project, On: Resource("projects/-/serviceAccounts/" + email)}
 	_, domain, _ := strings.Cut(email, "@")
 	if owner, ok := strings.CutSuffix(domain, ".iam.gserviceaccount.com"); ok {
 		need.Project = owner

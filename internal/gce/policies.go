@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -197,7 +196,7 @@ func (b *Blueprint) attach(properties *computepb.InstanceProperties, policy stri
 	p := b.placement
 	loose := p != nil && p.Policy == "" && p.MaxDistance != 1 && p.MaxDistance != 2
 	// E2 has to migrate, and takes only spread policies.
-	if !loose && !strings.HasPrefix(b.MachineType, "e2-") {
+	if !loose && !b.Machine().MustMigrate() {
 		forbidMigration(properties)
 	}
 }

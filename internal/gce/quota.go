@@ -43,8 +43,7 @@ func Demand(metric string, b *Blueprint, t MachineType) (perVM float64, known bo
 	if spotOnly && !b.Spot() && !b.Queues() {
 		return 0, false
 	}
-	series, _, _ := strings.Cut(strings.ToUpper(b.MachineType), "-")
-	n := 0
+	series, n := strings.ToUpper(b.Machine().Series), 0
 	switch metric {
 	case "INSTANCES":
 		n = 1
@@ -69,6 +68,17 @@ func Demand(metric string, b *Blueprint, t MachineType) (perVM float64, known bo
 		}
 	}
 	return float64(n), n > 0
+}
+
+// Pool returns which of a metric's separate pools the blueprint's VMs draw on. Most metrics have one.
+func Pool(metric string, b *Blueprint, t MachineType) string {
+	switch gpus := b.ShapeOn(t).Accelerators; {
+	case metric == "GPUS_PER_GPU_FAMILY" && len(gpus) > 0:
+		return gpus[0].Type
+	case strings.HasSuffix(metric, "_FAMILY"), metric == "CPUS" && b.Machine().CPUQuota() != metric:
+		return b.Machine().Series
+	}
+	return ""
 }
 
 // diskGB leaves out a disk that takes its size from its image.

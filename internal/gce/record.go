@@ -112,7 +112,9 @@ func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, vi
 			return vms, next, err
 		}
 	}, func(vm Instance) bool {
-		visit(vm)
+		if !vm.queued() {
+			visit(vm)
+		}
 		return true
 	})
 	if err != nil {
@@ -130,5 +132,11 @@ func (c *Client) read(ctx context.Context, zone Zone, name string) (vm Instance,
 		}
 		return err
 	}})
+	if vm.queued() {
+		return Instance{}, &Error{Class: NotFound, Message: name + " still waits for capacity"}
+	}
 	return vm, err
 }
+
+// queued is true of what a group of ours lists while it waits. That is an order, and no VM yet.
+func (vm Instance) queued() bool { return vm.Status == pending && vm.MIG != "" }

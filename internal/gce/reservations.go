@@ -42,7 +42,9 @@ type ReservationInfo struct {
 	Dense    bool
 	Calendar bool
 	End      time.Time // when it is deleted; zero for never
-	Policies []string  // the names of its own placement policies
+	// OtherModel is set once it has refused the provisioning model that its kind suggests.
+	OtherModel bool
+	Policies   []string // the names of its own placement policies
 }
 
 // Ready reports whether the reservation's status lets VMs use it.
@@ -55,12 +57,12 @@ func (r ReservationInfo) Dormant(now time.Time) bool {
 }
 
 // binds reports whether its VMs are made to live and die with it.
-func (r ReservationInfo) binds() bool { return r.Dense || r.Calendar }
+func (r ReservationInfo) binds() bool { return (r.Dense || r.Calendar) != r.OtherModel }
 
 // EndOfVMs returns when Compute Engine deletes its VMs, or zero. Those of an
 // ordinary reservation outlast it.
 func (r ReservationInfo) EndOfVMs() time.Time {
-	if r.binds() {
+	if r.binds() || r.Calendar {
 		return r.End
 	}
 	return time.Time{}

@@ -84,6 +84,8 @@ func TestFingerprintsArePinned(t *testing.T) {
 
 		"trigger":        {site + "replace_trigger = '2026-12'", nil, "v1-d2c83ca06a-437d374b8412debc-983f5058ae", CauseTrigger},
 		"machine":        {site + "machine_type = 'n2-highmem-4'", nil, "v1-e3b0c44298-ba2fbae5b4377244-e4018355d4", CauseEdit},
+		"z3":             {site + "machine_type = 'z3-highmem-88'", nil, "v1-e3b0c44298-831b3c85dd9e9397-fac5f06511", CauseEdit},
+		"g2":             {site + "machine_type = 'g2-standard-4'", nil, "v1-e3b0c44298-493a164a2544c080-063304ae3d", CauseEdit},
 		"spot":           {site + "provisioning = 'spot'", nil, "v1-e3b0c44298-65f1c21f41432fc8-43aa6cf221", CauseEdit},
 		"metadata":       {site + "metadata = { a = '1', b = '2' }", nil, "v1-e3b0c44298-9518416ce93e8f2e-210fe0cd14", CauseEdit},
 		"reordered":      {site + "metadata = { b = '2', a = '1' }", nil, "v1-e3b0c44298-9518416ce93e8f2e-210fe0cd14", CauseEdit},

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -24,10 +25,11 @@ const namespace = "slurm_gcpd"
 type Metrics struct {
 	resumes, suspends, creates, stockouts, deletes, requests *prometheus.CounterVec
 	fallbacks, losses, preemptions, throttled                *prometheus.CounterVec
-	rests, trips, replacements, shadowed                     *prometheus.CounterVec
+	rests, trips, replacements, shadowed, unknown            *prometheus.CounterVec
 	phases, deleteDuration, latency                          *prometheus.HistogramVec
 	bulkSize                                                 prometheus.Histogram
 	lastSync, lastReload, reloadOK                           prometheus.Gauge
+	unknownCodes                                             map[string]bool
 }
 
 // New registers the metrics.
@@ -58,6 +60,8 @@ func New(registry prometheus.Registerer) *Metrics {
 		trips:          counter("breaker_trips_total", "Times that a nodeset's breaker opened.", "nodeset"),
 		replacements:   counter("rollout_replacements_total", "Nodes that a rollout has taken out for replacement.", "nodeset"),
 		shadowed:       counter("shadow_actions_total", "What the daemon would have done, had it not run with --shadow.", "action", "reason"),
+		unknown:        counter("unknown_errors_total", "Creates that met a code of Google's which this release does not know.", "nodeset", "code"),
+		unknownCodes:   map[string]bool{},
 		phases:         seconds("resume_duration_seconds", "Time that a node's resume spent in each phase.", "nodeset", "phase"),
 		deleteDuration: seconds("delete_duration_seconds", "Time from deciding to delete a node's VM until it was gone.", "nodeset"),
 		latency:        seconds("compute_request_duration_seconds", "Time that Compute Engine took to answer.", "method"),
@@ -102,6 +106,7 @@ func (m *Metrics) Configure(cfg *config.Config) {
 		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements} {
 			counter.WithLabelValues(set.Name)
 		}
+		m.unknown.WithLabelValues(set.Name, otherCode)
 		m.deleteDuration.WithLabelValues(set.Name)
 		for _, p := range []fleet.Stage{fleet.StageQueued, fleet.StagePlacement, fleet.StageCreate, fleet.StageBoot} {
 			m.phases.WithLabelValues(set.Name, string(p))
@@ -151,11 +156,25 @@ func (m *Metrics) Add(samples ...fleet.Sample) {
 			m.deleteDuration.WithLabelValues(s.Labels...).Observe(s.Value)
 		case fleet.OrderSize:
 			m.bulkSize.Observe(s.Value)
+		case fleet.UnknownErrors:
+			m.unknown.WithLabelValues(s.Labels[0], m.codeLabel(s.Labels[1])).Add(s.Value)
 		default:
 			counters[s.Metric].WithLabelValues(s.Labels...).Add(s.Value)
 		}
 	}
 }
+
+// codeLabel bounds the series that text from outside can make.
+func (m *Metrics) codeLabel(code string) string {
+	const mostCodes = 20
+	if code = strings.ToValidUTF8(code, ""); !m.unknownCodes[code] && len(m.unknownCodes) >= mostCodes {
+		return otherCode
+	}
+	m.unknownCodes[code] = true
+	return code
+}
+
+const otherCode = "other"
 
 // ObserveExchange counts a request to Compute Engine.
 func (m *Metrics) ObserveExchange(e gce.Exchange) {

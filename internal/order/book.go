@@ -29,6 +29,7 @@ type Book struct {
 	unsent    map[string]*store.Attempt // recorded before a crash, perhaps never sent
 	unsaved   map[string]bool
 	shortages placement.Shortages
+	zonal     map[string]bool // machine types that a regional call was refused
 	limits    limits
 }
 
@@ -36,7 +37,7 @@ type Book struct {
 func NewBook(f *fleet.Fleet, c *catalog.Catalog, u *upkeep.Upkeep, problems *problem.Set, newID func() string) *Book {
 	return &Book{
 		fleet: f, catalog: c, upkeep: u, problems: problems, newID: newID,
-		byID: map[string]*Order{}, unsent: map[string]*store.Attempt{}, unsaved: map[string]bool{},
+		byID: map[string]*Order{}, unsent: map[string]*store.Attempt{}, unsaved: map[string]bool{}, zonal: map[string]bool{},
 	}
 }
 
@@ -48,8 +49,10 @@ type Order struct {
 	queue *queue // nil unless it may wait for capacity
 	// trustedPolicy is set if a policy was not read, since it had lately worked.
 	trustedPolicy bool
-	unwanted      bool // it is to be called off
-	withdrawn     bool // and has been
+	otherModel    bool     // it has the provisioning model that its reservation does not suggest
+	unrecognised  []string // the codes that have been counted
+	unwanted      bool     // it is to be called off
+	withdrawn     bool     // and has been
 }
 
 type stage uint8
@@ -164,6 +167,7 @@ func (b *Book) Synced() {
 	queued := b.Queued()
 	for _, o := range queued {
 		b.tellQueued(o)
+		b.boundPartialWait(o)
 	}
 	b.limits.due = b.limits.due || len(queued) > 0 || slices.ContainsFunc(b.fleet.All(), func(n *fleet.Node) bool { ends, _ := n.Ends(); return !ends.IsZero() })
 }

@@ -16,6 +16,9 @@ import (
 // gather for the next one; but a silent connection holds them no longer than this.
 const gatherLimit = 2 * time.Second
 
+// neighbourPatience allows for a delete and a sync.
+const neighbourPatience = 3 * time.Minute
+
 // groups sorts the nodes that are ready into orders.
 func (b *Book) groups(isReady func(*fleet.Node) bool) []placement.Group {
 	gathering := map[string]bool{}
@@ -35,6 +38,7 @@ func (b *Book) wholeJobs(isReady func(*fleet.Node) bool) []placement.Node {
 	for _, n := range b.fleet.All() {
 		switch {
 		case !n.Resuming() || n.Set == nil || b.Of(n) != nil:
+		case isReady(n) && b.awaitsNeighbours(n):
 		case isReady(n):
 			ready = append(ready, n)
 		default:
@@ -50,7 +54,8 @@ func (b *Book) wholeJobs(isReady func(*fleet.Node) bool) []placement.Node {
 			continue
 		}
 		node := placement.Node{Name: n.Name, Nodeset: n.Set.Name, Jobs: r.Jobs, Unsent: r.Attempt, Kind: strings.Join(r.Tried, " ")}
-		if n.Set.SpreadOverZones {
+		// A job that has come to nodes in the queue must not split their group.
+		if n.Set.SpreadOverZones || staysTogether(n) && len(b.upkeep.Strays(n.Name)) > 0 {
 			node.Jobs = nil // it stays all or nothing through the rollback
 		}
 		if len(n.Set.StaticIPs) > 0 {
@@ -61,6 +66,16 @@ func (b *Book) wholeJobs(isReady func(*fleet.Node) bool) []placement.Node {
 		nodes = append(nodes, node)
 	}
 	return nodes
+}
+
+// awaitsNeighbours keeps one of min_nodes back while others are about to be powered up, as after they have all expired.
+func (b *Book) awaitsNeighbours(n *fleet.Node) bool {
+	if !staysTogether(n) || len(n.Jobs()) > 0 || b.fleet.Now.Sub(n.Request().At) > neighbourPatience {
+		return false
+	}
+	return slices.ContainsFunc(b.fleet.In(n.Set)[:n.Set.MinNodes], func(other *fleet.Node) bool {
+		return !other.AdminHolds() && (other.Phase() == fleet.Leaving || other.Phase() == fleet.Off && other.LastView().Known && !other.LastView().Up())
+	})
 }
 
 // scarceFirst keeps a stalled job's other nodes back until the nodeset that it last lacked

@@ -39,11 +39,6 @@ func (d Descent) After(call placement.Choice, e *gce.Error) (next Descent, short
 		return d, nil, false
 	}
 	switch failed := d.Ladder[call.Rung]; {
-	case e.Class == gce.Stockout, e.LacksMachineType():
-		if short = call.Zones; len(short) > 1 { // a missing machine type does not say where
-			short = slices.DeleteFunc(slices.Clone(short), func(zone string) bool { return e.LacksMachineType() || !slices.Contains(e.Zones, zone) })
-		}
-		next, moved = d.with(call.Rung, append(slices.Clip(short), placement.AnyZone)...)
 	case e.Class == gce.Reservation, e.Class == gce.Quota, e.Class == gce.IPExhausted:
 		next, moved = d.PassOver(call.Rung)
 		for i, r := range d.Ladder {
@@ -53,10 +48,15 @@ func (d Descent) After(call placement.Choice, e *gce.Error) (next Descent, short
 		}
 		short = failed.Zones
 	// max_wait is the rung's, not each zone's. A broken fallback must not hide the next, but a broken first choice must not be hidden.
-	case e.Class == gce.Queued, call.Rung > 0 && (e.Class == gce.Invalid || e.Class == gce.NotFound || e.Class == gce.Denied):
+	case e.Class == gce.Queued, call.Rung > 0 && e.Certain():
 		next, moved = d.PassOver(call.Rung)
-	default:
+	case e.Certain(), e.Class == gce.Credentials, isOneNodesTrouble(e):
 		next = d
+	default: // a stockout, or what may be one
+		if short = call.Zones; len(short) > 1 { // only a stockout says where
+			short = slices.DeleteFunc(slices.Clone(short), func(zone string) bool { return e.Class != gce.Stockout || !slices.Contains(e.Zones, zone) })
+		}
+		next, moved = d.with(call.Rung, append(slices.Clip(short), placement.AnyZone)...)
 	}
 	return next, short, moved
 }
@@ -84,9 +84,9 @@ func cures(r *catalog.Rung, e *gce.Error, failed *catalog.Rung) bool {
 	case e.Quota == nil:
 		return r.Offer != failed.Offer
 	}
-	needs, known := r.Demand(e.Quota.Metric)
+	needs, known := r.DemandBeside(failed, e.Quota.Metric)
 	needed, _ := failed.Demand(e.Quota.Metric)
-	return r.Offer != failed.Offer && (!known || needs < needed)
+	return r.Offer != failed.Offer && (!known || needs == 0 || needs < needed)
 }
 
 func isPolicyQuota(e *gce.Error) bool {

@@ -2,17 +2,19 @@ package order
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
 )
 
-// unitsOf returns the nodes of an order that share an instance group: each slice, or all.
-func unitsOf(nodes []*fleet.Node) [][]*fleet.Node {
+// unitsOf returns the nodes of an order that share an instance group: each slice, or as many as a group takes.
+func unitsOf(nodes []*fleet.Node, rung *catalog.Rung) [][]*fleet.Node {
 	if !nodes[0].Sliced() {
-		return [][]*fleet.Node{nodes}
+		return slices.Collect(slices.Chunk(nodes, rung.Spec.Blueprint.MIGSize()))
 	}
 	return fleet.GroupBy(nodes, func(n *fleet.Node) int { return n.Index / n.Set.SliceSize })
 }
@@ -24,24 +26,29 @@ type stray struct {
 }
 
 func (b *Book) straysOf(nodes []*fleet.Node) (strays []stray) {
-	set, seen := nodes[0].Set, map[*upkeep.MIG]bool{}
-	ladder := b.catalog.Ladder(set.Name)
-	for _, unit := range unitsOf(nodes) {
-		for _, n := range unit {
-			for _, g := range b.upkeep.Strays(n.Name) {
-				if seen[g] {
-					continue
-				}
-				s := stray{MIG: g}
-				if !g.Leaving() && g.Project == set.Project && g.Name.Whole() == n.Sliced() && g.Rung < len(ladder) && ladder[g.Rung].UsesMIGs(set) &&
-					hostlist.Sorted(g.Names) == hostlist.Sorted(fleet.Names(unit)) {
-					s.serves = unit[0].Name
-				}
-				strays, seen[g] = append(strays, s), true
+	seen := map[*upkeep.MIG]bool{}
+	for _, n := range nodes {
+		for _, g := range b.upkeep.Strays(n.Name) {
+			if !seen[g] {
+				strays, seen[g] = append(strays, stray{g, b.servedBy(g, nodes)}), true
 			}
 		}
 	}
 	return strays
+}
+
+func (b *Book) servedBy(g *upkeep.MIG, nodes []*fleet.Node) (first string) {
+	set := nodes[0].Set
+	ladder := b.catalog.Ladder(set.Name)
+	if g.Leaving() || g.Project != set.Project || g.Name.Whole() != nodes[0].Sliced() || g.Rung >= len(ladder) || ladder[g.Rung].Spec == nil || !ladder[g.Rung].UsesMIGs(set) {
+		return ""
+	}
+	for _, unit := range unitsOf(nodes, ladder[g.Rung]) {
+		if slices.Contains(g.Names, unit[0].Name) && hostlist.Sorted(g.Names) == hostlist.Sorted(fleet.Names(unit)) {
+			return unit[0].Name
+		}
+	}
+	return ""
 }
 
 // assignMIGs gives a route its instance groups, if it needs any. A stray that waits
@@ -60,7 +67,7 @@ func (b *Book) assignMIGs(r *route, nodes []*fleet.Node, strays []stray) (ready 
 		return ready
 	}
 	r.Zones = r.Zones[:1]
-	for _, unit := range unitsOf(nodes) {
+	for _, unit := range unitsOf(nodes, b.catalog.Ladder(set.Name)[r.Rung]) {
 		name := cmp.Or(taken[unit[0].Name], gce.NewMIGName(b.newID(), set.SliceSize > 1))
 		m := gce.MIG{Name: name, Project: set.Project, Zone: r.Zones[0], Cluster: b.fleet.Config.Cluster, Nodeset: set.Name, Rung: r.Rung, Names: fleet.Names(unit)}
 		b.upkeep.Follow(m)

@@ -58,7 +58,7 @@ func (b *Book) Place(isReady func(*fleet.Node) bool) (calls []Call) {
 func (b *Book) place(group placement.Group, nodes []*fleet.Node, to *route, shared wave) Call {
 	set := nodes[0].Set
 	rung := b.catalog.Ladder(set.Name)[to.Rung]
-	o := &Order{nodes: nodes, Attempt: &store.Attempt{
+	o := &Order{nodes: nodes, otherModel: rung.OtherModel, Attempt: &store.Attempt{
 		Order: gce.Order{
 			RequestID: b.newID(), Project: set.Project, Region: set.Region, Zones: to.Zones, Names: group.Nodes,
 			Together: group.Job != 0, Single: len(to.migs) == 0 && (len(set.StaticIPs) > 0 || rung.Spec.Blueprint.PerVM()), MIGs: to.migs,

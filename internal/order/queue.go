@@ -13,10 +13,11 @@ import (
 
 // queue is an order's wait for capacity.
 type queue struct {
-	runFor time.Duration
-	since  time.Time  // zero until the cloud has shown it waiting
-	why    *gce.Error // Google's latest obstacle
-	told   []slurm.JobID
+	runFor   time.Duration
+	since    time.Time  // zero until the cloud has shown it waiting
+	why      *gce.Error // Google's latest obstacle
+	told     []slurm.JobID
+	cutShort *gce.Error // why we have ended it
 }
 
 // IsQueued reports whether the order, which may be nil, waits for capacity.
@@ -33,11 +34,15 @@ func (o *Order) describeQueue() string {
 
 // Waiting notes that the cloud shows the order in its queue.
 func (b *Book) Waiting(o *Order, since time.Time, why *gce.Error) {
+	if why.Unrecognised() || o.queue.why.Unrecognised() {
+		o.queue.told = nil // only a person can judge whether that is worth the wait
+	}
 	if o.queue.why = why; !o.IsQueued() {
 		o.queue.since = since
 		detail := fmt.Sprintf("%s, to run for %s", o.describeQueue(), o.queue.runFor)
 		b.fleet.Note(fleet.Note{Reason: fleet.Reason(gce.Queued), Message: "waiting for capacity", Detail: detail}, o.awaiting()...)
 	}
+	b.countUnrecognised(o, []gce.Outcome{{Err: why}})
 	waiting := &gce.Error{Class: gce.Queued, Message: o.describeQueue()}
 	if why != nil {
 		waiting.Message += "; " + why.Error()
@@ -51,7 +56,45 @@ func (b *Book) tellQueued(o *Order) {
 	q := o.queue
 	untold := slices.DeleteFunc(fleet.JobsOf(o.awaiting()), func(job slurm.JobID) bool { return slices.Contains(q.told, job) })
 	q.told = append(q.told, untold...)
-	b.fleet.Comment(untold, fleet.Reason(gce.Queued), o.describeQueue())
+	text := o.describeQueue()
+	if q.why.Unrecognised() {
+		text += "; " + q.why.Error()
+	}
+	b.fleet.Comment(untold, fleet.Reason(gce.Queued), text)
+}
+
+// boundPartialWait ends the wait of a job that has long been paying for some of its groups, and still lacks others.
+func (b *Book) boundPartialWait(o *Order) {
+	nodes := o.awaiting()
+	// Slurm shows a VM that has come as up, while the order as a whole still waits.
+	lacking := slices.IndexFunc(nodes, func(n *fleet.Node) bool { return n.Slurm() != nil && n.Slurm().Booting() })
+	if lacking < 0 || nodes[lacking].Set == nil {
+		return
+	}
+	n := nodes[lacking]
+	limit := n.Set.Queueing.MaxPartialWait
+	for _, job := range n.Slurm().Jobs {
+		for _, name := range job.Nodes {
+			other := b.fleet.Node(name)
+			if other == nil || other.Set != n.Set || other.Static {
+				continue
+			}
+			if v := other.LastView(); v.Up() && min(b.fleet.Now.Sub(v.BootTime), b.fleet.Now.Sub(n.Request().At)) >= limit {
+				message := fmt.Sprintf("the job's first VMs have run for %s, and no flex-start capacity has come in %s for the rest", limit, o.Zones[0])
+				o.unwanted, o.queue.cutShort = true, &gce.Error{Class: gce.Queued, Message: message}
+				return
+			}
+		}
+	}
+}
+
+// explainWithdrawal gives our own reason to the nodes whose wait it has ended. Otherwise they would only queue again.
+func (o *Order) explainWithdrawal(outcomes map[string]gce.Outcome) {
+	for name, outcome := range outcomes {
+		if e := outcome.Err; o.queue != nil && o.queue.cutShort != nil && e != nil && !e.Lasting() && !e.MayHaveApplied {
+			outcomes[name] = gce.Outcome{Err: o.queue.cutShort}
+		}
+	}
 }
 
 // delivered ends an order's wait. Its jobs are not to look queued once their VMs have come.

@@ -51,7 +51,7 @@ func (b *Book) jobDemand(job slurm.JobID, set *config.Nodeset, chosen *catalog.R
 		if other != set {
 			perVM = math.Inf(1)
 			for _, r := range b.catalog.Ladder(other.Name) {
-				needs, _ := r.Demand(metric)
+				needs, _ := r.DemandBeside(chosen, metric)
 				perVM = min(perVM, needs)
 			}
 		}

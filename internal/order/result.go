@@ -2,6 +2,8 @@ package order
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,6 +38,7 @@ type result struct {
 func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 	b.unsaved[o.RequestID] = true
 	delete(b.byID, o.RequestID)
+	o.explainWithdrawal(outcomes)
 	r := &result{
 		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{},
 		policyIsLeaving: sync.OnceValue(func() bool { return b.upkeep.PolicyIsLeaving(o.Started) }),
@@ -51,8 +54,11 @@ func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 		b.delivered(o)
 	}
 
+	b.countUnrecognised(o, slices.Collect(maps.Values(outcomes)))
+
 	var failure *gce.Error
 	var job slurm.JobID
+	hasty := o.nodes[0].CameStraightBack(b.multiNodeJob(o.nodes[0], o))
 	for _, n := range o.nodes {
 		if e := b.endNode(n, r, outcomes[n.Name]); e != nil {
 			failure, job = e, b.multiNodeJob(n, o)
@@ -62,7 +68,20 @@ func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 	case r.made > 0:
 		f.SetHealth(o.Nodeset, fleet.AfterCreate(health))
 	case failure != nil && !isOneNodesTrouble(failure) && failure.Class != gce.Queued:
+		if hasty { // it can be back before it is given a delay, and then only a rest stops it
+			health.FailedJobs = slices.DeleteFunc(slices.Clone(health.FailedJobs), func(id slurm.JobID) bool { return id == job })
+		}
 		f.SetHealth(o.Nodeset, fleet.AfterFailedCreate(health, f.Config.Daemon, f.Now, failure, job))
+	}
+}
+
+// countUnrecognised counts each code that is new to us once for an order.
+func (b *Book) countUnrecognised(o *Order, outcomes []gce.Outcome) {
+	for _, outcome := range outcomes {
+		if e := outcome.Err; e.Unrecognised() && !slices.Contains(o.unrecognised, e.Code) {
+			o.unrecognised = append(o.unrecognised, e.Code)
+			b.fleet.Count(fleet.UnknownErrors, o.Nodeset, e.Code)
+		}
 	}
 }
 
@@ -137,7 +156,9 @@ func isOneNodesTrouble(e *gce.Error) bool {
 	return e.Class == gce.AddressInUse || e.Class == gce.Exists
 }
 
-func transient(e *gce.Error) bool { return e.Class == gce.Internal || e.Class == gce.Unknown }
+func transient(e *gce.Error) bool {
+	return e.Class == gce.Internal || e.Class == gce.Unknown && e.Code == ""
+}
 
 // placed puts the zones that a create failed in before Google's words.
 func placed(e *gce.Error) string {
@@ -151,11 +172,12 @@ func placed(e *gce.Error) string {
 func (b *Book) tryAgain(n *fleet.Node, r *result, e *gce.Error) bool {
 	switch {
 	case !e.Lasting():
-	case transient(e) && n.Calls().Mishaps+1 < maxTries:
+	case (transient(e) || e.Unrecognised() && !b.leadsFurther(n, r, e)) && n.Calls().Mishaps+1 < maxTries:
 		n.Mishap()
 	case e.MayHaveApplied && r.stage == accepted, r.stage == recovered:
 	case r.trustedPolicy && (e.Class == gce.NotFound || e.Class == gce.Invalid):
 	case isPolicyQuota(e) && r.policyIsLeaving():
+	case e.RefusesModel() && b.tryOtherModel(r.Order):
 	case e.MismatchesReservation() && b.dropPolicy(n, r.Order):
 	default:
 		return false
@@ -177,6 +199,17 @@ func (b *Book) dropPolicy(n *fleet.Node, o *Order) bool {
 		n.Warn(fleet.Placement, "the reservation refuses our placement policy, so its VMs get none", rung.Offer.Reservation)
 	}
 	return true
+}
+
+// tryOtherModel learns that a reservation wants the provisioning model that an order did not have, and
+// reports whether that is worth a try. If both are refused, the next resume begins with the first again.
+func (b *Book) tryOtherModel(o *Order) bool {
+	ladder := b.catalog.Ladder(o.Nodeset)
+	if o.Rung >= len(ladder) || ladder[o.Rung].Offer.Reservation == "" {
+		return false
+	}
+	b.catalog.UseOtherModel(ladder[o.Rung], !o.otherModel)
+	return !o.otherModel
 }
 
 // tryOtherwise reports whether another order could serve the node. A requeue costs a batch job minutes, and kills an srun.
@@ -205,7 +238,10 @@ func (b *Book) descend(n *fleet.Node, r *result, e *gce.Error) bool {
 	if n.Set == nil {
 		return false
 	}
-	next, short, moved := b.descentOf(n).After(placement.Choice{Rung: r.Rung, Zones: r.Zones}, e)
+	if ladder := b.catalog.Ladder(r.Nodeset); e.RefusesRegion() && r.Rung < len(ladder) {
+		b.zonal[ladder[r.Rung].Offer.MachineType] = true
+	}
+	next, short, _ := b.descentOf(n).After(placement.Choice{Rung: r.Rung, Zones: r.Zones}, e)
 	size := 1
 	if r.Together {
 		size = len(r.Names)
@@ -213,6 +249,16 @@ func (b *Book) descend(n *fleet.Node, r *result, e *gce.Error) bool {
 	for _, zone := range short {
 		b.shortages.Note(next.Ladder[r.Rung].Offer, zone, size, b.fleet.Now)
 	}
+	leads := b.leadsFurther(n, r, e)
 	n.RuleOut(next.Tried)
+	return leads
+}
+
+// leadsFurther reports whether a failed call would leave anything else to try.
+func (b *Book) leadsFurther(n *fleet.Node, r *result, e *gce.Error) bool {
+	if n.Set == nil {
+		return false
+	}
+	next, _, moved := b.descentOf(n).After(placement.Choice{Rung: r.Rung, Zones: r.Zones}, e)
 	return moved && len(next.Candidates(b.wishFor(n.Set, r.Job, 1, r.zones()), b.fleet.Now)) > 0
 }

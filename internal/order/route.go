@@ -32,8 +32,8 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 	)
 	for _, choice := range b.candidates(group, nodes, strays, zones) {
 		r, queues := &route{Choice: choice}, ladder[choice.Rung].Offer.FlexStart
-		if independent && (queues || len(strays) > 0) {
-			return nil, group.Singly() // a queue gives all or nothing
+		if parts := apart(group, nodes); independent && (queues || len(strays) > 0) && len(parts) > 1 {
+			return nil, parts // a queue gives all or nothing
 		}
 		if run, limited := ladder[choice.Rung].LongestRun(set, now); limited {
 			if !b.limitsKnown(nodes) {
@@ -50,11 +50,11 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 				continue
 			}
 		}
-		if queues {
-			r.runFor = timelimit.RunFor(set, longest.Limit)
-		}
 		if !b.assignMIGs(r, nodes, strays) {
 			return nil, nil
+		}
+		if queues {
+			r.runFor = timelimit.RunFor(set, longest.Limit, len(r.migs) > 1)
 		}
 		return r, nil
 	}
@@ -67,6 +67,23 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 		refuseJob(n, longest, left, hopeless)
 	}
 	return nil, nil
+}
+
+// apart gives each node an order of its own, but for those that stay on and are to lie close to each other.
+func apart(group placement.Group, nodes []*fleet.Node) (parts []placement.Group) {
+	for _, alike := range fleet.GroupBy(nodes, func(n *fleet.Node) string {
+		if staysTogether(n) {
+			return ""
+		}
+		return n.Name
+	}) {
+		parts = append(parts, placement.Group{Nodeset: group.Nodeset, Nodes: fleet.Names(alike)})
+	}
+	return parts
+}
+
+func staysTogether(n *fleet.Node) bool {
+	return n.Static && n.Set.Queues() && n.Set.Placement != nil && n.Set.SliceSize == 0
 }
 
 // descentOf returns the way that some nodes of a nodeset have come together.
@@ -87,7 +104,7 @@ func (b *Book) wishFor(set *config.Nodeset, job slurm.JobID, size int, zones job
 	f := b.fleet
 	wish := placement.Wish{Short: func(offer placement.Offer, zone string) bool {
 		return b.shortages.Short(offer, zone, size, f.Now) || f.Unreadable[gce.Zone{Project: offer.Project, Name: zone}]
-	}}
+	}, Zonal: b.zonal}
 	if job == 0 {
 		size = 1
 		return wish

@@ -81,7 +81,13 @@ func (l *Ledger) Policy(p gce.Policy, use Use) instance.Standing {
 
 // MIG says whose an instance group is.
 func (l *Ledger) MIG(m gce.MIG, use Use) instance.Standing {
-	return l.standing(PlaceOfMIG(m), m.Identity, l.used(m.Cluster, orderKey(string(m.Name)), use))
+	k := orderKey(string(m.Name))
+	if set := l.cfg.Nodeset(m.Nodeset); m.Spans != "" && (set == nil || !set.Queues()) {
+		return instance.Stranger // the Toolkit may still use it, if it is the Toolkit's at all
+	} else if slices.ContainsFunc(m.Members, func(id uint64) bool { return use[vmKey(id)] }) {
+		use = Use{k: true}
+	}
+	return l.standing(PlaceOfMIG(m), m.Identity, l.used(m.Cluster, k, use))
 }
 
 // Address says whose a reservation is. Any VM can take one that is free, so that

@@ -61,6 +61,7 @@ func UseOf(vms iter.Seq[instance.VM]) Use {
 	for vm := range vms {
 		if vm.Standing == instance.Own {
 			use[policyKey(vm.Policy)], use[orderKey(string(vm.MIG))], use[addressKey(vm.Project, vm.Region(), vm.IP)] = true, true, true
+			use[vmKey(vm.ID)] = vm.Order == "" // a group of the Toolkit's knows its VMs only by id
 		}
 	}
 	return use

@@ -34,15 +34,6 @@ type Group struct {
 	Spans bool
 }
 
-// Singly gives each of the group's nodes an order of its own.
-func (g Group) Singly() []Group {
-	groups := make([]Group, len(g.Nodes))
-	for i, name := range g.Nodes {
-		groups[i] = Group{Nodeset: g.Nodeset, Nodes: []string{name}}
-	}
-	return groups
-}
-
 // Groups gives each multi-node job an order of its own in each nodeset, and
 // merges a nodeset's other nodes. A node that several jobs name goes with the
 // largest. known gives a job's size where that may be more than is ready here.

@@ -77,7 +77,9 @@ type Wish struct {
 	Preferred string
 	// OneZone is set if the call cannot leave the choice to Compute Engine.
 	OneZone bool
-	Short   func(offer Offer, zone string) bool
+	// Zonal are the machine types for which it never can.
+	Zonal map[string]bool
+	Short func(offer Offer, zone string) bool
 }
 
 // Choice is where a call goes.
@@ -108,7 +110,7 @@ func Candidates(w Wish) []Choice {
 				continue
 			case slices.Contains(zones, w.Preferred):
 				zones = []string{w.Preferred}
-			case w.OneZone, slices.Contains(w.Tried, Mark(i, AnyZone)):
+			case w.OneZone, w.Zonal[rung.MachineType], slices.Contains(w.Tried, Mark(i, AnyZone)):
 				zones = zones[:1]
 			}
 			list, listed[i] = append(list, Choice{i, zones}), true

@@ -44,7 +44,7 @@ func needsPromptAnswer(w *World, n node) bool {
 // nodeset there is nowhere to look for it.
 func upAfterAll(_ *World, n node) (Action, bool) {
 	switch {
-	case !n.Slurm().Up():
+	case !n.Slurm().Up(), n.fellSilent():
 		return pass()
 	case n.Waits():
 		return wait()

@@ -18,6 +18,21 @@ func abandoned(_ *World, n node) (Action, bool) {
 	return Action{Verb: GiveUp, Reason: fleet.Withdrawn}, n.unwanted()
 }
 
+// takenBack fails a node whose VM has registered while its order still waits, and has gone again. A resize request
+// can do that, and Slurm would end the job for it, now or at the next VM's boot.
+func takenBack(_ *World, n node) (Action, bool) {
+	if n.Set == nil || !n.Set.Queues() || n.Phase() != fleet.Ordered || !n.fellSilent() {
+		return pass()
+	}
+	return fail(fleet.Vanished, "Compute Engine made this VM, and took it back since the others of the order did not follow")
+}
+
+// fellSilent reports whether a slurmd has registered, and then ceased to answer before any job began.
+func (n node) fellSilent() bool {
+	v := n.Slurm()
+	return v != nil && v.Up() && v.Has(slurm.NotResponding) && v.JobsRead && !v.Started()
+}
+
 // unwanted reports whether Slurm waits for the node only for a job that has gone,
 // or because we had it powered up. Without its hook, a job is the likely cause.
 func (n node) unwanted() bool {

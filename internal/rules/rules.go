@@ -57,6 +57,7 @@ func serveResume(w *World, n node) (Action, bool) {
 		resumeDeadline,
 		abandoned,
 		pausedQueue,
+		takenBack,
 		cloudBusy,
 		registeredMeanwhile,
 		resumeWithdrawn,

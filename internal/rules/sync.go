@@ -180,6 +180,8 @@ func (n node) loss() (fleet.Reason, string) {
 	case !n.HasBoot() && !v.Has(slurm.NotResponding) && (!exists || vm.IP != v.Addr):
 		// Nothing ties the node to what we have found, and it answers Slurm. So it runs
 		// somewhere that we are not looking.
+	case exists && vm.SliceFailure != "":
+		return fleet.HostError, "Compute Engine shows the slice as failed: " + vm.SliceFailure
 	case exists && vm.Status == gce.Repairing:
 		return fleet.HostError, "Compute Engine is repairing the VM after a host error"
 	case exists && vm.Spot, len(n.VMs()) == 0 && n.HasBoot() && n.Boot().Spot:

@@ -30,6 +30,15 @@ const (
 	JobCompleting JobState = "COMPLETING"
 )
 
+// stateOf reads squeue's word. From 25.11 a job that was requeued with no hold has one of its own while
+// it waits, which no filter may name, since older releases refuse it.
+func stateOf(word string) JobState {
+	if word == "EXPEDITING" {
+		return Pending
+	}
+	return JobState(word)
+}
+
 // JobRef is how scontrol names one job alone, as in 7, 7_2 or 7+1. A plain id will not do:
 // an array's last task has the array's, which stands for all its tasks.
 type JobRef string
@@ -102,7 +111,7 @@ func (r JobRef) check() error {
 func (c *Client) JobStates(ctx context.Context, ids []JobID) (map[JobID]JobState, error) {
 	states := map[JobID]JobState{}
 	err := c.someJobs(ctx, ids, []string{"State"}, func(id JobID, fields []string) error {
-		states[id] = JobState(fields[0])
+		states[id] = stateOf(fields[0])
 		return nil
 	})
 	if err != nil {

@@ -85,13 +85,16 @@ type OpenEnded struct {
 
 // OpenEndedJobs returns those that are not held.
 func (c *Client) OpenEndedJobs(ctx context.Context) (jobs []OpenEnded, err error) {
-	err = c.queue(ctx, []string{"TimeLimit", "Partition", "PriorityLong", "Admin_Comment"}, func(id JobID, fields []string) error {
+	err = c.queue(ctx, []string{"TimeLimit", "Partition", "PriorityLong", "State", "Admin_Comment"}, func(id JobID, fields []string) error {
+		if stateOf(fields[3]) != Pending || fields[2] == "0" {
+			return nil
+		}
 		limit, err := parseLimit(fields[0])
-		if err == nil && fields[2] != "0" && (limit == Infinite || limit == parseComment(fields[3]).givenLimit()) {
+		if err == nil && (limit == Infinite || limit == parseComment(fields[4]).givenLimit()) {
 			jobs = append(jobs, OpenEnded{ID: id, Partitions: splitList(fields[1]), Limit: limit})
 		}
 		return err
-	}, "--states=PENDING")
+	})
 	return jobs, err
 }
 

@@ -27,11 +27,11 @@ func (c *Client) Needs(ctx context.Context) (all []Needs, err error) {
 		held, heldErr := hostlist.Expand(fields[2])
 		required, _ := hostlist.Expand(orEmpty(fields[3])) // a pattern that we cannot read names none of our nodes
 		all = append(all, Needs{
-			Job: JobRef(fields[1]), State: JobState(fields[0]), Held: held, Required: required,
+			Job: JobRef(fields[1]), State: stateOf(fields[0]), Held: held, Required: required,
 			Requeues: fields[4] != "0" && fields[5] != "0", Partitions: strings.Split(fields[6], ","),
 		})
 		return errors.Join(heldErr, JobRef(fields[1]).check())
-	}, "--array", "--states=PENDING,CONFIGURING,RUNNING,COMPLETING,SUSPENDED,STOPPED,SIGNALING,RESIZING,STAGE_OUT")
+	}, "--array")
 	return all, err
 }
 

@@ -43,7 +43,7 @@ func listenerColumns() []string {
 
 func listenerOf(fields []string) listener {
 	return listener{
-		ref: JobRef(fields[0]), state: JobState(fields[1]), batch: fields[2] != "0", requeues: fields[3] != "0", isHeld: fields[4] == "0",
+		ref: JobRef(fields[0]), state: stateOf(fields[1]), batch: fields[2] != "0", requeues: fields[3] != "0", isHeld: fields[4] == "0",
 		comment: parseComment(orEmpty(fields[5])),
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 )
 
 // Hardware is what slurmd will find on a nodeset's VMs.
@@ -67,21 +66,22 @@ func survey(ctx context.Context, catalog Catalog, set *config.Nodeset) (Hardware
 		if zones, err = catalog.Zones(ctx, set.Project, set.Region); err != nil {
 			return Hardware{}, err
 		}
+		zones = gce.UsualZones(zones)
 	}
-	machine, err := FindMachineType(ctx, catalog, set.Project, zones, cmp.Or(set.MachineType, template.MachineType))
+	t, err := FindMachineType(ctx, catalog, set.Project, zones, cmp.Or(set.MachineType, template.MachineType))
 	if err != nil {
 		return Hardware{}, err
 	}
-	return Describe(template, machine), nil
+	return Describe(template, t), nil
 }
 
 // FindMachineType is MachineType in the first of the zones that offers it.
 func FindMachineType(ctx context.Context, catalog Catalog, project string, zones []string, name string) (gce.MachineType, error) {
 	var failure error = &gce.Error{Class: gce.NotFound, Message: fmt.Sprintf("none of the zones %s offers the machine type %q", strings.Join(zones, ", "), name)}
 	for _, zone := range zones {
-		machine, err := MachineType(ctx, catalog, project, zone, name)
+		t, err := MachineType(ctx, catalog, project, zone, name)
 		if err == nil {
-			return machine, nil
+			return t, nil
 		} else if gce.ClassOf(err) != gce.NotFound {
 			failure = err
 		}
@@ -89,42 +89,31 @@ func FindMachineType(ctx context.Context, catalog Catalog, project string, zones
 	return gce.MachineType{}, failure
 }
 
-// MachineType reads a custom type from its name, [family-]custom-CPUS-MB[-ext],
-// and asks the zone about any other.
+// MachineType reads a custom type from its name, and asks the zone about any other.
 func MachineType(ctx context.Context, catalog Catalog, project, zone, name string) (gce.MachineType, error) {
-	if _, size, custom := strings.Cut(strings.TrimSuffix(name, "-ext"), "custom-"); custom {
-		cpuText, memoryText, _ := strings.Cut(size, "-")
-		cpus, cpuErr := strconv.Atoi(cpuText)
-		memory, memoryErr := strconv.Atoi(memoryText)
-		if cpuErr == nil && memoryErr == nil && cpus > 0 && memory > 0 {
-			return gce.MachineType{Name: name, CPUs: cpus, MemoryMB: memory}, nil
-		}
+	cpus, memory, like, isCustom := machine.Of(name).Custom()
+	if !isCustom {
+		return catalog.MachineType(ctx, project, zone, name)
 	}
-	return catalog.MachineType(ctx, project, zone, name)
+	var t gce.MachineType
+	var err error
+	if like != "" {
+		t, err = catalog.MachineType(ctx, project, zone, like)
+	}
+	t.Name, t.CPUs, t.MemoryMB = name, cpus, memory
+	return t, err
 }
 
-// Describe derives the hardware, since the API tells of neither sockets nor
-// threads. The formulas are Cluster Toolkit's, so that its nodes keep their sizes.
-func Describe(template *gce.Template, machine gce.MachineType) Hardware {
-	family, _, _ := strings.Cut(machine.Name, "-") // to the Toolkit, N1's custom-96-98304 is no n1
+// Describe derives the hardware. The formula for memory is Cluster Toolkit's, so that its nodes keep their sizes.
+func Describe(template *gce.Template, t gce.MachineType) Hardware {
+	cpus := machine.Of(t.Name).CPUs(machine.Size{
+		VCPUs: t.CPUs, Arm: t.Architecture == "ARM64", ThreadsPerCore: template.ThreadsPerCore, VisibleCoreCount: template.VisibleCoreCount,
+	})
 	h := Hardware{
-		MachineType:    machine.Name,
-		CPUs:           machine.CPUs,
-		Sockets:        sockets(family, machine),
-		ThreadsPerCore: 1,
-		RealMemory:     machine.MemoryMB - 400 - 30*(machine.MemoryMB/1024),
+		MachineType: t.Name, RealMemory: t.MemoryMB - 400 - 30*(t.MemoryMB/1024),
+		CPUs: cpus.Count(), Sockets: cpus.Sockets, CoresPerSocket: cpus.CoresPerSocket, ThreadsPerCore: cpus.ThreadsPerCore,
 	}
-	if machine.CPUs > 1 && !slices.Contains([]string{"t2a", "t2d", "h3", "h4d", "c4a"}, family) {
-		if h.ThreadsPerCore = cmp.Or(template.ThreadsPerCore, 2); h.ThreadsPerCore == 1 {
-			h.CPUs /= 2
-		}
-	}
-	if template.VisibleCoreCount > 0 {
-		h.CPUs = template.VisibleCoreCount * h.ThreadsPerCore
-	}
-	h.CoresPerSocket = max(1, h.CPUs/h.ThreadsPerCore/h.Sockets)
-
-	accelerators := machine.Accelerators
+	accelerators := t.Accelerators
 	if len(accelerators) == 0 {
 		accelerators = template.Accelerators
 	}
@@ -134,22 +123,4 @@ func Describe(template *gce.Template, machine gce.MachineType) Hardware {
 		}
 	}
 	return h
-}
-
-func sockets(family string, machine gce.MachineType) int {
-	// The most vCPUs that one socket has.
-	most, known := map[string]int{
-		"a3": 0, "h3": 0, "h4d": 0,
-		"c2": 30, "c2d": 56, "c3": 44, "c3d": 180, "c4": 48, "c4d": 192, "n1": 64, "n2": 31, "n2d": 64,
-	}[family]
-	if strings.HasPrefix(machine.Name, "n2d-highmem-") {
-		most = 23
-	}
-	switch {
-	case !known || machine.CPUs <= most:
-		return 1
-	case (family == "c3" || family == "c4") && machine.CPUs > 2*most:
-		return 4
-	}
-	return 2
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/timelimit"
 )
 
@@ -112,7 +112,7 @@ const sharesChips = "has TPU hosts and is not exclusive, so two jobs can be give
 // hasTPUs matters since chips are no Gres: two jobs on one host would both take them all.
 func (r *renderer) hasTPUs(sets []*config.Nodeset) bool {
 	return slices.ContainsFunc(sets, func(set *config.Nodeset) bool {
-		_, chips := gce.TPU(r.Hardware[set.Name].MachineType)
+		_, chips := machine.Of(r.Hardware[set.Name].MachineType).TPU()
 		return set.SliceSize > 0 || chips > 0
 	})
 }

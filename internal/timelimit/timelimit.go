@@ -64,10 +64,13 @@ func ReservedRun(ends, now time.Time) time.Duration {
 }
 
 // RunFor returns the run duration to ask for, given the longest time limit among
-// the jobs, or 0 if there are none.
-func RunFor(set *config.Nodeset, limit time.Duration) time.Duration {
+// the jobs, or 0 if there are none. VMs that come in parts may have to wait for each other.
+func RunFor(set *config.Nodeset, limit time.Duration, inParts bool) time.Duration {
 	if set.Queueing.RunDuration > 0 || limit == 0 || set.MinNodes > 0 {
 		return LongestRun(set)
+	}
+	if limit = min(limit, config.LongestRun); inParts {
+		limit += set.Queueing.MaxPartialWait
 	}
 	return min(max(limit+set.BootLimit+RunMargin, config.ShortestRun), config.LongestRun)
 }

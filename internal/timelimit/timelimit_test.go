@@ -11,7 +11,7 @@ import (
 func TestRunThatIsAskedForFitsItsJob(t *testing.T) {
 	set := &config.Nodeset{BootLimit: 15 * time.Minute}
 	for limit := time.Minute; limit <= config.LongestRun-RunMargin; limit += time.Minute {
-		if run := RunFor(set, limit); !Suits(set, limit, run) || run < config.ShortestRun || run > config.LongestRun {
+		if run := RunFor(set, limit, false); !Suits(set, limit, run) || run < config.ShortestRun || run > config.LongestRun {
 			t.Fatalf("a job of %s gets VMs for %s", limit, run)
 		}
 	}

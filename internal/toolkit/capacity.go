@@ -19,8 +19,10 @@ func (im *importer) convertCapacity(set *nodeset, s *section) {
 			"drain the nodes until it begins, then set reservation to the one that it creates")
 	}
 	flex := im.convertFlex(set, s)
+	grouped := im.convertEngine(set, flex)
 	im.convertProperties(set, s)
-	placed := im.convertPlacement(set, s, flex)
+	im.convertFlexibility(set, s)
+	placed := im.convertPlacement(set, s, flex, grouped)
 	im.convertSpread(set, s, placed || flex)
 	im.convertMaintenance(set, s)
 
@@ -36,14 +38,15 @@ func (s *nodeset) servesOneJob() bool {
 	return s.static == 0 && len(s.partitions) > 0 && !slices.ContainsFunc(s.partitions, func(p *partition) bool { return !p.endsVMs() })
 }
 
-func (im *importer) convertPlacement(set *nodeset, s *section, flex bool) (placed bool) {
+func (im *importer) convertPlacement(set *nodeset, s *section, flex, grouped bool) (placed bool) {
 	enable, distance, topology := set.source.get("enable_placement"), set.source.get("placement_max_distance"), set.source.get("accelerator_topology")
 	sliced := im.text(topology) != ""
 	if sliced && flex {
 		im.lose(topology, "flex-start takes no GPU slice shape, so a job's VMs may not share a slice")
 		sliced = false
 	}
-	if !im.flag(enable) && !sliced {
+	// The scripts give a group's VMs no policy, unless they make slices.
+	if (!im.flag(enable) || grouped) && !sliced {
 		return false
 	}
 	s.set("placement.type", str("compact"), enable)

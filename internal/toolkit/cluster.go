@@ -6,23 +6,19 @@ import (
 	"strings"
 )
 
-// The top-level keys that go on working without the scripts' hooks and timer:
-// machines read them as they boot, or the controller did when it was set up.
-const bootKeys = "accounting_storage_backup_host bucket_path cgroup_conf_tpl cloudsql_secret cluster_id compute_startup_scripts_timeout " +
-	"controller_network_attachment controller_startup_scripts_timeout controller_state_disk disable_default_mounts enable_bigquery_load " +
-	"enable_controller_load_balancer enable_slurm_auth hybrid install_dir login_groups login_network_storage login_startup_scripts_timeout " +
-	"munge_mount network_storage ompi_version slurm_backup_controller_ip slurm_conf_tpl slurm_control_addr slurm_control_host " +
-	"slurm_control_host_port slurm_key_mount slurm_scripts_dir slurmdbd_conf_tpl"
-
-// The keys for the scripts' own logs.
-const logKeys = "enable_debug_logging extra_logging_flags slurm_log_dir"
-
 // longestTimeout is the most seconds that Slurm's 16 bits hold. The two values above it are special.
 const longestTimeout = 65533
 
 func (im *importer) convertCluster() {
 	root := im.root
-	root.skip(bootKeys + " " + logKeys)
+	root.skip(bootKeys + " " + logKeys + " " + checksumKeys)
+	hybrid := im.table(root.get("hybrid_conf"))
+	for _, field := range hybrid.fields {
+		if root.find(field.key) != nil { // the scripts copy it to the top, where we read it
+			hybrid.skip(field.key)
+		}
+	}
+	im.loseUnknown(hybrid)
 
 	top := im.section(root)
 	top.set("cluster", str(im.cluster), root.get("slurm_cluster_name"))
@@ -49,15 +45,51 @@ func (im *importer) convertCluster() {
 		}
 	}
 	im.carryPath(im.section(root, "compute"), "credentials_file", root.get("google_app_cred_path"))
+	im.convertBreaker()
+	im.convertAPI()
 
-	versions := im.table(root.get("endpoint_versions"))
+	if plugins := root.get("enable_slurm_gcp_plugins"); !plugins.isEmpty() {
+		im.lose(plugins, "the scripts' plugins no longer run; in place of max_hops, set placement.max_distance in the config")
+	}
+	for _, group := range im.table(root.get("login_groups")).fields {
+		group.skip(loginKeys)
+		im.noteUnknown(group)
+	}
+	if backup := root.get("slurm_backup_controller_name"); backup.isSet() {
+		im.note(backup, "run slurm-gcpd with this config on %s too", quote(im.text(backup)))
+	}
+}
+
+// convertBreaker carries over how long a nodeset rests after a stockout.
+func (im *importer) convertBreaker() {
+	breaker := im.table(im.root.get("capacity_circuit_breaker"))
+	first, longest, probes := breaker.get("initial_cooldown_seconds"), breaker.get("max_cooldown_seconds"), breaker.get("probe_count")
+	if !im.flag(breaker.get("enabled")) {
+		im.noteUnknown(breaker)
+		return
+	}
+	daemon := im.section(breaker, "daemon")
+	if first.isSet() {
+		daemon.set("backoff", seconds(im.number(first)), first).optional = true
+	}
+	if longest.isSet() {
+		daemon.set("max_backoff", seconds(im.number(longest)), longest).optional = true
+	}
+	if probes.isSet() {
+		im.note(probes, "is not used: when a rest ends, all of the nodeset's nodes can be asked for")
+	}
+	im.loseUnknown(breaker)
+}
+
+func (im *importer) convertAPI() {
+	versions := im.table(im.root.get("endpoint_versions"))
 	versions.skip("bq secret_manager storage tpu") // APIs that we never call
 	if v := versions.get("compute"); !slices.Contains([]string{"", "v1", "beta"}, strings.ToLower(im.text(v))) {
 		im.lose(v, "slurm-gcpd calls the v1 API, so whatever only %s offers is lost", quote(v.text))
 	}
 	im.loseUnknown(versions)
-	if backup := root.get("slurm_backup_controller_name"); backup.isSet() {
-		im.note(backup, "run slurm-gcpd with this config on %s too", quote(im.text(backup)))
+	if v := im.root.get("universe_domain"); !slices.Contains([]string{"", "googleapis.com"}, im.text(v)) {
+		im.lose(v, "slurm-gcpd calls googleapis.com; see compute.endpoint in the config")
 	}
 }
 

@@ -75,6 +75,7 @@ type importer struct {
 	mistakes []error
 
 	cluster, region string
+	engine          string // for nodesets that choose none
 	nodesets        []*nodeset
 	byName          map[string]*nodeset
 	partitions      []*partition
@@ -126,6 +127,7 @@ func wrongFile(root *value) string {
 
 func (im *importer) read() {
 	im.cluster = im.name(im.root.get("slurm_cluster_name"), im.text(im.root.get("slurm_cluster_name")))
+	im.engine = strings.ToUpper(im.text(im.root.get("provisioning_engine")))
 	im.readNodesets()
 	im.readPartitions()
 }
@@ -174,7 +176,18 @@ func (im *importer) lose(v *value, format string, args ...any) {
 // loseUnknown follows the last get on a map. It shows no value, which may be a secret.
 func (im *importer) loseUnknown(v *value) {
 	for _, field := range v.unknown() {
-		im.lose(field, "is unknown to this release, so whatever the scripts on the controller did with it stops")
+		if field.isEmpty() {
+			im.note(field, "is unknown to this release, and is passed over as it is null, false or empty")
+		} else {
+			im.lose(field, "is unknown to this release, so whatever the scripts on the controller did with it stops")
+		}
+	}
+}
+
+// noteUnknown is loseUnknown for a map that is switched off, or is about machines that are not ours.
+func (im *importer) noteUnknown(v *value) {
+	for _, field := range v.unknown() {
+		im.note(field, "is unknown to this release, and is passed over as slurm-gcpd does not act on %s", v.path())
 	}
 }
 

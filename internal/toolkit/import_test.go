@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 )
@@ -107,7 +108,7 @@ func TestEverySpellingOfUnset(t *testing.T) {
 				"enable_opportunistic_maintenance dws_flex instance_properties instance_properties_json gke_nodepool never_heard_of", spelling, ", "),
 			partition: each("partition_name partition_conf enable_job_exclusive partition_nodeset_dyn partition_nodeset_tpu", spelling, ", "),
 		}.String())
-		if diff := cmp.Diff(want, got, cmp.AllowUnexported(Loss{})); diff != "" {
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(Loss{}), cmpopts.IgnoreFields(Result{}, "Notes")); diff != "" {
 			t.Errorf("%q: %s", spelling, diff)
 		}
 	}
@@ -167,11 +168,45 @@ func TestSettings(t *testing.T) {
 		{name: "timeouts", in: small{top: "cloud_parameters: {resume_timeout: 65535, suspend_timeout: 0}"},
 			want: `resume_timeout = "65533s"`, lost: "cloud_parameters.suspend_timeout"},
 		{name: "no comma parameters", in: small{top: "cloud_parameters: {no_comma_params: true}"}, never: "enable_configless"},
-		{name: "unknown keys", in: small{top: "cloud_parameters: {new: s3cret}\nnew: false", nodeset: "new: [1]", partition: "new: {a: 1}"},
+		{name: "bulkInsert", in: small{top: "provisioning_engine: AUTO", nodeset: "provisioning_engine: BULK_INSERT, mig_name: left-over"}},
+		{name: "a group", in: small{nodeset: "provisioning_engine: MIG, mig_name: hpc-a-mig-0, enable_placement: true"},
+			want: "max_nodes = 18", never: "placement", lost: "nodeset.a.provisioning_engine"},
+		{name: "a group by its name alone", in: small{nodeset: "mig_name: hpc-a-mig-0"}, lost: "nodeset.a.provisioning_engine"},
+		{name: "groups for all", in: small{top: "provisioning_engine: MIG"}, lost: "nodeset.a.provisioning_engine"},
+		{name: "groups for all but one", in: small{top: "provisioning_engine: MIG", nodeset: "provisioning_engine: BULK_INSERT"}},
+		{name: "a group for each slice", in: small{nodeset: "provisioning_engine: MIG, accelerator_topology: 1x72, slice_size: 18, gpu_count: 4"},
+			want: `placement.gpu_topology = "1x72"`, lost: "nodeset.a.provisioning_engine"},
+		{name: "flex has groups anyway", in: small{nodeset: "provisioning_engine: MIG, dws_flex: {enabled: true}"}},
+		{name: "a new engine", in: small{nodeset: "provisioning_engine: WARP"}, lost: "nodeset.a.provisioning_engine"},
+		{name: "machine types by rank", in: small{nodeset: flexibility("{name: primary-default, rank: 0, machine_types: [n2-standard-8]}, " +
+			"{name: b, rank: 10, machine_types: [c3-standard-8, n2d-standard-8]}, {name: c, rank: 2, machine_types: [n2d-standard-8]}")},
+			want: `fallback = [{ machine_type = "n2d-standard-8" }, { machine_type = "c3-standard-8" }]`, never: "n2-standard-8"},
+		{name: "machine types beside a reservation", in: small{nodeset: oneZone + "reservation_name: r, " + flexibility("{machine_types: [c3-standard-8]}")},
+			never: "fallback =", lost: "nodeset.a.instance_flexibility_policy"},
+		{name: "machine types in another shape", in: small{nodeset: "instance_flexibility_policy: {types: [c3-standard-8]}"},
+			never: "fallback", lost: "nodeset.a.instance_flexibility_policy.types"},
+		{name: "more than machine types", in: small{nodeset: flexibility("{machine_types: [c3-standard-8], disks: [1]}")},
+			lost: "nodeset.a.instance_flexibility_policy.instance_selections.disks"},
+		{name: "an early nodeset's network", in: small{nodeset: "enable_public_ip: false, network_tier: STANDARD"},
+			want: `subnetwork = "regions/us-east1/subnetworks/s"`, never: "access_config"},
+		{name: "a public address", in: small{nodeset: "enable_public_ip: true, network_tier: STANDARD"}, want: `access_config.network_tier = "standard"`},
+		{name: "a tier that we lack", in: small{nodeset: "enable_public_ip: true, network_tier: FIXED_STANDARD"},
+			want: "access_config = {}", lost: "nodeset.a.network_tier"},
+		{name: "the template's inputs", in: small{nodeset: "machine_type: c2-standard-60, disk_size_gb: 50, enable_oslogin: true, metadata: {k: s3cret}"}, never: "s3cret"},
+		{name: "plugins", in: small{top: "enable_slurm_gcp_plugins: {max_hops: {max_hops: 1}}"}, lost: "enable_slurm_gcp_plugins"},
+		{name: "Google's universe", in: small{top: "universe_domain: googleapis.com"}},
+		{name: "another universe", in: small{top: "universe_domain: example.com"}, lost: "universe_domain"},
+		{name: "a circuit breaker", in: small{top: "capacity_circuit_breaker: {enabled: true, initial_cooldown_seconds: 120, max_cooldown_seconds: 900, probe_count: 1}"},
+			want: `backoff = "120s"|max_backoff = "900s"`},
+		{name: "unknown keys", in: small{top: "cloud_parameters: {new: s3cret}\nnew: true", nodeset: "new: [1]", partition: "new: {a: 1}"},
 			never: "s3cret", lost: "nodeset.a.new partitions.p.new cloud_parameters.new new"},
 	} {
 		t.Run(c.name, func(t *testing.T) { expect(t, c.in, c.want, c.never, c.lost) })
 	}
+}
+
+func flexibility(selections string) string {
+	return "instance_flexibility_policy: {instance_selections: [" + selections + "]}"
 }
 
 func expect(t *testing.T, in small, want, never, wantLost string) {

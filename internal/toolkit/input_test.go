@@ -46,6 +46,8 @@ func TestRefusals(t *testing.T) {
 		{small{nodeset: "node_count_static: 70000"}.String(), "Slurm allows 65536"},
 		{small{nodeset: "enable_placement: perhaps"}.String(), "must be true or false"},
 		{small{nodeset: "nodeset_name: b"}.String(), "make them the same"},
+		{small{nodeset: flexibility("{machine_types: " + strconv.Quote(hostile) + "}")}.String(), "fallback.machine_type"},
+		{small{nodeset: "instance_flexibility_policy: {instance_selections: {a: 1}}"}.String(), "must be a list"},
 		{small{nodeset: "node_conf: text"}.String(), "must be a map"},
 		{small{nodeset: "zone_policy_allow: [us-west1-a]"}.String(), "nodeset.a.zone_policy_allow: cannot become nodeset.a.zones"},
 		{small{nodeset: "reservation_name: r"}.String(), "nodeset.a.reservation_name: cannot become nodeset.a.reservation: lies in one zone"},
@@ -111,7 +113,10 @@ func requirePlain(t *testing.T, result *Result, cfg *config.Config) {
 }
 
 func FuzzImport(f *testing.F) {
-	for _, seed := range []string{readSample(f, "cluster.yaml"), readSample(f, "mixed.yaml"), hostileCluster(), small{}.String() + "a: &a {<<: [{b: 1}]}\nc: *a"} {
+	for _, seed := range []string{
+		readSample(f, "cluster.yaml"), readSample(f, "mixed.yaml"), readSample(f, "stock-1.25.yaml"), readSample(f, "stock-1.106.yaml"),
+		hostileCluster(), small{}.String() + "a: &a {<<: [{b: 1}]}\nc: *a",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

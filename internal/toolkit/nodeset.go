@@ -62,9 +62,13 @@ func (im *importer) readNodesets() {
 	}
 	for _, v := range im.table(im.root.get("nodeset_dyn")).fields {
 		im.readNodeset(v, Dynamic)
+		v.skip(dynamicKeys)
+		im.noteUnknown(v)
 	}
 	for _, v := range im.table(im.root.get("nodeset_tpu")).fields {
 		im.readNodeset(v, TPU)
+		v.skip(tpuKeys)
+		im.noteUnknown(v)
 	}
 	total := 0
 	for _, set := range im.nodesets {
@@ -119,7 +123,7 @@ func shortLink(link string) string {
 
 func (im *importer) convertNodeset(set *nodeset) {
 	v := set.source
-	v.skip("network_storage")
+	v.skip(nodeBootKeys + " " + templateKeys)
 	s := im.section(v, "nodeset", set.name)
 	s.comment = "The nodes " + im.nodes(set, set.count)
 
@@ -140,6 +144,7 @@ func (im *importer) convertNodeset(set *nodeset) {
 	if len(set.zones) > 0 {
 		s.set("zones", strs(set.zones), v.get("zone_policy_allow"))
 	}
+	im.convertNetwork(set, s)
 	im.convertCapacity(set, s)
 	s.set("replace.when", str("trigger"), v).comment = "a running VM is replaced only when you say so"
 

@@ -60,7 +60,9 @@ func (im *importer) convertProperties(set *nodeset, s *section) {
 		"reservationAffinity": "reservation", "resourcePolicies": "placement.policy",
 	}
 	for _, v := range append(properties.unknown(), scheduling.unknown()...) {
-		if key, has := nearest[v.key]; has {
+		if key, has := nearest[v.key]; !v.isSet() { // false does override
+			im.note(v, "is passed over, as it is null or empty")
+		} else if has {
 			im.lose(v, lost+"see %s in the config", key)
 		} else {
 			im.lose(v, lost+"put it in the template")

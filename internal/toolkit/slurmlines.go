@@ -30,22 +30,28 @@ func (im *importer) parameterLines() (lines []string) {
 			lines = append(lines, settings{{key: key, text: text}}.String())
 		}
 	}
-	parameters := im.root.get("cloud_parameters")
-	if !im.flag(parameters.get("no_comma_params")) {
-		add("LaunchParameters", "enable_nss_slurm,use_interactive_step")
-		if im.hasKind(TPU) || im.hasKind(GKE) { // DNS does not know their nodes
-			add("SlurmctldParameters", "enable_configless")
-		} else {
-			add("SlurmctldParameters", "cloud_dns,enable_configless")
+	parameters, words := im.root.get("cloud_parameters"), im.controllerWords()
+	// Terraform writes every key that its release has, and a default came with its key.
+	ifKnown := func(parameter, usual string) string {
+		if parameters.find(parameter) == nil {
+			return ""
 		}
+		return usual
+	}
+	scheduler := "bf_continue,salloc_wait_nodes,ignore_prefer_validation"
+	if im.flag(parameters.get("no_comma_params")) {
+		scheduler = ifKnown("scheduler_parameters", scheduler) // until then the site's own slurm.conf had it
+	} else {
+		add("LaunchParameters", "enable_nss_slurm,use_interactive_step")
+		add("SlurmctldParameters", strings.Join(words, ","))
 	}
 	for _, p := range []struct{ key, parameter, usual string }{
-		{"SchedulerParameters", "scheduler_parameters", "bf_continue,salloc_wait_nodes,ignore_prefer_validation"},
-		{"SlurmdTimeout", "slurmd_timeout", "300"},
-		{"UnkillableStepTimeout", "unkillable_step_timeout", "300"},
-		{"TreeWidth", "tree_width", "128"},
+		{"SchedulerParameters", "scheduler_parameters", scheduler},
+		{"SlurmdTimeout", "slurmd_timeout", ifKnown("slurmd_timeout", "300")},
+		{"UnkillableStepTimeout", "unkillable_step_timeout", ifKnown("unkillable_step_timeout", "300")},
+		{"TreeWidth", "tree_width", ifKnown("tree_width", "128")},
 		{"TopologyPlugin", "topology_plugin", "topology/tree"},
-		{"TopologyParam", "topology_param", "SwitchAsNodeRank"},
+		{"TopologyParam", "topology_param", ifKnown("topology_param", "SwitchAsNodeRank")},
 		{"PrivateData", "private_data", ""},
 		{"PrologFlags", "prolog_flags", ""},
 		{"SwitchType", "switch_type", ""},
@@ -71,7 +77,32 @@ func (im *importer) parameterLines() (lines []string) {
 	if slices.ContainsFunc(im.partitions, func(p *partition) bool { return p.has(TPU) }) {
 		add("JobSubmitPlugins", "lua")
 	}
+	if im.flag(im.root.get("enable_health_check_start_only")) {
+		add("HealthCheckNodeState", "START_ONLY") // before 25.11 Slurm logs an error, and goes on
+	}
+	if metrics := im.root.get("enable_openmetrics"); im.flag(metrics) {
+		const warning = "Slurm before 25.11 does not start with MetricsType, so leave that line out there"
+		im.note(metrics, warning)
+		lines = append(lines, "# "+warning+".")
+		add("MetricsType", "metrics/openmetrics")
+	}
 	return lines
+}
+
+// controllerWords returns SlurmctldParameters. Slurm passes over a word that it does not know.
+func (im *importer) controllerWords() (words []string) {
+	if !im.hasKind(TPU) && !im.hasKind(GKE) { // DNS does not know their nodes
+		words = append(words, "cloud_dns")
+	}
+	words = append(words, "enable_configless")
+	experimental := im.table(im.root.get("experimental"))
+	for _, v := range []*value{experimental.get("enable_async_reply"), im.root.get("enable_expedited_requeue")} {
+		if im.flag(v) {
+			words = append(words, v.key)
+		}
+	}
+	im.loseUnknown(experimental)
+	return words
 }
 
 func (im *importer) nodeLines() (lines []string) {
@@ -107,6 +138,12 @@ func (im *importer) nodeLines() (lines []string) {
 
 func (im *importer) partitionLines() (lines []string) {
 	var spared []string
+	// The releases whose login nodes ran slurmd all have this key, and so do a few after them.
+	if im.root.get("login_startup_scripts_timeout").isSet() {
+		lines = append(lines, "# Early releases' login nodes run slurmd, and register here. With later ones this stays empty.",
+			"NodeSet=x-login Feature=x-login", "PartitionName=x-login Nodes=x-login State=UP DefMemPerCPU=1 Hidden=YES RootOnly=YES")
+		spared = append(spared, "x-login")
+	}
 	for _, p := range im.partitions {
 		if p.isOurs() {
 			continue

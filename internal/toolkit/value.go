@@ -11,7 +11,7 @@ import (
 )
 
 // value is a text, a list or a map of config.yaml. Whatever is absent, null,
-// "", {} or [] is an unset value, and lists and maps hold only set ones.
+// "", {} or [] is an unset value, and items and fields hold only set ones.
 type value struct {
 	parent *value
 	key    string
@@ -21,20 +21,37 @@ type value struct {
 	isBool bool
 	items  []*value
 	fields []*value // sorted by key
+	unset  []*value // the map's other fields, likewise
 
 	known bool // it has been asked for
 }
 
 func (v *value) isSet() bool { return v.text != "" || len(v.items)+len(v.fields) > 0 }
 
+// isEmpty reports whether the value is unset or false, or holds only such values.
+func (v *value) isEmpty() bool {
+	holds := func(inner *value) bool { return !inner.isEmpty() }
+	return (v.text == "" || strings.EqualFold(v.text, "false")) && !slices.ContainsFunc(v.items, holds) && !slices.ContainsFunc(v.fields, holds)
+}
+
+// find returns a field that the file has, set or not, or else nil.
+func (v *value) find(key string) *value {
+	for _, fields := range [][]*value{v.fields, v.unset} {
+		if i, found := slices.BinarySearchFunc(fields, key, func(field *value, key string) int { return strings.Compare(field.key, key) }); found {
+			return fields[i]
+		}
+	}
+	return nil
+}
+
 // get returns a field, which may be unset. Asking is what makes a key known.
 func (v *value) get(key string) *value {
-	i, found := slices.BinarySearchFunc(v.fields, key, func(field *value, key string) int { return strings.Compare(field.key, key) })
-	if !found {
+	field := v.find(key)
+	if field == nil {
 		return &value{parent: v, key: key, line: v.line}
 	}
-	v.fields[i].known = true
-	return v.fields[i]
+	field.known = true
+	return field
 }
 
 // skip marks keys as known, for settings that go on working without us.
@@ -45,7 +62,7 @@ func (v *value) skip(keys string) {
 }
 
 func (v *value) unknown() []*value {
-	return slices.DeleteFunc(slices.Clone(v.fields), func(field *value) bool { return field.known })
+	return slices.DeleteFunc(slices.Concat(v.fields, v.unset), func(field *value) bool { return field.known })
 }
 
 // path returns the dotted keys that lead to the value.
@@ -87,6 +104,17 @@ func (im *importer) table(v *value) *value {
 		im.fail(v, "must be a map of keys to values")
 	}
 	return v
+}
+
+// tableList returns the maps of a list.
+func (im *importer) tableList(v *value) []*value {
+	if v.isSet() && len(v.items) == 0 {
+		im.fail(v, "must be a list of maps")
+	}
+	for _, item := range v.items {
+		im.table(item)
+	}
+	return v.items
 }
 
 // list returns distinct texts. One text is a list of one.

@@ -80,7 +80,7 @@ func (d *decoder) fill(v *value, node *yaml.Node, depth int) error {
 
 func (d *decoder) fillMap(v *value, node *yaml.Node, depth int) error {
 	lines := map[string]int{}
-	var merged []*value
+	var fields, merged []*value
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
 		if key.Kind == yaml.AliasNode {
@@ -97,21 +97,27 @@ func (d *decoder) fillMap(v *value, node *yaml.Node, depth int) error {
 		if err := d.fill(child, pair[1], depth+1); err != nil {
 			return err
 		}
-		switch {
-		case key.ShortTag() == "!!merge":
+		if key.ShortTag() == "!!merge" {
 			merged = append(child.items, child) //nolint:gocritic // one map or a list of them
-		case child.isSet():
-			v.fields = append(v.fields, child)
+		} else {
+			fields = append(fields, child)
 		}
 	}
 	for _, source := range merged {
-		for _, field := range source.fields {
+		for _, field := range slices.Concat(source.fields, source.unset) {
 			if _, overridden := lines[field.key]; !overridden {
 				lines[field.key], field.parent = field.line, v
-				v.fields = append(v.fields, field)
+				fields = append(fields, field)
 			}
 		}
 	}
-	slices.SortFunc(v.fields, func(a, b *value) int { return strings.Compare(a.key, b.key) })
+	slices.SortFunc(fields, func(a, b *value) int { return strings.Compare(a.key, b.key) })
+	for _, field := range fields {
+		if field.isSet() {
+			v.fields = append(v.fields, field)
+		} else {
+			v.unset = append(v.unset, field)
+		}
+	}
 	return nil
 }

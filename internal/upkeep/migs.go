@@ -107,6 +107,9 @@ func (u *Upkeep) emptyMIGs() (empty []gce.MIG) {
 	for _, name := range slices.Sorted(maps.Keys(u.migs.known)) {
 		g := u.migs.known[name]
 		inUse := !g.doomed && (occupied[name] || slices.ContainsFunc(g.Names, u.mayResume))
+		if g.Spans != "" { // the Toolkit's scripts may be about to use it
+			inUse = len(g.Members) > 0 || !u.fleet.MayTidy()
+		}
 		if !g.followed && !g.deleting && !inUse && !u.fleet.Now.Before(g.notBefore) && u.fleet.Ledger.Trusted() {
 			g.deleting, empty = true, append(empty, g.MIG)
 		}
@@ -148,12 +151,22 @@ func (u *Upkeep) MIGsListed(answers []inventory.Found[gce.MIG]) (unknown []gce.M
 	u.leftovers.doubted.MIGs = doubted
 	for _, m := range ours {
 		if g := u.migs.known[m.Name]; g != nil {
-			g.Cluster = m.Cluster // one that a VM has told of may have an earlier name
+			g.Cluster, g.Members = m.Cluster, m.Members // one that a VM has told of may have an earlier name
 		} else if !u.fleet.Recorded || u.fleet.HasBackup || !u.fleet.Unreadable[gce.Zone{Project: m.Project, Name: m.Zone}] {
 			unknown = append(unknown, m) // else the records would have it if it were queued
 		}
 	}
 	return unknown, failure
+}
+
+// RunningSlices returns the groups whose slices have VMs.
+func (u *Upkeep) RunningSlices() (running []gce.MIG) {
+	for _, name := range slices.Sorted(maps.Keys(u.occupiedMIGs())) {
+		if g := u.migs.known[name]; g != nil && name.Whole() {
+			running = append(running, g.MIG)
+		}
+	}
+	return running
 }
 
 // MIGsFound ends a sweep.

@@ -78,6 +78,7 @@ func newSite(t *testing.T) site {
 	cfg, err := config.Load(s.write("config.toml", fmt.Sprintf(configFormat, s.server.URL)))
 	must(t, err)
 	seed.Cloud(s.cloud, cfg, seed.DefaultMachineType)
+	seed.Grant(s.cloud, seed.Uses(cfg)...)
 	must(t, os.Chmod(s.write("no-slurm/scontrol", muteScontrol), 0o755))
 	s.write("slurm.conf", "")
 	return s

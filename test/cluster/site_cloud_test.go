@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/seed"
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
 
@@ -33,6 +35,7 @@ type cloud struct {
 	mu      sync.Mutex
 	creates map[string]int
 	written map[string]int // by method
+	granted []iam.Use
 	closed  bool
 }
 
@@ -60,6 +63,12 @@ func newCloud(t *testing.T, slurm *slurmtest.Cluster, opts gcesim.Options) *clou
 		c.closed = true
 	})
 	return c
+}
+
+// grant adds to the daemon's role, as an administrator would with the manual.
+func (c *cloud) grant(uses ...iam.Use) {
+	c.granted = append(c.granted, uses...)
+	seed.Grant(c.Cloud, c.granted...)
 }
 
 func (c *cloud) boot(vm gcesim.VM) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/seed"
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
 
@@ -155,7 +156,11 @@ func (s *site) writeConfig(fragment string) {
 		}
 		text, err := toml.Marshal(merged)
 		s.check(err)
-		if cfg, err := config.Parse(d.config, text); err == nil && !s.setup.onePort {
+		cfg, err := config.Parse(d.config, text)
+		if err == nil {
+			s.cloud.grant(seed.Uses(cfg)...)
+		}
+		if err == nil && !s.setup.onePort {
 			overlay(merged, s.ownPorts(cfg))
 			text, err = toml.Marshal(merged)
 			s.check(err)

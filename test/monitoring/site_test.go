@@ -92,6 +92,7 @@ func newSite(t testing.TB, settings string) *site {
 	s.cfg, err = config.Load(s.write("config.toml", fmt.Sprintf(configFormat, server.URL, settings)))
 	must(t, err)
 	seed.Cloud(s.cloud, s.cfg, seed.DefaultMachineType)
+	seed.Grant(s.cloud, seed.Uses(s.cfg)...)
 	s.daemon = control.Client{Socket: s.cfg.Daemon.Socket}
 
 	conf := slurmsim.Config{

@@ -9,7 +9,7 @@ nfpm=$1
 
 [ "$(dpkg --print-architecture)" = amd64 ] || fail "the guest is amd64, and so must the host be"
 scripts/apt-install.sh debootstrap qemu-system-x86 e2fsprogs
-base=$(scripts/debian-root.sh systemd bookworm systemd systemd-sysv udev dbus linux-image-cloud-amd64 slurmctld slurmd slurm-client munge iproute2 rpm curl)
+base=$(scripts/debian-root.sh systemd bookworm systemd systemd-sysv udev dbus linux-image-cloud-amd64 slurmctld slurmd slurm-client munge iproute2 rpm curl sudo procps)
 work=$(mktemp -d "$base.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
@@ -20,7 +20,7 @@ rm -f "$root"/usr/sbin/policy-rc.d "$root"/etc/{hosts,hostname,resolv.conf} "$ro
 echo controller >"$root/etc/hostname"
 echo '127.0.0.1 localhost controller hpc-cpu-0' >"$root/etc/hosts"
 mkdir -p "$root/test/old"
-cp test/packages/*.sh dist/*amd64.deb dist/*x86_64.rpm "$root/test"
+cp test/packages/*.sh docs/migrating.md dist/*amd64.deb dist/*x86_64.rpm "$root/test"
 mkdir "$root/test/new"
 scripts/package.sh "$nfpm" bin/slurm-gcpd amd64 v9999.0.0 "$root/test/new" >/dev/null
 mv "$root"/test/*.{deb,rpm} "$root/test/old"

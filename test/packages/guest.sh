@@ -4,6 +4,8 @@
 [ "$0" = /test/guest.sh ] || { echo "guest.sh rewrites the machine it runs on; use: make test-packages" >&2 && exit 2; }
 # shellcheck source=test/packages/lib.sh
 . /test/lib.sh
+# shellcheck source=test/packages/takeover.sh
+. /test/takeover.sh
 cd /tmp || exit
 export HOME=/root DEBIAN_FRONTEND=noninteractive
 config=/etc/slurm-gcpd/config.toml state=/var/lib/slurm-gcpd node=hpc-cpu-0
@@ -231,4 +233,5 @@ supervision
 deb
 rpm_package
 another_user_and_path
+take_over
 summary guest

@@ -30,6 +30,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/daemon"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/seed"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -176,6 +177,7 @@ func (w *world) loadConfig() (*config.Config, error) {
 // reconfigure edits the config and reloads each daemon that runs.
 func (w *world) reconfigure(nodesets string) error {
 	cfg := w.parse(nodesets)
+	w.grant(seed.Uses(cfg)...)
 	locked(w, func() { w.cfg = cfg })
 	var faults []error
 	for _, h := range w.hosts {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -301,6 +302,7 @@ func TestWhatHasNoIdentityAndNoProofIsReportedAndKept(t *testing.T) {
 		must(t, err)
 		must(t, w.cloud.AddPolicy(gcesim.Policy{Project: project, Region: region, Name: "c-n-7-0-0123456789", Description: "slurm-gcpd:c:n"}))
 		w.addToolkitPolicy("c-slurmgcp-managed-n-8-0")
+		w.grant(iam.StaticIPs)
 		_, err = w.cloud.AddAddress(gcesim.Address{Project: project, Region: region, Name: "old", Subnet: "fixed", IP: "127.77.1.10", Description: "slurm-gcpd:c:n"})
 		must(t, err)
 		before := w.holdings()

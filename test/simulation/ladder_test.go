@@ -122,7 +122,7 @@ func TestJobThatNeverFitsAQuotaIsHeld(t *testing.T) {
 		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
 		w.run("c-n-[0-2]")
 		later, never := w.submit(slurmsim.JobSpec{NodeList: "c-n-[3-4]"}), w.submit(slurmsim.JobSpec{NodeList: "c-n-[5-9]"})
-		w.contains("AdminComment", w.awaitRequeue(time.Minute, never), "needs 10 of quota CPUS, whose limit is 8")
+		w.contains("AdminComment", w.awaitRequeue(time.Minute, never), "needs 10 of quota CPUS_ALL_REGIONS, whose limit is 8")
 		time.Sleep(time.Hour)
 		equal(w, "requeues", w.job(never).Restarts, 1)
 		equal(w, "a job that fits once others end is held", w.job(later).Held, false)

@@ -1,16 +1,19 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 )
 
 func (w *world) addToolkitPolicy(name string) string {
+	w.grant(iam.Placement)
 	must(w.t, w.cloud.AddPolicy(gcesim.Policy{Project: project, Region: region, Name: name}))
 	return name
 }
@@ -93,5 +96,51 @@ func TestToolkitsPolicyIsJoinedAndGoesWithItsLastVM(t *testing.T) {
 		for _, name := range others {
 			equal(w, name+" exists", w.hasPolicy(name), true)
 		}
+	})
+}
+
+// addMember gives a node a VM that one of the Toolkit's groups has made, and waits until the daemon has taken it over.
+func (w *world) addMember(node, group string) gcesim.VM {
+	w.t.Helper()
+	w.hosts[0].kill()
+	w.set(func(s *switches) { s.loseHooks = true })
+	w.admin(node, "power_up")
+	time.Sleep(5 * time.Second)
+	must(w.t, w.cloud.AddRegionalGroup(project, region, group))
+	vm, err := w.cloud.AddVM(gcesim.VM{Project: project, Zone: zoneA, Name: node, MIG: group, Labels: map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute"}})
+	must(w.t, err)
+	job := w.run(node)
+	w.set(func(s *switches) { s.loseHooks = false })
+	w.hosts[0].start()
+	time.Sleep(3 * time.Minute)
+	w.slurm.Cancel(job)
+	return vm
+}
+
+func TestVMOfAnothersGroupIsDeletedThroughIt(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		vm := w.addMember("c-n-0", "c-n-mig-0")
+		time.Sleep(10 * time.Minute)
+		equal(w, "without the permission, the VM exists", w.exists(vm), true)
+
+		w.grant(iam.ToolkitGroups)
+		w.awaitNoVMs(5 * time.Minute)
+		time.Sleep(10 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 0)
+		equal(w, "direct deletes", w.cloud.Counts()["instances.delete"], 0)
+		equal(w, "groups", fmt.Sprint(w.cloud.RegionalGroups()), "[c-n-mig-0]")
+		w.takesAJobAfterAReconfigure()
+	})
+}
+
+func TestToolkitsEmptiedFlexGroupGoes(t *testing.T) {
+	simulate(t, oneNodeset(flexStart), func(w *world) {
+		w.grant(iam.ToolkitGroups)
+		for _, name := range []string{"c-n-job-6-0000abcd", "other-n-0000abcd", "c-unknown-0000abcd"} {
+			must(t, w.cloud.AddRegionalGroup(project, region, name))
+		}
+		w.addMember("c-n-0", "c-n-job-7-1234abcd")
+		w.await(10*time.Minute, "the group goes", func() bool { return len(w.cloud.RegionalGroups()) == 3 })
+		w.contains("one that has had no VM of ours", w.awaitProblem(0, "unclaimed_resources").Detail, "the instance group c-n-job-6-0000abcd")
 	})
 }

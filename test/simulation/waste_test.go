@@ -74,3 +74,18 @@ func TestFailedSearchesUseUpNoCreate(t *testing.T) {
 		equal(w, "requeues", w.job(job).Restarts, 0)
 	})
 }
+
+func TestExpeditedJobDoesNotSpinInAStockout(t *testing.T) {
+	for _, size := range []int{1, 2} {
+		simulate(t, oneNodeset(inZoneA), func(w *world) {
+			w.stockOut(0, zoneA)
+			job := w.submit(slurmsim.JobSpec{Nodes: size, Expedited: true})
+			time.Sleep(20 * time.Minute)
+			if tries := w.job(job).Restarts; tries > 20 {
+				t.Errorf("a job of %d nodes has had %d tries", size, tries)
+			}
+			w.stockOut(gcesim.Unlimited, zoneA)
+			w.awaitJob(20*time.Minute, job, slurm.Running)
+		})
+	}
+}

@@ -17,9 +17,11 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/seed"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -56,10 +58,12 @@ type setup struct {
 	daemon      string // further [daemon] keys
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
-	nodeCPUs    int  // in Slurm; default 2
-	credentials bool // the cloud wants a token
-	noDate      bool // something on the way drops the replies' Date header
-	downOnIdle  bool // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
+	nodeCPUs    int      // in Slurm; default 2
+	zones       []string // besides the usual three
+	seeded      bool     // the cloud has all that the config names, and grants only what "check" asks about
+	credentials bool     // the cloud wants a token
+	noDate      bool     // something on the way drops the replies' Date header
+	downOnIdle  bool     // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
 }
 
 // world is a cluster, a cloud, and a daemon on each controller.
@@ -77,6 +81,7 @@ type world struct {
 	mu       sync.Mutex
 	cfg      *config.Config
 	closed   bool
+	granted  []iam.Use
 	trace    []string
 	instants map[time.Duration]string // and the call that has taken each
 	guests   map[uint64]*time.Timer   // running VMs
@@ -152,6 +157,8 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	}
 	w.cloud = gcesim.New(cloud)
 	w.cloud.AddRegion(project, region)
+	w.cloud.AddRegion(project, region, s.zones...)
+	w.grant(seed.Uses(w.cfg)...)
 	must(t, w.cloud.AddSubnet(gcesim.Subnet{Project: project, Region: region, Name: "fixed", CIDR: "127.77.0.0/20"}))
 	must(t, w.cloud.AddPolicy(gcesim.Policy{Project: project, Region: region, Name: strangersPolicy, Description: "slurm-gcpd:other:n"}))
 	w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "base", Metadata: map[string]string{"startup-script": "join"}})
@@ -190,7 +197,21 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	var err error
 	w.slurm, err = slurmsim.New(cluster)
 	must(t, err)
+	if s.seeded {
+		seed.Cloud(w.cloud, w.cfg, seed.DefaultMachineType)
+		w.grantWhatCheckAsks()
+	}
 	return w
+}
+
+// grant adds to the daemon's role, as an administrator would with the manual.
+func (w *world) grant(uses ...iam.Use) {
+	var all []iam.Use
+	locked(w, func() {
+		w.granted = append(w.granted, uses...)
+		all = slices.Clone(w.granted)
+	})
+	seed.Grant(w.cloud, all...)
 }
 
 func (w *world) parse(nodesets string) *config.Config {

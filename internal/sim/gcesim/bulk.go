@@ -50,6 +50,9 @@ func (c *Cloud) bulkInsert(k *call) (proto.Message, *refusal) {
 	if refused != nil {
 		return nil, refused
 	}
+	if refused := c.authorizeVMs(k, s); refused != nil {
+		return nil, refused
+	}
 	chooser, refused := c.newZoneChooser(k, s, body.GetLocationPolicy(), minCount)
 	if refused != nil {
 		return nil, refused

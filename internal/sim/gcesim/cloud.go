@@ -45,6 +45,8 @@ type Cloud struct {
 	counts      map[string]int
 	windows     map[rateKey]rateWindow
 	regionCount int
+	// These are by zone, for groups.
+	obstacles, queueFailures map[string]*failure
 }
 
 type event struct {
@@ -80,6 +82,7 @@ func New(opts Options) *Cloud {
 		unreachable: map[string]bool{},
 		counts:      map[string]int{},
 		windows:     map[rateKey]rateWindow{},
+		obstacles:   map[string]*failure{}, queueFailures: map[string]*failure{},
 	}
 	c.routes = c.routeTable()
 	return c

@@ -29,10 +29,12 @@
 //     one page, either in unreachables or in that zone's warning.
 //   - An ephemeral address is the lowest that is neither used nor reserved, and
 //     a deleted VM's addresses stay in use for a while after its operation ends.
-//   - A boot disk left behind fails the next insert of that name.
+//   - A disk left behind fails the next insert of that name.
 //   - A group recreates a VM that is deleted behind its back, keeps an entry for
 //     one that has gone, and cannot be deleted while a resize request is active.
 //   - A resize request succeeds before its VMs run, even while it is being
 //     cancelled. A group in bulk mode waits whatever is in its way.
-//   - No host can be deleted from a slice.
+//   - No host can be deleted from a slice, and one that waits has its VMs listed as PENDING.
+//   - A3 with eight GPUs is refused in a regional call, and a VM without accelerators in an AI zone.
+//   - A group takes the permissions that Google's own tools grant, besides those that it lists.
 package gcesim

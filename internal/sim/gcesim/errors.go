@@ -158,8 +158,9 @@ func stockout(z *zone, machineType string) *failure {
 	}
 }
 
-func overQuota(r *region, metric string) *failure {
-	limit := float64(r.quota[metric])
+func overQuota(r *region, pool string) *failure {
+	limit := float64(r.quota[pool])
+	metric, _, _ := strings.Cut(pool, "/")
 	message := fmt.Sprintf("Quota '%s' exceeded. Limit: %.1f in region %s.", metric, limit, r.name)
 	return &failure{
 		code: codeQuota, message: message,

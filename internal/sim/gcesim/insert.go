@@ -24,7 +24,7 @@ func (c *Cloud) insertInstance(k *call) (proto.Message, *refusal) {
 	if refused != nil {
 		return nil, refused
 	}
-	if refused := cmp.Or(c.checkZone(s, k.zone), c.admit(k, "insert", c.opts.Limits.Inserts, 1)); refused != nil {
+	if refused := cmp.Or(c.authorizeVMs(k, s), c.checkZone(s, k.zone), c.admit(k, "insert", c.opts.Limits.Inserts, 1)); refused != nil {
 		return nil, refused
 	}
 	v := c.newVM(s, k.zone, body.GetName())

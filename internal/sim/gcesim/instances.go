@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -37,7 +38,7 @@ func (c *Cloud) deleteInstance(k *call) (proto.Message, *refusal) {
 		return nil, refused
 	case v.protected:
 		refused = invalidUsage("Resource cannot be deleted if it's protected against deletion.")
-	case v.creating && !c.opts.Lenient.DeleteWhileCreating:
+	case v.status == StatusPending, v.creating && !c.opts.Lenient.DeleteWhileCreating:
 		refused = notReady(v.path())
 	}
 	if refused := cmp.Or(refused, c.admit(k, "delete", c.opts.Limits.Deletes, 0)); refused != nil {
@@ -53,6 +54,8 @@ func (c *Cloud) deleteInstance(k *call) (proto.Message, *refusal) {
 		c.observe(MutationDelete, k, v)
 		if c.tearDown(v, c.opts.DeleteDuration); v.mig != nil {
 			c.after(c.opts.DeleteDuration, func() { c.recreate(k, v) })
+		} else if v.group != nil {
+			c.after(c.opts.DeleteDuration, func() { c.heal(k, v) })
 		}
 	}
 	c.after(c.opts.DeleteDuration, func() { c.finish(op, f) })
@@ -118,6 +121,17 @@ func (c *Cloud) getSerialPort(k *call) (proto.Message, *refusal) {
 	}, nil
 }
 
+// metadata names the group that has made the VM, if one has.
+func (v *vm) metadata() *computepb.Metadata {
+	own := v.spec.props.GetMetadata()
+	if v.mig == nil {
+		return own
+	}
+	link := "projects/" + projectNumber + "/zones/" + v.zone.name + "/instanceGroupManagers/" + v.mig.name
+	return &computepb.Metadata{Items: append(slices.Clip(own.GetItems()),
+		&computepb.Items{Key: new("instance-template"), Value: &v.mig.template}, &computepb.Items{Key: new("created-by"), Value: &link})}
+}
+
 // instanceProto builds the costlier fields only if the mask wants them.
 func (c *Cloud) instanceProto(v *vm, m mask) *computepb.Instance {
 	p, z := v.spec.props, v.zone
@@ -126,7 +140,7 @@ func (c *Cloud) instanceProto(v *vm, m mask) *computepb.Instance {
 		Status: new(string(v.status)), DeletionProtection: new(v.protected), Labels: v.labels,
 		MachineType: new(z.link + "/machineTypes/" + v.spec.machine.name), CreationTimestamp: c.timestamp(v.created),
 		Description: p.Description, CanIpForward: p.CanIpForward, MinCpuPlatform: p.MinCpuPlatform,
-		Metadata: p.Metadata, Tags: p.Tags, Scheduling: p.Scheduling, ServiceAccounts: p.ServiceAccounts,
+		Metadata: v.metadata(), Tags: p.Tags, Scheduling: p.Scheduling, ServiceAccounts: p.ServiceAccounts,
 		AdvancedMachineFeatures: p.AdvancedMachineFeatures, ReservationAffinity: p.ReservationAffinity,
 		ShieldedInstanceConfig: p.ShieldedInstanceConfig, ConfidentialInstanceConfig: p.ConfidentialInstanceConfig,
 		NetworkPerformanceConfig: p.NetworkPerformanceConfig,

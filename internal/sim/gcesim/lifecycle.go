@@ -11,6 +11,7 @@ type Status string
 
 // The statuses that a simulated VM passes through.
 const (
+	StatusPending      Status = "PENDING"
 	StatusProvisioning Status = "PROVISIONING"
 	StatusStaging      Status = "STAGING"
 	StatusRunning      Status = "RUNNING"
@@ -31,6 +32,7 @@ type vm struct {
 	reservation               *reservation
 	console, fault            string
 	mig                       *mig
+	group                     *regionalGroup
 	maintenance               *maintenance
 	ends                      time.Time // of its run duration
 
@@ -40,7 +42,7 @@ type vm struct {
 	created, listedAt, started, stopped time.Time
 	protected, occupying                bool
 	creating, deleting, gone            bool
-	// doomed marks a VM that is visible only until its insert fails.
+	// doomed marks a VM that is visible only until its insert fails, or its wait ends.
 	doomed bool
 }
 
@@ -59,8 +61,10 @@ func (c *Cloud) newVM(s *spec, z *zone, name string) *vm {
 
 // claim takes all that a new VM needs, or nothing.
 func (c *Cloud) claim(v *vm) *failure {
-	if disk := v.bootDiskName(); v.zone.leftoverDisks[disk] && !c.opts.Lenient.ReuseLeftoverDisks {
-		return existsFailure(v.zone.path + "/disks/" + disk)
+	for i := range v.spec.props.GetDisks() {
+		if disk := v.diskName(i); v.zone.leftoverDisks[disk] && !c.opts.Lenient.ReuseLeftoverDisks {
+			return existsFailure(v.zone.path + "/disks/" + disk)
+		}
 	}
 	if f := c.shortage(v.spec, v.zone); f != nil {
 		return f
@@ -153,8 +157,10 @@ func (c *Cloud) remove(v *vm) {
 		return
 	}
 	c.unclaim(v)
-	if !v.spec.props.GetDisks()[0].GetAutoDelete() {
-		v.zone.leftoverDisks[v.bootDiskName()] = true
+	for i, disk := range v.spec.props.GetDisks() {
+		if name := v.diskName(i); name != "" && !disk.GetAutoDelete() {
+			v.zone.leftoverDisks[name] = true
+		}
 	}
 	c.after(max(0, c.opts.AddressReleaseDelay), func() { c.releaseIPs(v) })
 }

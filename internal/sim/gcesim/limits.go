@@ -117,14 +117,15 @@ type cost struct {
 	amount int
 }
 
-func (s *spec) costs() [4]cost {
+func (s *spec) costs() [5]cost {
 	ssd := 0
 	for _, disk := range s.props.GetDisks() {
 		if params := disk.GetInitializeParams(); params.GetDiskType() == "pd-ssd" || params.GetDiskType() == "pd-balanced" {
 			ssd += int(params.GetDiskSizeGb())
 		}
 	}
-	return [4]cost{{QuotaCPUs, s.machine.cpus}, {s.machine.quotaMetric, s.machine.cpus}, {QuotaInstances, 1}, {QuotaSSD, ssd}}
+	m := s.machine
+	return [5]cost{{QuotaCPUs, m.cpus}, {m.quotaMetric, m.cpus}, {"GPUS_PER_GPU_FAMILY/" + m.gpuType, m.gpus}, {QuotaInstances, 1}, {QuotaSSD, ssd}}
 }
 
 func (r *region) exceeds(metric string, amount int) bool {

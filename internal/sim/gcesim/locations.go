@@ -3,6 +3,7 @@ package gcesim
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ type zoneChooser struct {
 func (c *Cloud) newZoneChooser(k *call, s *spec, policy *computepb.LocationPolicy, minCount int) (*zoneChooser, *refusal) {
 	if k.zone != nil {
 		return &zoneChooser{zones: []*zone{k.zone}, room: map[*zone]int{k.zone: maxBulkCount}}, c.checkZone(s, k.zone)
+	}
+	if s.machine.series == "a3" && s.machine.gpus == 8 {
+		return nil, refuse(http.StatusBadRequest, "invalid", "CT machine types are not supported in regional scope.")
 	}
 	room, refused := allowedZones(k.region, policy)
 	if refused != nil {

@@ -13,7 +13,7 @@ type machineType struct {
 	name, series, quotaMetric string
 	cpus, memoryMB            int
 	gpuType                   string
-	gpus, tpuChips            int
+	gpus, tpuChips, ssdGB     int
 	sharedCPU                 bool
 }
 
@@ -34,15 +34,33 @@ func lookUpMachineType(name string) (machineType, bool) {
 		if ok = i >= 0; ok {
 			m = machineType{cpus: sizes[i], memoryMB: int(float64(sizes[i]) * mbPerCPU)}
 		}
-		if series == "g2" {
-			m.gpuType, m.gpus = "nvidia-l4", 1
-			if m.cpus%24 == 0 {
-				m.gpus = m.cpus / 12
-			}
+	}
+	if series == "g2" {
+		m.gpuType, m.gpus = "nvidia-l4", 1
+		if m.cpus%24 == 0 {
+			m.gpus = m.cpus / 12
 		}
 	}
-	m.name, m.series, m.quotaMetric = name, series, strings.ToUpper(series)+"_CPUS"
+	m.name, m.series, m.quotaMetric = name, series, cpuQuota(series)
 	return m, ok
+}
+
+func cpuQuota(series string) string {
+	switch series {
+	case "e2", "n1":
+		return "CPUS"
+	case "n2", "n2d", "c2", "c2d", "c3", "m1", "t2a", "t2d":
+		return strings.ToUpper(series) + "_CPUS"
+	case "c3d", "c4", "h3", "h4d", "n4a", "z3":
+		return "CPUS_PER_VM_FAMILY/" + strings.ToUpper(series)
+	}
+	return "" // one with accelerators takes only their quota
+}
+
+// migrates reports whether a VM with no further GPUs can be moved while it runs.
+func (m machineType) migrates() bool {
+	const mostSSD = 18 << 10
+	return m.gpus+m.tpuChips == 0 && m.series != "h4d" && m.ssdGB <= mostSSD
 }
 
 // predefinedSizes gives the memory per CPU and the CPU counts of SERIES-CLASS-N.
@@ -73,6 +91,8 @@ func predefinedSizes(series, class string) (mbPerCPU float64, cpus []int) {
 		return classes(4, 8, 2, 4, 8, 16, 30, 60, 90, 180, 360)
 	case "c4":
 		return classes(3.75, 7.75, 2, 2, 4, 8, 16, 24, 32, 48, 96, 144, 192, 288)
+	case "n4a":
+		return classes(4, 8, 2, 1, 2, 4, 8, 16, 32, 48, 64)
 	case "t2a":
 		return classes(4, 0, 0, 1, 2, 4, 8, 16, 32, 48)
 	case "t2d":
@@ -105,6 +125,12 @@ func fixedMachineType(name string) (machineType, bool) {
 		return plain(160, 3844)
 	case "h4d-standard-192":
 		return plain(192, 720)
+	case "z3-highmem-88-standardlssd":
+		return machineType{cpus: 88, memoryMB: 704 << 10, ssdGB: 18000}, true
+	case "z3-highmem-88-highlssd":
+		return machineType{cpus: 88, memoryMB: 704 << 10, ssdGB: 36000}, true
+	case "z3-highmem-176-standardlssd":
+		return machineType{cpus: 176, memoryMB: 1408 << 10, ssdGB: 36000}, true
 	case "m1-megamem-96":
 		return machineType{cpus: 96, memoryMB: 1468006}, true
 	case "a2-highgpu-1g", "a2-highgpu-2g", "a2-highgpu-4g", "a2-highgpu-8g":
@@ -142,7 +168,7 @@ func customMachineType(series, size string) (machineType, bool) {
 	cpuText, memoryText, _ := strings.Cut(strings.TrimSuffix(size, "-ext"), "-")
 	cpus, cpuErr := strconv.Atoi(cpuText)
 	memory, memoryErr := strconv.Atoi(memoryText)
-	ok := cpuErr == nil && memoryErr == nil && slices.Contains([]string{"e2", "n1", "n2", "n2d"}, series) &&
+	ok := cpuErr == nil && memoryErr == nil && slices.Contains([]string{"e2", "g2", "n1", "n2", "n2d"}, series) &&
 		cpus > 0 && cpus <= 224 && (cpus == 1 || cpus%2 == 0) && memory > 0 && memory%256 == 0 && memory < 1<<24
 	return machineType{cpus: cpus, memoryMB: memory}, ok
 }
@@ -161,7 +187,7 @@ func (c *Cloud) getMachineType(k *call) (proto.Message, *refusal) {
 		Kind: new("compute#machineType"), Name: &m.name, Zone: &k.zone.name, SelfLink: new(linkPrefix + path),
 		GuestCpus: new(int32(m.cpus)), MemoryMb: new(int32(m.memoryMB)), IsSharedCpu: &m.sharedCPU, Architecture: new("X86_64"),
 	}
-	if m.series == "t2a" || m.series == "a4x" {
+	if m.series == "t2a" || m.series == "n4a" || m.series == "a4x" {
 		out.Architecture = new("ARM64")
 	}
 	if m.gpus > 0 {

@@ -11,7 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-const maxNamedInstances = 1000
+const (
+	maxNamedInstances = 1000
+	maxMembers        = 1000
+)
 
 // MIG is a copy of a zonal managed instance group's state.
 type MIG struct {
@@ -32,6 +35,7 @@ type mig struct {
 	bulk              bool // it makes all its VMs at once, or none
 	created           time.Time
 	ready, deleting   bool
+	failed            bool // its slice
 
 	// members has nil for a name whose VM is still to come, and keeps a VM that
 	// has gone by any other hand than the group's.
@@ -112,10 +116,10 @@ func (c *Cloud) insertMIG(k *call) (proto.Message, *refusal) {
 	if g.spec, refused = c.newSpec(k.region, props); refused != nil {
 		return nil, refused
 	}
-	if refused := cmp.Or(c.checkZone(g.spec, k.zone), g.attachPolicy(body.GetResourcePolicies().GetWorkloadPolicy()), g.check()); refused != nil {
+	if refused := cmp.Or(c.checkZone(g.spec, k.zone), g.attachPolicy(body.GetResourcePolicies().GetWorkloadPolicy()), g.check(), c.authorizeMIG(k, g)); refused != nil {
 		return nil, refused
 	}
-	f := k.fault.failure()
+	f := cmp.Or(k.fault.failure(), g.unsupported())
 	if f == nil {
 		k.zone.migs.put(g.name, g)
 	}
@@ -128,13 +132,44 @@ func (g *mig) check() *refusal {
 			return invalid("resource.instanceTemplate", g.template, "A group's template cannot have a static IP address.")
 		}
 	}
-	switch {
+	switch scheduling := g.spec.props.GetScheduling(); {
+	case scheduling.GetInstanceTerminationAction() == "INSTANCE_TERMINATION_ACTION_UNSPECIFIED":
+		return invalid("resource.instanceTemplate", g.template, "The termination action must be STOP, DELETE or absent.")
+	case g.topology() != "" && g.spec.provisioning() != Spot && scheduling != nil && scheduling.AutomaticRestart != nil && !scheduling.GetAutomaticRestart():
+		return invalid("resource.instanceTemplate", g.template, "A multi-host slice must have automaticRestart, unless it is Spot.")
 	case g.bulk && g.spec.machine.tpuChips == 0:
 		return invalid("resource.targetSizePolicy.mode", "BULK", "Bulk mode supports only TPU machine types.")
 	case !g.bulk && g.topology() != "":
 		return invalid("resource.targetSizePolicy.mode", "INDIVIDUAL", "An accelerator topology needs bulk mode.")
 	}
 	return nil
+}
+
+func (g *mig) unsupported() *failure {
+	if g.spec.provisioning() == Spot && g.spec.props.GetScheduling().GetInstanceTerminationAction() == "DELETE" {
+		return &failure{code: "UNSUPPORTED_OPERATION", message: "Spot virtual machines with termination action set to DELETE cannot be used with Managed Instance Groups."}
+	}
+	return nil
+}
+
+func (c *Cloud) authorizeMIG(k *call, g *mig) *refusal {
+	var more []string
+	if g.policy != nil {
+		more = append(more, "resourcePolicies.use")
+	}
+	if g.topology() != "" {
+		more = append(more, "instanceGroups.create", "images.get") // as Google's own tools grant
+	}
+	return cmp.Or(c.authorizeVMs(k, g.spec), c.require(k.project.path, more...))
+}
+
+// FailSlice has a group show its slice as FAILED. The VMs stay RUNNING.
+func (c *Cloud) FailSlice(member uint64) error {
+	return c.change(member, StatusRunning, func(v *vm) {
+		if v.mig != nil {
+			v.mig.failed = true
+		}
+	})
 }
 
 func (c *Cloud) findMIG(k *call) (*mig, *refusal) {
@@ -171,6 +206,17 @@ func (c *Cloud) getMIG(k *call) (proto.Message, *refusal) {
 		}
 		out.Status.BulkInstanceOperation = operation
 	}
+	if g.topology() != "" {
+		applied := &computepb.InstanceGroupManagerStatusAcceleratorTopology{AcceleratorTopology: new(g.topology()), State: new("ACTIVE")}
+		if g.failed {
+			applied.State, applied.StateDetails = new("FAILED"), &computepb.InstanceGroupManagerStatusAcceleratorTopologyAcceleratorTopologyStateDetails{
+				Error: (&failure{code: "ACCELERATOR_INTERCONNECT_CONFIG_FAILED", message: "The links between the hosts are down."}).proto(),
+			}
+		} else if g.waiting != nil || len(g.members) == 0 {
+			applied.State = new("INCOMPLETE")
+		}
+		out.Status.AppliedAcceleratorTopologies = append(out.Status.AppliedAcceleratorTopologies, applied)
+	}
 	if g.policy != nil {
 		out.ResourcePolicies = &computepb.InstanceGroupManagerResourcePolicies{WorkloadPolicy: new(linkPrefix + g.policy.path())}
 	}
@@ -183,9 +229,12 @@ func (c *Cloud) listManagedInstances(k *call) (proto.Message, *refusal) {
 	if refused != nil {
 		return nil, refused
 	}
-	out := &computepb.InstanceGroupManagersListManagedInstancesResponse{}
-	for _, name := range slices.Sorted(maps.Keys(g.members)) {
-		v, action := g.members[name], "NONE"
+	return &computepb.InstanceGroupManagersListManagedInstancesResponse{ManagedInstances: managedInstances(g.members)}, nil
+}
+
+func managedInstances(members map[string]*vm) (out []*computepb.ManagedInstance) {
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		v, action := members[name], "NONE"
 		switch {
 		case v == nil || v.creating && !v.gone:
 			action = "CREATING"
@@ -194,20 +243,23 @@ func (c *Cloud) listManagedInstances(k *call) (proto.Message, *refusal) {
 		}
 		member := &computepb.ManagedInstance{Name: &name, CurrentAction: &action}
 		if v != nil { // one that is queued has no URL
-			member.Instance = new(g.zone.link + "/instances/" + name)
+			member.Instance = new(v.zone.link + "/instances/" + name)
 		}
 		if v != nil && !v.gone {
 			member.Id, member.InstanceStatus = &v.id, new(string(v.status))
 		}
-		out.ManagedInstances = append(out.ManagedInstances, member)
+		out = append(out, member)
 	}
-	return out, nil
+	return out
 }
 
 // namesOf checks the instances that a request adds to the group.
 func (g *mig) namesOf(configs []*computepb.PerInstanceConfig) ([]string, *refusal) {
 	if len(configs) == 0 {
 		return nil, invalid("resource.instances", "", "The simulator makes only VMs that are named.")
+	}
+	if most := g.mostMembers(); len(g.members)+len(configs) > most {
+		return nil, invalid("resource.instances", strconv.Itoa(len(configs)), "The group can have at most "+strconv.Itoa(most)+" instances.")
 	}
 	var names []string
 	seen := map[string]bool{}
@@ -253,13 +305,44 @@ func (c *Cloud) createInstances(k *call) (proto.Message, *refusal) {
 
 // serveBulk waits whatever is in the way, even what waiting cannot cure.
 func (c *Cloud) serveBulk(g *mig) {
+	shown := c.hidePending(g.waiting)
 	switch {
 	case g.deleting:
 	case c.provision(g, g.waiting):
 		g.waiting = nil
 	default:
+		c.showPending(g, shown)
 		c.after(c.opts.QueueInterval, func() { c.serveBulk(g) })
 	}
+}
+
+// showPending lists the VMs that a bulk group waits for. They hold their names, and nothing else.
+func (c *Cloud) showPending(g *mig, before map[string]*vm) {
+	g.waiting.pending = map[string]*vm{}
+	for _, name := range g.waiting.names {
+		if g.zone.vms.get(name) != nil {
+			continue
+		}
+		v := before[name]
+		if v == nil {
+			v = c.newVM(g.spec, g.zone, name)
+			v.status, v.doomed, v.mig, v.ips = StatusPending, true, g, make([]nicIPs, len(g.spec.nics))
+		}
+		g.waiting.pending[name] = v
+		c.publish(v)
+	}
+}
+
+func (c *Cloud) hidePending(w *wait) (were map[string]*vm) {
+	if w == nil {
+		return nil
+	}
+	were, w.pending = w.pending, nil
+	for _, v := range were {
+		v.zone.vms.remove(v.name)
+		delete(c.vms, v.id)
+	}
+	return were
 }
 
 func (c *Cloud) deleteInstances(k *call) (proto.Message, *refusal) {
@@ -288,14 +371,14 @@ func (c *Cloud) deleteInstances(k *call) (proto.Message, *refusal) {
 	f := k.fault.failure()
 	if f == nil {
 		for _, v := range doomed {
-			c.dismiss(k, g, v)
+			c.dismiss(k, g.members, v)
 		}
 	}
 	return c.finishLater(c.startOperation(k, "compute.instanceGroupManagers.deleteInstances", g.path(), g.id), f, func() {})
 }
 
 // dismiss deletes a member. A protected one stays, and only a read shows that.
-func (c *Cloud) dismiss(k *call, g *mig, v *vm) {
+func (c *Cloud) dismiss(k *call, members map[string]*vm, v *vm) {
 	if v.protected && !v.gone {
 		return
 	}
@@ -303,7 +386,7 @@ func (c *Cloud) dismiss(k *call, g *mig, v *vm) {
 		c.observe(MutationDelete, k, v)
 		c.tearDown(v, c.opts.DeleteDuration)
 	}
-	c.after(c.opts.DeleteDuration, func() { delete(g.members, v.name) })
+	c.after(c.opts.DeleteDuration, func() { delete(members, v.name) })
 }
 
 func (c *Cloud) deleteMIG(k *call) (proto.Message, *refusal) {
@@ -326,8 +409,9 @@ func (c *Cloud) deleteMIG(k *call) (proto.Message, *refusal) {
 		return c.finishLater(op, f, nil)
 	}
 	g.deleting = true
+	c.hidePending(g.waiting)
 	for _, v := range members {
-		c.dismiss(k, g, v)
+		c.dismiss(k, g.members, v)
 		duration = c.opts.OperationDuration + c.opts.DeleteDuration
 	}
 	c.after(duration, func() {

@@ -34,7 +34,11 @@ type Options struct {
 	// OmitBulkCause leaves VM_MIN_COUNT_NOT_REACHED alone in a failed bulk
 	// operation, so that only the per-VM operations tell the cause.
 	OmitBulkCause bool
-	Lenient       Lenient
+	// HideAIZones leaves zones such as us-south1-ai1b out of their region's list.
+	HideAIZones bool
+	// EagerResizes has a resize request make the VMs that fit, and delete them again if the rest do not follow.
+	EagerResizes bool
+	Lenient      Lenient
 
 	// OnBoot is called when a VM becomes RUNNING, OnDeath when its guest stops,
 	// and OnMutation when a request changes a VM. The three are called one at a

@@ -11,9 +11,9 @@ import (
 
 const maxTestedPermissions = 100
 
-// SetGrants sets the hook that answers testIamPermissions; nil grants all. It
-// gets a partial URL, "projects/P" for a project, and is called under the
-// Cloud's lock. Other calls do not consult it: refuse those with a Fault.
+// SetGrants sets the hook that says what the caller may do; nil grants all. Each
+// call asks it, and so does testIamPermissions. It gets a partial URL, "projects/P"
+// for a project, and is called under the Cloud's lock.
 func (c *Cloud) SetGrants(hook func(resource, permission string) bool) {
 	c.do(func() { c.grants = hook })
 }

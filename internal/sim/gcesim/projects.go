@@ -11,9 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Metrics for SetQuota. A series' own, such as "C2_CPUS", works too.
+// Metrics for SetQuota. "CPUS" is only E2's and N1's. The next series have their own, such as "C2_CPUS", and later
+// ones a pool such as "CPUS_PER_VM_FAMILY/C4" or "GPUS_PER_GPU_FAMILY/nvidia-h100-80gb", which a region does not show.
 const (
-	QuotaCPUs      = "CPUS"
+	QuotaCPUs      = "CPUS_ALL_REGIONS"
 	QuotaInstances = "INSTANCES"
 	QuotaSSD       = "SSD_TOTAL_GB"
 	QuotaPolicies  = "AFFINITY_GROUPS"
@@ -45,6 +46,7 @@ type region struct {
 	subnets       table[*subnet]
 	addresses     table[*address]
 	policies      table[*policy]
+	groups        table[*regionalGroup]
 	quota, usage  map[string]int
 	busyTemplates map[string]bool // by path, while being made or deleted
 	running       map[string]int  // operations by type
@@ -58,6 +60,9 @@ type zone struct {
 	leftoverDisks map[string]bool
 	reservations  map[string]*reservation
 }
+
+// forAI is true of a zone such as us-south1-ai1b.
+func (z *zone) forAI() bool { return strings.HasPrefix(z.name, z.region.name+"-ai") }
 
 func regionOf(zone string) string { return zone[:max(0, strings.LastIndexByte(zone, '-'))] }
 
@@ -154,9 +159,14 @@ func (c *Cloud) getRegion(k *call) (proto.Message, *refusal) {
 	r := k.region
 	out := &computepb.Region{Kind: new("compute#region"), Id: &r.id, Name: &r.name, SelfLink: &r.link, Status: new("UP")}
 	for _, z := range r.zones {
-		out.Zones = append(out.Zones, z.link)
+		if !z.forAI() || !c.opts.HideAIZones {
+			out.Zones = append(out.Zones, z.link)
+		}
 	}
 	for _, metric := range slices.Sorted(maps.Keys(r.quota)) {
+		if strings.Contains(metric, "/") {
+			continue
+		}
 		out.Quotas = append(out.Quotas, &computepb.Quota{
 			Metric: &metric, Limit: new(float64(r.quota[metric])), Usage: new(float64(r.usage[metric])),
 		})

@@ -37,6 +37,8 @@ type Reservation struct {
 	// Unreadable answers get with 403; it can still be used.
 	Unreadable bool
 	Dense      bool
+	// Binds has one that is neither dense nor calendar take only RESERVATION_BOUND VMs.
+	Binds bool
 	// Status defaults to READY.
 	Status string
 	// Before Start, assuredCount is 0 and no VM fits. End is deleteAtTime.
@@ -147,8 +149,15 @@ func (r *reservation) matches(s *spec) bool {
 			ssds++
 		}
 	}
-	return r.MachineType == s.machine.name && r.MinCPUPlatform == s.props.GetMinCpuPlatform() && r.LocalSSDs == ssds &&
+	return r.MachineType == s.machine.name && leastPlatform(r.MinCPUPlatform) == leastPlatform(s.props.GetMinCpuPlatform()) && r.LocalSSDs == ssds &&
 		(s.machine.gpus > 0 || slices.Equal(r.GPUs, s.gpus()))
+}
+
+func leastPlatform(name string) string {
+	if strings.EqualFold(name, "automatic") || name == "Any CPU Platform" {
+		return ""
+	}
+	return name
 }
 
 // refuses gives Google's texts, since these errors have no codes of their own.
@@ -164,8 +173,10 @@ func (r *reservation) refuses(s *spec) *failure {
 		why = "Cannot use reservation '" + r.Name + "', it requires reservation to be in READY state."
 	case tpu && (s.machine.tpuChips == 0 || !strings.HasSuffix(r.TPUFamily, strings.ToUpper(s.machine.series))):
 		why = "Incompatible AggregateReservation VMFamily: " + r.TPUFamily + "."
-	case s.provisioning() == "RESERVATION_BOUND" && !r.Dense && !r.calendar():
+	case s.provisioning() == "RESERVATION_BOUND" && !r.Dense && !r.calendar() && !r.Binds:
 		why = "Specified reservation '" + r.Name + "' cannot be used with RESERVATION_BOUND."
+	case s.provisioning() != "RESERVATION_BOUND" && r.Binds:
+		why = "The provisioning model " + string(s.provisioning()) + " cannot consume reservation '" + r.Name + "'."
 	case !policyFits || (!tpu && !r.matches(s)):
 		why = "No available resources in specified reservations."
 	case r.used+r.cost(s) > r.assured():

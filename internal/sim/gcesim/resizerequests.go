@@ -17,13 +17,14 @@ type wait struct {
 	spec     *spec
 	call     *call
 	obstacle *failure // at the last try
+	pending  map[string]*vm
 }
 
 // provision makes the VMs, or none of them.
 func (c *Cloud) provision(g *mig, w *wait) bool {
 	var attempts []*attempt
 	for _, name := range w.names {
-		a := c.try(c.newVM(w.spec, g.zone, name), nil)
+		a := c.try(c.newVM(w.spec, g.zone, name), c.obstacles[g.zone.name])
 		if w.obstacle = a.failure; a.failure != nil {
 			for _, v := range winners(attempts) {
 				c.unclaim(v)
@@ -55,6 +56,7 @@ type resizeRequest struct {
 	name, state string
 	mig         *mig
 	created     time.Time
+	triedInPart bool
 }
 
 const (
@@ -90,6 +92,9 @@ func (c *Cloud) insertResizeRequest(k *call) (proto.Message, *refusal) {
 	}
 	return c.finishLater(c.startOperation(k, "compute.instanceGroupManagerResizeRequests.insert", r.path(), r.id), f, func() {
 		r.state = requestAccepted
+		if f := c.queueFailures[g.zone.name]; f != nil {
+			r.state, r.obstacle = requestFailed, f
+		}
 		c.serveRequest(r)
 	})
 }
@@ -123,11 +128,36 @@ func (c *Cloud) serveRequest(r *resizeRequest) {
 	case r.state != requestAccepted:
 	case c.provision(r.mig, &r.wait):
 		r.state = "SUCCEEDED"
-	case r.obstacle.upFront == nil:
+	case r.obstacle.upFront == nil && r.obstacle != c.obstacles[r.mig.zone.name]:
 		r.state = requestFailed
 	default:
-		c.after(c.opts.QueueInterval, func() { c.serveRequest(r) })
+		c.after(c.opts.QueueInterval+c.tryInPart(r), func() { c.serveRequest(r) })
 	}
+}
+
+// tryInPart makes the first of a request's VMs for a while, if that fits, and returns how long it takes to go again.
+func (c *Cloud) tryInPart(r *resizeRequest) time.Duration {
+	const kept = time.Minute
+	if !c.opts.EagerResizes || r.triedInPart || !c.provision(r.mig, &wait{names: r.names[:1], spec: r.spec, call: r.call}) {
+		return 0
+	}
+	r.triedInPart = true
+	v := r.mig.members[r.names[0]]
+	c.after(kept, func() {
+		c.tearDown(v, c.opts.DeleteDuration)
+		c.after(c.opts.DeleteDuration, func() { delete(r.mig.members, v.name) })
+	})
+	return kept + c.opts.DeleteDuration
+}
+
+// FailQueue has a zone's resize requests fail with a code, once they have been accepted. An empty one ends that.
+func (c *Cloud) FailQueue(zone, code string) {
+	c.do(func() { c.queueFailures[zone] = Fault{OperationCode: code}.failure() })
+}
+
+// Obstruct keeps a zone's groups from making VMs, and has them give a code as the reason. An empty one ends that.
+func (c *Cloud) Obstruct(zone, code string) {
+	c.do(func() { c.obstacles[zone] = Fault{OperationCode: code}.failure() })
 }
 
 func (c *Cloud) findResizeRequest(k *call) (*resizeRequest, *refusal) {

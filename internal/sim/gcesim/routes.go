@@ -111,6 +111,11 @@ func (c *Cloud) routeTable() map[string]route {
 		"POST zones/instanceGroupManagers/*/resizeRequests":          write("instanceGroupManagerResizeRequests.insert", c.insertResizeRequest, resize),
 		"GET zones/instanceGroupManagers/*/resizeRequests/*":         get("instanceGroupManagerResizeRequests.get", c.getResizeRequest, resize),
 		"POST zones/instanceGroupManagers/*/resizeRequests/*/cancel": write("instanceGroupManagerResizeRequests.cancel", c.cancelResizeRequest, nil),
+
+		"GET regions/instanceGroupManagers":                         list("regionInstanceGroupManagers.list", c.listRegionalGroups, (*computepb.RegionInstanceGroupManagerList)(nil)),
+		"DELETE regions/instanceGroupManagers/*":                    write("regionInstanceGroupManagers.delete", c.deleteRegionalGroup, nil),
+		"POST regions/instanceGroupManagers/*/deleteInstances":      write("regionInstanceGroupManagers.deleteInstances", c.deleteRegionalMembers, (*computepb.RegionInstanceGroupManagersDeleteInstancesRequest)(nil)),
+		"POST regions/instanceGroupManagers/*/listManagedInstances": list("regionInstanceGroupManagers.listManagedInstances", c.listRegionalMembers, (*computepb.RegionInstanceGroupManagersListInstancesResponse)(nil)),
 	}
 }
 

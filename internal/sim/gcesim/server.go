@@ -2,6 +2,7 @@ package gcesim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -191,7 +192,7 @@ func (c *Cloud) execute(k *call) (proto.Message, *refusal) {
 	if refused := c.locate(k); refused != nil {
 		return nil, refused
 	}
-	if refused := c.spendRate(k); refused != nil {
+	if refused := cmp.Or(c.authorize(k), c.spendRate(k)); refused != nil {
 		return nil, refused
 	}
 	if c.unreachable[k.Zone] {

@@ -54,6 +54,9 @@ func (c *Cloud) merged(k *call, templateLink string, override *computepb.Instanc
 		if at.where != "global" && at.where != k.region.name {
 			return nil, invalid(field, templateLink, "A regional instance template can only be used in its own region.")
 		}
+		if refused := c.require(templatePath(at.project, at.where, at.name), "instanceTemplates.useReadOnly"); refused != nil {
+			return nil, refused
+		}
 		props = proto.CloneOf(t.GetProperties())
 	}
 	mergePatch(props.ProtoReflect(), override.ProtoReflect())
@@ -98,6 +101,9 @@ func (c *Cloud) newSpec(r *region, props *computepb.InstanceProperties) (*spec, 
 func (c *Cloud) checkZone(s *spec, z *zone) *refusal {
 	if !c.offers(z, s.machine.name) {
 		return notFound(z.path + "/machineTypes/" + s.machine.name)
+	}
+	if z.forAI() && len(s.gpus())+s.machine.tpuChips == 0 {
+		return invalid("zone", z.name, "An AI zone takes only instances with accelerators.")
 	}
 	if s.reservation != nil && s.reservationIn(z) == nil {
 		return invalid("resource.reservationAffinity", s.reservation.text, "Specified reservation '"+s.reservation.name+"' does not exist.")
@@ -213,8 +219,8 @@ func (s *spec) checkScheduling() *refusal {
 		why = "Preemptible instances cannot consume reservations."
 	case migrates && s.machine.gpus+s.machine.tpuChips+len(s.props.GetGuestAccelerators()) > 0:
 		why = "Instances with guest accelerators do not support live migration."
-	case migrates && s.machine.series == "h4d":
-		why = "H4D instances do not support live migration."
+	case migrates && !s.machine.migrates():
+		why = s.machine.name + " instances do not support live migration."
 	case s.machine.series == "e2" && model != Spot && sched.GetOnHostMaintenance() == terminate:
 		why = "e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible."
 	case model == "RESERVATION_BOUND" && affinity != specificReservation:

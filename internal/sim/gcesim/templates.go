@@ -142,7 +142,7 @@ func (c *Cloud) templateProperties(t Template) *computepb.InstanceProperties {
 		}
 	}
 	spot, maintenance := t.Scheduling.Provisioning == Spot, "MIGRATE"
-	if m, _ := lookUpMachineType(t.MachineType); spot || m.series == "h4d" || m.gpus+m.tpuChips+len(t.GPUs) > 0 {
+	if m, _ := lookUpMachineType(t.MachineType); spot || !m.migrates() || len(t.GPUs) > 0 {
 		maintenance = terminate
 	}
 	p.Scheduling = &computepb.Scheduling{

@@ -56,6 +56,8 @@ func (v *vm) snapshot() VM {
 	}
 	if v.mig != nil {
 		out.MIG = v.mig.name
+	} else if v.group != nil {
+		out.MIG = v.group.name
 	}
 	out.IP, _ = v.nicIPs(0)
 	for _, item := range s.props.GetMetadata().GetItems() {
@@ -94,14 +96,16 @@ func (v *vm) snapshot() VM {
 	return out
 }
 
-// VMs returns every VM, listed yet or not, by project, zone and name.
+// VMs returns every VM, listed yet or not, by project, zone and name. One that is PENDING is none yet.
 func (c *Cloud) VMs() (all []VM) {
 	c.do(func() {
 		all = slices.Grow(all, len(c.vms))
 		for _, p := range sortedValues(c.projects) {
 			for _, z := range sortedValues(p.zones) {
 				for _, v := range z.vms.all() {
-					all = append(all, v.snapshot())
+					if v.status != StatusPending {
+						all = append(all, v.snapshot())
+					}
 				}
 			}
 		}
@@ -113,7 +117,7 @@ func (c *Cloud) VMs() (all []VM) {
 func (c *Cloud) FindVM(name string) (found VM, ok bool) {
 	c.do(func() {
 		for _, r := range c.allRegions() {
-			if v := r.findVM(name); v != nil {
+			if v := r.findVM(name); v != nil && v.status != StatusPending {
 				found, ok = v.snapshot(), true
 				return
 			}
@@ -138,6 +142,10 @@ func (c *Cloud) AddVM(want VM) (got VM, err error) {
 }
 
 func (c *Cloud) addVM(z *zone, want VM) (VM, error) {
+	group, err := z.region.joining(&want)
+	if err != nil {
+		return VM{}, err
+	}
 	nics := slices.Clone(want.NICs)
 	if len(nics) == 0 {
 		nics = []NIC{{}}
@@ -159,7 +167,9 @@ func (c *Cloud) addVM(z *zone, want VM) (VM, error) {
 	}
 	v.hostname, v.requestID, v.protected = want.Hostname, want.RequestID, want.DeletionProtection
 	v.created, v.listedAt = cmp.Or(want.Created, c.now), time.Time{}
-	c.publish(v)
+	if c.publish(v); group != nil {
+		v.group, group.members[v.name] = group, v
+	}
 	if status := cmp.Or(want.Status, StatusRunning); status == StatusTerminated || status == StatusSuspended {
 		c.halt(v, status)
 	} else {

@@ -47,11 +47,26 @@ func (g *mig) attachPolicy(link string) *refusal {
 		return invalid(field, link, "A group takes a workload policy, and then no placement policy.")
 	case p.AcceleratorTopology != "" && sliceHosts(m, p.AcceleratorTopology) < 2:
 		return invalid(field, link, "Unsupported TPU configuration: "+m.name+" has no multi-host topology "+p.AcceleratorTopology+".")
-	case p.AcceleratorTopology == "" && m.series != "a4" && (m.series != "a3" || m.gpus != 8):
-		return invalid(field, link, "A workload policy does not support machine type '"+m.name+"'.")
+	case p.AcceleratorTopology == "" && m.series != "a4" && m.series != "h4d" && m.name != "a3-ultragpu-8g":
+		return invalid(field, link, "With flex-start, a workload policy does not support machine type '"+m.name+"'.")
+	case m.series == "a3" && p.TopologyDistance == "CLUSTER":
+		return invalid(field, link, "Machine type '"+m.name+"' does not support the distance CLUSTER.")
 	}
 	g.policy = p
 	return nil
+}
+
+func (g *mig) mostMembers() int {
+	switch {
+	case g.policy == nil:
+	case g.policy.TopologyDistance == "SUBBLOCK":
+		return 22
+	case g.policy.TopologyDistance == "BLOCK" && g.spec.machine.series == "a3":
+		return 256
+	case g.policy.TopologyDistance == "BLOCK":
+		return 150
+	}
+	return maxMembers
 }
 
 // sliceHosts returns how many VMs of a type form a topology, or 0 if it has no such slice.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
@@ -24,7 +24,7 @@ func addReservations(cloud *gcesim.Cloud, tables []table, machineType string) {
 		r.MachineType = cmp.Or(r.MachineType, t.MachineType, machineType)
 		// Only a dense one has blocks, or takes its VMs' policy.
 		r.Dense = r.Dense || ref.Block != "" || t.placement != nil
-		family, chips := gce.TPU(r.MachineType)
+		family, chips := machine.Of(r.MachineType).TPU()
 		if r.Count += t.vms * max(chips, 1); chips > 0 {
 			r.TPUFamily = "VM_FAMILY_CLOUD_TPU_" + family
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/machine"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
@@ -66,7 +67,7 @@ func Cloud(cloud *gcesim.Cloud, cfg *config.Config, machineType string) []string
 // only E2 has to.
 func maintenance(tables []table, template config.TemplateRef, machineType string) string {
 	if slices.ContainsFunc(tables, func(t table) bool {
-		return t.Template == template && !strings.HasPrefix(cmp.Or(t.MachineType, machineType), "e2-")
+		return t.Template == template && !machine.Of(cmp.Or(t.MachineType, machineType)).MustMigrate()
 	}) {
 		return "TERMINATE"
 	}

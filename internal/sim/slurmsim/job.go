@@ -28,6 +28,7 @@ type JobSpec struct {
 	// Interactive is srun or salloc: the job sees notices, and dies with a node.
 	Interactive bool
 	NoRequeue   bool
+	Expedited   bool   // it gets no hold when it is requeued
 	User        string // default root
 	Account     string
 	Comment     string // the AdminComment that the site's submit filter gives it

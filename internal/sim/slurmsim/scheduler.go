@@ -178,7 +178,7 @@ func (s *Sim) settle(j *job) {
 		return
 	}
 	j.State, j.endedAt = j.next, s.now
-	if j.State == slurm.Pending {
+	if j.State == slurm.Pending && !j.Spec.Expedited {
 		j.Eligible = s.now.Add(s.cfg.RequeueHold)
 	}
 }

@@ -108,6 +108,9 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 	case "HetJobID":
 		return "N/A", true
 	case "State":
+		if j.State == slurm.Pending && j.Spec.Expedited && j.Restarts > 0 {
+			return "EXPEDITING", true
+		}
 		return string(j.State), true
 	case "NodeList":
 		return listOf(j.nodes), true

@@ -5,6 +5,10 @@ cloud_parameters:
   private_data: [jobs, usage]
   resume_rate: 50
   suspend_rate: 0
+  slurmd_timeout: null
+  unkillable_step_timeout: null
+  tree_width: null
+  topology_param: null
 task_epilog_scripts: [tidy_sh]
 nodeset:
   cpu:

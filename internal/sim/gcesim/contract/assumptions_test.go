@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	compute "cloud.google.com/go/compute/apiv1"
@@ -16,6 +13,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 )
 
 const unfinished = "(status = PENDING) OR (status = RUNNING)"
@@ -43,6 +41,16 @@ func assumptions() []assumption {
 		{"beta_policy", betaPolicy},
 		{"extended_memory", extendedMemory},
 		{"permissions", permissions},
+		{"least_role", leastRole},
+		{"flex_start", flexStart},
+		{"slices", tpuSlices},
+		{"group_role", groupRole},
+		{"safety_grants", safetyGrants},
+		{"regional_bulk", regionalBulk},
+		{"stockout_codes", stockoutCodes},
+		{"clear_action", clearAction},
+		{"tpu_reservation", tpuReservation},
+		{"ai_zones", aiZones},
 	}
 }
 
@@ -68,12 +76,12 @@ func resend(p *project) {
 func newAttempt(p *project) {
 	p.create(p.vm("a"))
 	if p.outcome(p.bulk(p.bulkBody(1, "a"), newID())) == nil {
-		p.Log("a call that made nothing reported no error")
+		p.found("a call that made nothing reported no error")
 	}
 	p.done(p.remove(p.name("a")))
 	p.done(p.bulk(p.bulkBody(1, "a"), newID()))
 	if p.get("a") == nil {
-		p.Error("the same body under a new requestId made no VM")
+		p.Errorf("the same body under a new requestId made no VM")
 	}
 }
 
@@ -105,7 +113,7 @@ func nameReuse(p *project) {
 	old := p.create(p.vm("a"))
 	deleting := p.accepted(p.remove(idOf(old)))
 	if err := p.outcome(p.insert(p.vm("a"), newID())); err == nil {
-		p.Log("the name was free before the delete was seen to end")
+		p.found("the name was free before the delete was seen to end")
 		p.done(p.remove(p.name("a")))
 	} else if !because(err, "alreadyExists", "RESOURCE_ALREADY_EXISTS", "resourceNotReady", "RESOURCE_NOT_READY") {
 		p.Errorf("a create during the delete gave %v", err)
@@ -156,7 +164,7 @@ func bulkCeiling(p *project) {
 			p.Fatalf("call %d gave %v", i+1, err)
 		}
 		if err != nil {
-			p.Logf("call %d was refused; consider compute.max_running_bulk_inserts", i+1)
+			p.found("call %d was refused; consider compute.max_running_bulk_inserts", i+1)
 		}
 	}
 	for _, err := range p.awaitAll() {
@@ -173,7 +181,7 @@ func runningOperations(p *project) {
 		})
 	}
 	if !listed() {
-		p.Error("an insert that has just been accepted is not listed as unfinished")
+		p.Errorf("an insert that has just been accepted is not listed as unfinished")
 	}
 	p.done(op, nil)
 	p.within(time.Minute, "a finished insert leaves the list", func() bool { return !listed() })
@@ -217,7 +225,7 @@ func addressReuse(p *project) {
 		return err == nil
 	}
 	if free() {
-		p.Fatal("two VMs have one address")
+		p.Fatalf("two VMs have one address")
 	}
 	p.done(p.remove(holder.GetName()))
 	p.within(time.Minute, "a deleted VM's address is free", free)
@@ -268,12 +276,9 @@ func extendedMemory(p *project) {
 // permissions relies on Google refusing a name that is no permission.
 func permissions(p *project) {
 	var named []string
-	for _, file := range []string{"examples/iam-role.yaml", "docs/getting-started.md"} {
-		text, err := os.ReadFile("../../../../" + file)
-		p.must(err)
-		named = append(named, regexp.MustCompile(`\bcompute\.[a-z]\w+s\.\w+`).FindAllString(string(text), -1)...)
+	for _, row := range iam.Table() {
+		named = append(named, row.Permissions...)
 	}
-	named = slices.DeleteFunc(named, func(name string) bool { return strings.HasPrefix(name, "compute.googleapis.") })
 	slices.Sort(named)
 	lacking, err := p.client.Lacking(p.ctx, gce.ProjectResource(p.id), slices.Compact(named))
 	p.must(err)

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -22,23 +23,27 @@ import (
 
 const (
 	testLabel = "slurm_gcpd_test"
-	patience  = 20 * time.Minute // for one test, and again for its cleaning up
+	patience  = 40 * time.Minute // for one test, and again for its cleaning up
 	pause     = 2 * time.Second
 )
 
-type place struct{ id, zone, subnet string }
+type place struct{ id, zone, subnet, tpuZone, reservation string }
 
-// connection is how to reach a cloud. The zero value is Google, with the default credentials.
+// connection is how to reach a cloud. Without settings that is Google, with the default credentials.
 type connection struct {
 	sdk     []option.ClientOption
 	config  config.Compute
 	options gce.Options
+	// restrict returns a client that has only these permissions.
+	restrict func(p *project, permissions []string) (*gce.Client, error)
 }
 
 // project is one test's share of a project: the resources whose names have its prefix.
 type project struct {
 	*testing.T
 	place
+	connection
+	finding        *finding
 	ctx            context.Context
 	region, prefix string
 	zones          []string
@@ -50,20 +55,22 @@ type project struct {
 	regionOps *compute.RegionOperationsClient
 	addresses *compute.AddressesClient
 	policies  *compute.ResourcePoliciesClient
+	templates *compute.RegionInstanceTemplatesClient
 
 	// Names are noted before they are sent, since a call that fails may have taken effect.
 	names   []string
+	groups  []gce.Creation
 	started []*compute.Operation
 }
 
-func newProject(ctx context.Context, t *testing.T, at place, via connection) *project {
-	p := &project{T: t, place: at, region: at.zone[:max(0, strings.LastIndexByte(at.zone, '-'))], prefix: "gcpd-test-" + newID()[:8]}
+func newProject(ctx context.Context, t *testing.T, at place, via connection, f *finding) *project {
+	p := &project{T: t, place: at, connection: via, finding: f, region: at.zone[:max(0, strings.LastIndexByte(at.zone, '-'))], prefix: "gcpd-test-" + newID()[:8]}
 	lasting := context.WithoutCancel(ctx) // the credentials must serve the cleaning up
 	var cancel context.CancelFunc
 	p.ctx, cancel = context.WithTimeout(ctx, patience)
 	t.Cleanup(cancel)
 	via.options.TestsPermissions = true
-	var errs [7]error
+	var errs [8]error
 	p.client, errs[0] = gce.New(lasting, via.config, via.options)
 	p.instances, errs[1] = compute.NewInstancesRESTClient(lasting, via.sdk...)
 	p.regional, errs[2] = compute.NewRegionInstancesRESTClient(lasting, via.sdk...)
@@ -71,6 +78,7 @@ func newProject(ctx context.Context, t *testing.T, at place, via connection) *pr
 	p.regionOps, errs[4] = compute.NewRegionOperationsRESTClient(lasting, via.sdk...)
 	p.addresses, errs[5] = compute.NewAddressesRESTClient(lasting, via.sdk...)
 	p.policies, errs[6] = compute.NewResourcePoliciesRESTClient(lasting, via.sdk...)
+	p.templates, errs[7] = compute.NewRegionInstanceTemplatesRESTClient(lasting, via.sdk...)
 	p.must(errors.Join(errs[:]...))
 	var err error
 	p.zones, err = p.client.Zones(p.ctx, p.id, p.region)
@@ -87,6 +95,12 @@ func newProject(ctx context.Context, t *testing.T, at place, via connection) *pr
 // cleanUp deletes by name, since a list may not show a new VM. It goes on after a failure.
 func (p *project) cleanUp() {
 	p.awaitAll()
+	for _, cr := range p.groups {
+		vms, err := p.client.Find(p.ctx, gce.Search{Project: p.id, Zones: cr.Zones, Names: cr.Names})
+		if err = cmp.Or(err, p.giveBack(p.ctx, p.client, cr, vms)); err != nil {
+			p.Errorf("cleaning up: %v; delete by hand what is named %s", err, cr.MIG.Name)
+		}
+	}
 	for _, name := range p.names {
 		for _, zone := range p.zones {
 			_, err := p.note(p.instances.Delete(p.ctx, &computepb.DeleteInstanceRequest{Project: p.id, Zone: zone, Instance: name}))
@@ -102,6 +116,9 @@ func (p *project) cleanUp() {
 		})
 		p.removeOnceFree(func() (*compute.Operation, error) {
 			return p.policies.Delete(p.ctx, &computepb.DeleteResourcePolicyRequest{Project: p.id, Region: p.region, ResourcePolicy: name})
+		})
+		p.removeOnceFree(func() (*compute.Operation, error) {
+			return p.templates.Delete(p.ctx, &computepb.DeleteRegionInstanceTemplateRequest{Project: p.id, Region: p.region, InstanceTemplate: name})
 		})
 	}
 }
@@ -134,7 +151,7 @@ func (p *project) awaitAll() (failures []error) {
 func (p *project) must(err error) {
 	p.Helper()
 	if err != nil {
-		p.Fatal(err)
+		p.Fatalf("%v", err)
 	}
 }
 

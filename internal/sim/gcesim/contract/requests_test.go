@@ -26,7 +26,7 @@ func (p *project) vm(short string) *computepb.Instance {
 		Name: new(p.name(short)), MachineType: p.machineType("e2-micro"), Labels: map[string]string{testLabel: p.prefix},
 		Disks: []*computepb.AttachedDisk{{
 			Boot: new(true), AutoDelete: new(true),
-			InitializeParams: &computepb.AttachedDiskInitializeParams{SourceImage: new("projects/debian-cloud/global/images/family/debian-13")},
+			InitializeParams: &computepb.AttachedDiskInitializeParams{SourceImage: new(plainImage)},
 		}},
 		NetworkInterfaces: []*computepb.NetworkInterface{{Subnetwork: new(p.subnetRef().String())}},
 		Scheduling:        &computepb.Scheduling{MaxRunDuration: &computepb.Duration{Seconds: new(int64(3600))}, InstanceTerminationAction: new("DELETE")},
