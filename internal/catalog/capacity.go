@@ -14,9 +14,9 @@ func (c Capacity) lacks(size slurm.Size) bool {
 	return c != Capacity{} && (size.CPUs > c.CPUs || size.Memory > c.Memory || size.GPUs > c.GPUs)
 }
 
-// TooSmallFor goes by Slurm's latest answer. A site that has Slurm check nothing may mean what its own lines say.
+// TooSmallFor goes by Slurm's latest answer, and by files that it may have read since. A site that has Slurm check nothing may mean what its own lines say.
 func (c Capacity) TooSmallFor(n *fleet.Node, settings *slurm.Settings) bool {
-	return c.lacks(n.Seen().Size) && (n.Rendered() || settings != nil && settings.ChecksHardware())
+	return c.lacks(n.ComingSize()) || c.lacks(n.Seen().Size) && (n.Rendered() || settings != nil && settings.ChecksHardware())
 }
 
 // measure gives each rung its capacity. Where node_conf asks for more than the nodeset's own machine has, that is meant.

@@ -30,6 +30,14 @@ func (f *Fleet) Define(nodes map[string]*slurm.Definition) {
 // Rendered reports whether our cloud.conf defines the node.
 func (n *Node) Rendered() bool { return n.definition.onDisk != nil }
 
+// ComingSize returns the node's size in files that slurmctld is not known to have read, or none.
+func (n *Node) ComingSize() slurm.Size {
+	if d := n.definition.onDisk; d != nil && !n.fleet.filesTaken() {
+		return d.Size
+	}
+	return slurm.Size{}
+}
+
 func (n *Node) observeSize(v *View) {
 	size, d := v.Size(), &n.definition
 	d.outgrown = len(n.vms.list) > 0 && !v.Off() && (d.outgrown || n.seen.Size != slurm.Size{} && size.Exceeds(n.seen.Size))

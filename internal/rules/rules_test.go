@@ -95,3 +95,13 @@ func TestHostWorkWaitsOnlyForJobsOnTheSliceItTakesDown(t *testing.T) {
 		}
 	}
 }
+
+func TestNoVMIsBoughtThatNewFilesWouldReject(t *testing.T) {
+	for cpus, want := range map[int]rules.Verb{1: rules.Create, 512: rules.Nothing} {
+		c := tabletop.New(t, "max_nodes = 1")
+		c.Fleet.Define(map[string]*slurm.Definition{name: {Size: slurm.Size{CPUs: cpus}}})
+		if c.Hook(inbox.Resume, name, 7); decide(c).Verb != want {
+			t.Errorf("with %d CPUs on disk: verb %d, want %d", cpus, decide(c).Verb, want)
+		}
+	}
+}

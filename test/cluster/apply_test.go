@@ -139,7 +139,10 @@ func TestApplyAddsGrowsPlacesAndRemovesUnderAJob(t *testing.T) {
 		}
 		other.finish(1)
 		added.finish(1)
-		s.Must("scontrol", "update", "jobid="+waiting.String(), "partition=main")
+		s.WaitFor("the job to be moved", func() bool { // 24.11 refuses the first try with EAGAIN
+			_, err := s.Try("scontrol", "update", "jobid="+waiting.String(), "partition=main")
+			return err == nil
+		})
 		s.wantText("apply", s.daemon.must("apply", "--yes", "--wait"), "Applied.")
 		job.wantRunning()
 		s.wantSettled()

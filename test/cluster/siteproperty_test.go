@@ -54,7 +54,8 @@ func drawSite(seed uint64) (site randomSite) {
 // sitesOwn returns what Slurm shows of the site's nodes and partitions, and of what their jobs get.
 func (s *site) sitesOwn() []string {
 	shown := s.Must("scontrol", "-o", "show", "node", siteMachines) + "\n" + s.Must("scontrol", "-o", "show", "partition", "own")
-	passing := regexp.MustCompile(` (LastBusyTime|State|Partitions|SuspendTime|Reason)=\S*`)
+	// Newer releases show these three defaults only once power saving is on.
+	passing := regexp.MustCompile(` (LastBusyTime|State|Partitions|SuspendTime|Reason)=\S*| (Resume|Suspend)Timeout=GLOBAL| PowerDownOnIdle=NO`)
 	return slices.Concat(strings.Fields(passing.ReplaceAllString(shown, "")),
 		regexp.MustCompile(`(?m)^(MaxMemPer|Select).*`).FindAllString(s.Must("scontrol", "show", "config"), -1), []string{s.memoryOfAPlainJob("own")})
 }
