@@ -124,7 +124,7 @@ func TestApplyAddsGrowsPlacesAndRemovesUnderAJob(t *testing.T) {
 				t.Errorf("on Slurm %s, whether it was restarted is %t", s.Version, restarted)
 			}
 		}
-		s.wantText("topology", s.Must("scontrol", "show", "topology"), "gcpd_root")
+		s.wantText("topology", s.ourTopology(), "gcpd_root")
 		other, added := s.submitLongJob("--partition=big", "--nodelist=hpc-big-0"), s.submitLongJob("--nodelist=hpc-cpu-4")
 		other.waitRun(1)
 		added.waitRun(1)

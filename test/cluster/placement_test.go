@@ -118,7 +118,7 @@ func TestKillLeavesNoPolicy(t *testing.T) {
 func TestPlacedNodesInSlurmsTopology(t *testing.T) {
 	config := keepIdleNodes + cpuNodes + `machine_type = "c2-standard-4"` + "\n" + `placement = { type = "compact", max_distance = 1 }`
 	runSite(t, setup{config: config}, func(t *testing.T, s *site) {
-		s.wantText("the topology", s.Must("scontrol", "show", "topology"), "gcpd_cpu_all")
+		s.wantText("the topology", s.ourTopology(), "gcpd_cpu_all")
 		s.Must("srun", "-N2", "--nodelist="+node0+","+node1, "true")
 		if a, b := s.cloud.waitVM(node0), s.cloud.waitVM(node1); a.Policy == "" || a.Policy != b.Policy {
 			t.Errorf("the VMs have the policies %q and %q", a.Policy, b.Policy)
@@ -128,7 +128,15 @@ func TestPlacedNodesInSlurmsTopology(t *testing.T) {
 		}
 		place := s.WaitNode(node0, "in its sub-block", func(n slurm.Node) bool { return strings.Contains(n.Topology, "gcpd_subblock_") }).Topology
 		s.WaitNode(node1, "in the same sub-block", func(n slurm.Node) bool { return n.Topology == place })
-		s.wantText("the live topology", s.Must("scontrol", "show", "topology"), "gcpd_block_")
+		s.wantText("the live topology", s.ourTopology(), "gcpd_block_")
 		s.Must("srun", "-N3", "true")
 	})
+}
+
+// ourTopology names it where there can be several, since the default one is flat.
+func (s *site) ourTopology() string {
+	if s.Version.HasLiveTopology() {
+		return s.Must("scontrol", "show", "topology", "slurm-gcpd")
+	}
+	return s.Must("scontrol", "show", "topology")
 }
