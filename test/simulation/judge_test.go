@@ -32,7 +32,7 @@ type judge struct {
 	names     map[string]bool      // that a VM has had
 	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
 	givenUp   map[string]time.Time // by Slurm's last suspend or resume-fail
-	resumed   map[string]time.Time
+	madeAt    map[string]time.Time // each node's last VM
 	toldAt    map[slurm.JobID][]time.Time
 	named     map[jobOnNode]time.Time // by a resume file
 	diedAt    map[string]time.Time    // of each node's last VM
@@ -78,7 +78,7 @@ func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, touched: map[string]bool{},
 		planted: map[uint64]bool{}, names: map[string]bool{},
-		givenUp: map[string]time.Time{}, resumed: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
+		givenUp: map[string]time.Time{}, madeAt: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }
 
@@ -111,6 +111,9 @@ func anyBetween(times []time.Time, from, to time.Time) bool {
 func (j *judge) mutation(m gcesim.Mutation) {
 	w, vm := j.w, m.VM
 	w.log(fmt.Sprintf("cloud: %s %s in %s, id %d", m.Kind, vm.Name, vm.Zone, vm.ID))
+	if m.Kind == gcesim.MutationCreate {
+		j.note(func() { j.madeAt[vm.Name] = time.Now() })
+	}
 	switch {
 	case vm.Labels[strangerLabel] != "":
 		j.violated(4, fmt.Sprintf("%s of %s, which is not ours", m.Kind, vm.Name))
@@ -250,10 +253,11 @@ func (j *judge) lostAnother(job slurmsim.Job) (lost bool) {
 }
 
 // lostItsSlice reports whether another host of the node's slice has lately gone
-// down, and not just one of the slice before.
+// down, and not just one of the slice before. Google does not mend a slice, so it is as broken after an outage of ours.
 func (j *judge) lostItsSlice(node string) bool {
 	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool {
-		return host != node && time.Since(j.diedAt[host]) < 5*time.Minute && j.diedAt[host].After(j.resumed[node])
+		died := j.diedAt[host]
+		return host != node && died.After(j.madeAt[node]) && (time.Since(died) < 5*time.Minute || anyBetween(j.awayAt(), died, time.Now()))
 	})
 }
 
@@ -374,7 +378,9 @@ func (j *judge) hook(call slurmsim.Hook) {
 		}
 	}
 	for _, name := range nodes {
-		ifElse(call.Kind == slurmsim.Resume, j.resumed, j.givenUp)[name] = time.Now()
+		if call.Kind != slurmsim.Resume {
+			j.givenUp[name] = time.Now()
+		}
 		if hold := j.holds[name]; hold != nil && (call.Kind != slurmsim.Suspend || hold.doomed) {
 			j.rewritten(name)
 		}

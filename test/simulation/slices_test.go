@@ -222,3 +222,31 @@ func TestNoHostIsWorkedOnBesideAStrandedOne(t *testing.T) {
 		w.keepsRunning(job)
 	})
 }
+
+func TestSliceThatHasLostAHostFailsUnderAStrandedJob(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run("c-n-0")
+		w.hosts[0].kill()
+		must(t, w.cloud.HostError(w.vm("c-n-2").ID, 10*time.Minute))
+		w.slurm.Rewind("c-n-0")
+		w.admin("c-n-0", "power_up")
+		time.Sleep(5 * time.Second)
+		w.hosts[0].start()
+		w.contains("the comment", w.awaitRequeue(2*time.Minute, job), "c-n-2, of the same slice")
+		w.slurm.Cancel(job)
+	})
+}
+
+func TestSliceThatLostAHostDuringAnOutageFailsAfterIt(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run("c-n-0")
+		time.Sleep(oneSync)
+		must(t, w.cloud.Remove(w.vm("c-n-2").ID))
+		time.Sleep(time.Millisecond)
+		w.hosts[0].kill()
+		time.Sleep(6 * time.Minute)
+		w.hosts[0].start()
+		w.contains("the comment", w.awaitRequeue(2*time.Minute, job), "c-n-2, of the same slice")
+		w.slurm.Cancel(job)
+	})
+}
