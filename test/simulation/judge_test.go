@@ -72,6 +72,7 @@ type adminHold struct {
 	doomed bool // by PowerDownOnIdle
 	// droppedAt is when Slurm last had cause to drop it.
 	droppedAt time.Time
+	dropped   bool // by an update of ours, and not put back yet
 }
 
 func newJudge(w *world) *judge {
@@ -354,10 +355,17 @@ func (j *judge) command(c slurmsim.Command) {
 		if strings.HasPrefix(name, "site") {
 			j.violated(4, "changed "+name+", which is not ours")
 		}
-		if hold := j.holds[name]; hold != nil && c.Value("state") != "" {
-			if hold.droppedAt = time.Now(); j.unseen(hold.since) {
-				delete(j.holds, name)
-			}
+		hold, state := j.holds[name], slurm.Transition(c.Value("state"))
+		if hold == nil || state == "" {
+			continue
+		}
+		// A state that went with the records cannot be dropped a second time.
+		gone := hold.dropped && anyBetween(j.forgotAt, hold.droppedAt, time.Now())
+		if hold.dropped = state != hold.state; gone && hold.dropped {
+			continue
+		}
+		if hold.droppedAt = time.Now(); j.unseen(hold.since) {
+			delete(j.holds, name)
 		}
 	}
 }
