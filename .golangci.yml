@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [bench]
+  build-tags: [bench, deploy]
 
 linters:
   default: standard

@@ -30,7 +30,7 @@ GCE_TPU_RESERVATION :=
 # Tests that run the program use the built one.
 export SLURM_GCPD_BINARY := $(CURDIR)/bin/slurm-gcpd
 
-.PHONY: build install package inspect-packages test-packages test-gce demo test test-race test-slurm-matrix churn churn-slurm-matrix bench bench-slurm-matrix bench-churn soak sabotage fuzz lint clean
+.PHONY: build install package inspect-packages test-packages test-deploy test-deploy-vms test-gce demo test test-race test-slurm-matrix churn churn-slurm-matrix bench bench-slurm-matrix bench-churn soak sabotage fuzz lint clean
 
 build:
 	$(BUILD) -o bin/slurm-gcpd ./cmd/slurm-gcpd
@@ -59,6 +59,16 @@ inspect-packages: package
 
 test-packages: inspect-packages
 	test/packages/boot.sh $(NFPM)
+
+test-deploy: build
+	scripts/test-deploy.sh
+
+test-deploy-vms: package
+	scripts/apt-install.sh debootstrap qemu-system-x86 e2fsprogs dpkg-dev openssl
+	scripts/test-deploy.sh -run TestRenderedScripts -deb $(CURDIR)/dist/*_amd64.deb
+
+examples/startup-script.sh: $(wildcard node/*) scripts/bundle-startup.sh
+	scripts/bundle-startup.sh >$@
 
 # The project is a flag, and only this target passes it: no other run can reach Google.
 test-gce:
@@ -121,7 +131,7 @@ fuzz:
 	done
 
 lint: $(LINTER)
-	$(GO) vet -tags bench ./...
+	$(GO) vet -tags bench,deploy ./...
 	$(LINTER) run ./...
 
 $(LINTER):

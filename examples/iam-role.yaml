@@ -1,5 +1,5 @@
 # The least that the daemon's account needs in the VMs' project, for a template
-# like that of docs/getting-started.md. "slurm-gcpd check" names whatever more a
+# like that of docs/own-controller.md. "slurm-gcpd check" names whatever more a
 # config needs. The account must also be a user of the VMs' service account.
 title: slurm-gcpd
 description: Creates and deletes the VMs of Slurm's cloud nodes

@@ -17,6 +17,8 @@ description: |-
   Engine VMs as Slurm's power saving asks for them.
 recommends:
   - ca-certificates
+suggests:
+  - nftables # for the guard
 umask: 0o022
 
 scripts:

@@ -1,8 +1,9 @@
 #!/bin/bash
 # Builds a Debian root file system in the user's cache, once, and prints its path.
 #
-#   debian-root.sh NAME SUITE PACKAGE...
+#   debian-root.sh NAME SUITE PACKAGE... [-- PACKAGE...]
 #
+# Those after "--" are only downloaded, to its /srv/packages.
 # It needs root and debootstrap. To start afresh, delete the directory.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -30,13 +31,19 @@ build() {
 	unshare --mount --pid --fork --kill-child --propagation private --mount-proc bash -euc '
 		suite=$1 root=$2 url=$3
 		shift 3
+		installed=()
+		while [ $# -gt 0 ] && [ "$1" != -- ]; do installed+=("$1") && shift; done
 		debootstrap --variant=minbase "$suite" "$root" "$url"
 		printf "#!/bin/sh\nexit 101\n" >"$root/usr/sbin/policy-rc.d"
 		chmod 755 "$root/usr/sbin/policy-rc.d"
 		cp /etc/hosts "$root/etc/hosts"
 		mount -t proc proc "$root/proc"
-		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends "$@"
+		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends "${installed[@]}"
 		chroot "$root" apt-get clean
+		if [ $# -gt 1 ]; then
+			mkdir -p "$root/srv/packages/partial"
+			chroot "$root" apt-get install -y --no-install-recommends --download-only -o Dir::Cache::archives=/srv/packages "${@:2}"
+		fi
 	' build "$suite" "$root" "$url" "$@" >"$root.log" 2>&1 || die "building $root failed: see $root.log"
 	echo "$suite $*" >"$root/.complete"
 }

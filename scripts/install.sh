@@ -36,10 +36,10 @@ for hook in resume suspend resume-fail prolog; do
 	ln -sfn slurm-gcpd "$to/bin/slurm-gcpd-$hook"
 done
 
-put 0755 libexec/slurm-gcpd systemd/make-state-dir
-put 0644 lib/systemd/system systemd/*.service
+put 0755 libexec/slurm-gcpd systemd/make-state-dir node/guard
+put 0644 lib/systemd/system systemd/*.service node/slurm-gcpd-guard.service
 units=$to/lib/systemd/system
-sed -i "s|=/usr/|=$prefix/|" "$units/slurm-gcpd.service" "$units/slurm-gcpd-inbox.service"
+sed -i "s|=/usr/|=$prefix/|" "$units/slurm-gcpd.service" "$units/slurm-gcpd-inbox.service" "$units/slurm-gcpd-guard.service"
 mkdir -p "$units/slurmctld.service.wants"
 ln -sfn ../slurm-gcpd-inbox.service "$units/slurmctld.service.wants/"
 

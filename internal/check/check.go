@@ -161,10 +161,11 @@ func isOtherAddress(nodeAddr string, static netip.Addr) bool {
 func All(ctx context.Context, cfg *config.Config, cloud Cloud, controller Slurm) Report {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	unguarded := checkGuard(thisVM(ctx))
 	var view slurmView
 	var reading sync.WaitGroup
 	reading.Go(func() { view = readSlurm(ctx, controller) })
 	inCloud, machines := checkCloud(ctx, cfg, cloud)
 	reading.Wait()
-	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkFiles(cfg, view.Version, machines)).report(cfg.Path, "Compute Engine", "Slurm")
+	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkFiles(cfg, view.Version, machines), unguarded).report(cfg.Path, "Compute Engine", "Slurm")
 }

@@ -148,6 +148,8 @@ type Machine struct {
 	Reservation  *ReservationRef // nil leaves it to the template
 	Labels       map[string]string
 	Metadata     map[string]string
+	// PreemptionNotice has Spot VMs told two minutes before they are taken back.
+	PreemptionNotice bool
 
 	NIC            NIC // the first interface
 	AdditionalNICs []NIC

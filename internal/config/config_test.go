@@ -83,7 +83,7 @@ func TestReadsValuesAndDefaults(t *testing.T) {
 				Project: "my-project", Region: "us-central1", Template: TemplateRef{Project: "my-project", Name: "hpc-gpu"},
 				MachineType: "a2-highgpu-8g", Provisioning: Spot,
 				Labels: map[string]string{"team": "ml", "year": "2026"}, Metadata: map[string]string{"script": "one\ntwo"},
-				Replace: Replace{When: WhenChanged, MaxUnavailable: Share{10, true}},
+				PreemptionNotice: true, Replace: Replace{When: WhenChanged, MaxUnavailable: Share{10, true}},
 			},
 			Name: "gpu", Nodes: []string{"gpu01", "gpu02", "gpu03"}, MinNodes: 2, Maintenance: Reserve, Queueing: Queueing{MaxPartialWait: 30 * time.Minute},
 			Zones: []string{"us-central1-a", "us-central1-b"}, Features: []string{"a100"},

@@ -33,8 +33,8 @@ func TestReadsNetworksAndGroups(t *testing.T) {
 	set, group := cfg.Nodeset("a"), cfg.Group("login")
 	for _, diff := range []string{
 		cmp.Diff(NIC{Subnetwork: "projects/host/regions/us-central1/subnetworks/hpc", Access: &Access{Tier: "STANDARD"}}, set.NIC),
-		cmp.Diff(Replace{WhenTrigger, Share{Amount: 3}}, set.Replace),
-		cmp.Diff(Replace{WhenTrigger, Share{Amount: 1}}, group.Replace),
+		cmp.Diff(Replace{When: WhenTrigger, MaxUnavailable: Share{Amount: 3}}, set.Replace),
+		cmp.Diff(Replace{When: WhenTrigger, MaxUnavailable: Share{Amount: 1}}, group.Replace),
 		cmp.Diff(NIC{Access: &Access{None: true}}, group.NIC),
 		cmp.Diff([]NIC{{
 			Subnetwork: "projects/my-project/regions/us-central1/subnetworks/storage", IP: "10.1.0.5", Type: "VIRTIO_NET", StackType: "IPV4_IPV6",

@@ -32,6 +32,7 @@ func (c *Config) readNodesets(tables *table) {
 			GresConf:  readSettings(t.table("gres_conf"), gresKeys, "NodeName"),
 		}
 		set.Replace = readNodesetReplace(t.table("replace"))
+		set.PreemptionNotice = !t.has("preemption_notice") || t.boolean("preemption_notice")
 		c.readNodes(t, set)
 		requireAddresses(t, &set.Machine, len(set.Nodes))
 		c.readNetworks(t, &set.Machine, len(set.Nodes))

@@ -22,6 +22,26 @@ const (
 type Replace struct {
 	When           ReplaceWhen
 	MaxUnavailable Share
+	// OnDrain are the reasons with which a site's own health check drains a bad VM's node.
+	OnDrain []Pattern
+}
+
+// Pattern is a text in which * stands for any text.
+type Pattern string
+
+// Matches reports whether the pattern covers all of a text.
+func (p Pattern) Matches(text string) bool {
+	parts := strings.Split(string(p), "*")
+	rest, found := strings.CutPrefix(text, parts[0])
+	if len(parts) == 1 || !found {
+		return found && rest == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		if _, rest, found = strings.Cut(rest, part); !found {
+			return false
+		}
+	}
+	return strings.HasSuffix(rest, parts[len(parts)-1])
 }
 
 // Share is a count, or a percentage of some total.
@@ -56,12 +76,22 @@ func readWhen(t *table, fallback ReplaceWhen) ReplaceWhen {
 }
 
 func readNodesetReplace(t *table) Replace {
-	return Replace{When: readWhen(t, WhenChanged), MaxUnavailable: parsed(t, "max_unavailable", Share{10, true}, parseShare)}
+	r := Replace{When: readWhen(t, WhenChanged), MaxUnavailable: parsed(t, "max_unavailable", Share{10, true}, parseShare)}
+	for _, text := range t.items("on_drain") { // not a list of words: a reason may hold a comma
+		if strings.Trim(text, "* ") == "" {
+			t.fail("on_drain", `%s would take an administrator's drain for a bad VM too; give the words that your health check begins with, as in "NHC:*"`, quote(text))
+		}
+		r.OnDrain = append(r.OnDrain, Pattern(text))
+	}
+	return r
 }
 
 func readGroupReplace(t *table) Replace {
 	if _, given := t.entries["max_unavailable"]; given {
 		t.fail("max_unavailable", "is for nodesets; these VMs are replaced one at a time, so remove it")
+	}
+	if _, given := t.entries["on_drain"]; given {
+		t.fail("on_drain", "is for nodesets; these VMs are no Slurm nodes, so remove it")
 	}
 	return Replace{When: readWhen(t, WhenTrigger), MaxUnavailable: Share{Amount: 1}}
 }

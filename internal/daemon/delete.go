@@ -35,7 +35,7 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 			switch {
 			case vm.MIG.Whole():
 				whole = append(whole, target)
-			case del.Reason == fleet.ResumeFail && len(witnesses) < maxConsoles:
+			case del.Console != "" && len(witnesses) < maxConsoles:
 				witnesses = append(witnesses, target)
 			default:
 				plain = append(plain, target)
@@ -45,8 +45,8 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 	cluster, began := instance.Cluster(d.cfg), time.Now()
 	send := func(vms []gce.Doomed, consoles int) {
 		d.spawn(func(ctx context.Context) func() {
-			mute := slices.DeleteFunc(slices.Clone(vms), func(vm gce.Doomed) bool { return owners[vm.ID].Reason != fleet.ResumeFail })
-			inturn.Each(mute[:min(len(mute), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].Node, vm.Ref) })
+			telling := slices.DeleteFunc(slices.Clone(vms), func(vm gce.Doomed) bool { return owners[vm.ID].Console == "" })
+			inturn.Each(telling[:min(len(telling), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID], vm.Ref) })
 			d.opts.Cloud.Delete(ctx, cluster, vms, func(vm gce.Ref, err error) {
 				d.post(ctx, func() { owners[vm.ID].Node.EndDelete(vm, owners[vm.ID].Reason, began, err) })
 			})
@@ -59,15 +59,15 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 	}
 }
 
-// keepConsole saves the only evidence of why a VM did not register. It stays out
-// of the log, since a startup script can print secrets.
-func (d *Daemon) keepConsole(ctx context.Context, n *fleet.Node, vm gce.Ref) {
+// keepConsole saves the only evidence of why a VM did not register, or was found unhealthy.
+// It stays out of the log, since a startup script can print secrets.
+func (d *Daemon) keepConsole(ctx context.Context, del *reconcile.Delete, vm gce.Ref) {
 	bounded, cancel := context.WithTimeout(ctx, consoleTimeout)
 	defer cancel()
 	tail, err := d.opts.Cloud.ConsoleTail(bounded, vm, consoleBytes)
-	what := fleet.Note{Reason: fleet.Unregistered, Message: `kept the end of the serial console for "slurm-gcpd explain"`, Console: tail}
+	what := fleet.Note{Reason: del.Console, Message: `kept the end of the serial console for "slurm-gcpd explain"`, Console: tail}
 	if err != nil {
 		what.Message, what.Detail = "could not read the serial console", err.Error()
 	}
-	d.post(ctx, func() { d.Fleet.Note(what, n) })
+	d.post(ctx, func() { d.Fleet.Note(what, del.Node) })
 }

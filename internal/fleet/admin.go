@@ -59,7 +59,8 @@ func (n *Node) recallOwnReason(v *View) {
 	if v.SetAside() != "" && v.Reason == "" {
 		v.Reason = cmp.Or(n.admin.ownReason, n.record.Drained)
 	}
-	if n.admin.ownReason = ""; v.SetAside() != "" && (v.ByUs() || v.Has(slurm.Drain) && n.SetBySlurm(v)) {
+	v.Unhealthy = n.byHealthCheck(v)
+	if n.admin.ownReason = ""; v.SetAside() != "" && (v.ByUs() || v.FailsHealthCheck() || v.Has(slurm.Drain) && n.SetBySlurm(v)) {
 		n.admin.ownReason = v.Reason
 	}
 	if v.Has(slurm.Drain) {
@@ -91,7 +92,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		return nil
 	case v.Has(slurm.RebootRequested|slurm.RebootIssued) && n.setByReboot(v) && (before == nil || !endsInTimeout(v.Reason)):
 		return before
-	case v.ByUs():
+	case v.ByUs(), v.FailsHealthCheck():
 		if restoring {
 			return before
 		}

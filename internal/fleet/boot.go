@@ -97,13 +97,13 @@ func (n *Node) Register(vm VM, upToDate bool) {
 	n.save()
 }
 
-// Assess counts how a VM has done with a job towards its nodeset's breaker. drain is Slurm's reason, if it has set one.
-func (n *Node) Assess(drain string) {
-	if drain == "" {
+// Assess counts how a VM has done with a job towards its nodeset's breaker. drain is zero if it has done well.
+func (n *Node) Assess(drain Cause) {
+	if drain.Reason == "" {
 		n.fleet.SetHealth(n.Nodeset(), afterGoodJob(n.health()))
 	} else {
-		n.Warn(DrainedBySlurm, "Slurm had drained the node", drain)
-		n.countLoss(Cause{Reason: DrainedBySlurm, Detail: drain})
+		n.Warn(drain.Reason, "the node had been drained", drain.Detail)
+		n.countLoss(drain)
 	}
 	if n.seen.Job = 0; n.Suspending() {
 		n.record.Boot.Jobs = nil

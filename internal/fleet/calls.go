@@ -67,6 +67,8 @@ func (n *Node) Waits() bool { return n.CloudBusy() || n.fleet.Now.Before(n.calls
 func (n *Node) Begin(call Call) {
 	if n.calls.Cloud = call; call == Create || call == Delete {
 		n.evidence.changed, n.evidence.SearchedAt = n.fleet.reads, time.Time{}
+	} else if call == Search {
+		n.evidence.searchBegan = n.fleet.Now
 	}
 }
 
@@ -109,6 +111,7 @@ func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {
 	for _, vm := range found {
 		n.Found(vm)
 	}
+	n.evidence.searchTook = n.fleet.Now.Sub(n.evidence.searchBegan)
 	if n.evidence.SearchedAt, n.calls.Retries[Search] = n.fleet.Now, 0; awaitedInserts {
 		n.evidence.MayHaveVM, n.evidence.Precaution = false, false
 	}

@@ -48,7 +48,10 @@ type Evidence struct {
 	LacksJobData  bool      // Slurm could tell the zone, the policy or the labels for a resume
 	Approved      bool      // a sync's guards have let a repair through
 	Suspicion     Suspicion
-	changed       Read
+
+	searchBegan time.Time
+	searchTook  time.Duration // its first read is that much older than SearchedAt
+	changed     Read
 }
 
 // Suspicion is a rule that has matched in every sync since some time.
@@ -65,7 +68,7 @@ func (n *Node) Searched() bool { return n.fleet.Now.Sub(n.evidence.SearchedAt) <
 
 // BootedSinceSearch reports whether Slurm has the node up on a boot that the last search could not see.
 func (n *Node) BootedSinceSearch() bool {
-	return n.view.Up() && n.view.BootTime.After(n.evidence.SearchedAt.Add(-bootTimeError))
+	return n.view.Up() && n.view.BootTime.After(n.evidence.SearchedAt.Add(-n.evidence.searchTook-bootTimeError))
 }
 
 // ReportedBoot reports whether the latest boot that Slurm has heard of is this VM's.

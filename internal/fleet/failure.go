@@ -94,7 +94,7 @@ func (n *Node) Fail(c Cause) {
 		return
 	}
 	n.countLoss(c)
-	if (c.Reason == InvalidReg || booting && (c.Reason == Unregistered || c.Reason == Stopped)) && !n.definition.outgrown && !n.strikesAgain() {
+	if (c.Reason == InvalidReg || booting && (c.Reason == Unregistered || c.Reason == Unfit || c.Reason == Stopped)) && !n.definition.outgrown && !n.strikesAgain() {
 		n.fleet.SetHealth(n.Nodeset(), afterStrike(n.health(), n.fleet.Config.Daemon, n.fleet.Now, c))
 	}
 }
@@ -107,6 +107,9 @@ func (n *Node) Refuse(c Cause) {
 
 // countLoss counts a VM once, though its failure may be dropped and found again.
 func (n *Node) countLoss(c Cause) {
+	if c.Reason == Unfit || c.Reason == Unhealthy {
+		n.history.Sick = Sick{n.Boot().VM, c.Reason}
+	}
 	if id := n.Boot().VM.ID; id != 0 && id == n.history.lostVM {
 		return
 	}
@@ -114,8 +117,8 @@ func (n *Node) countLoss(c Cause) {
 	if n.count(Losses, c.Reason); c.Reason == Preempted {
 		n.fleet.Count(Preemptions, n.Nodeset())
 	}
-	if c.Reason == DrainedBySlurm && !n.strikesAgain() {
-		n.fleet.SetHealth(n.Nodeset(), afterDrain(n.health(), n.fleet.Config.Daemon, n.fleet.Now, c.Detail))
+	if isDrain(c.Reason) && !n.strikesAgain() {
+		n.fleet.SetHealth(n.Nodeset(), afterDrain(n.health(), n.fleet.Config.Daemon, n.fleet.Now, c))
 	}
 }
 

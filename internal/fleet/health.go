@@ -64,10 +64,13 @@ func afterStrike(h store.Health, cfg config.Daemon, now time.Time, c Cause) stor
 	return rest(h, cfg, now, c.Reason, c.Detail)
 }
 
-// afterDrain returns a nodeset's health after Slurm has drained a VM around a job. A trial
+// isDrain reports whether a VM is lost to a drain that came after it had registered.
+func isDrain(reason Reason) bool { return reason == DrainedBySlurm || reason == Unhealthy }
+
+// afterDrain returns a nodeset's health after Slurm or a health check has drained a VM. A trial
 // cannot show that a broken script is mended, so until a job has gone well, each further drain
 // opens the breaker again, for longer.
-func afterDrain(h store.Health, cfg config.Daemon, now time.Time, detail string) store.Health {
+func afterDrain(h store.Health, cfg config.Daemon, now time.Time, c Cause) store.Health {
 	if h.Breaker {
 		return h
 	}
@@ -75,12 +78,12 @@ func afterDrain(h store.Health, cfg config.Daemon, now time.Time, detail string)
 		return h
 	}
 	h.Breaker, h.Rests = true, h.Drains-failureLimit
-	return rest(h, cfg, now, DrainedBySlurm, detail)
+	return rest(h, cfg, now, c.Reason, c.Detail)
 }
 
 // afterGoodJob returns a nodeset's health after a VM has outlasted a job.
 func afterGoodJob(h store.Health) store.Health {
-	if h.Breaker && h.Cause == DrainedBySlurm {
+	if h.Breaker && isDrain(h.Cause) {
 		return store.Health{Stalls: h.Stalls}
 	}
 	h.Drains = 0
@@ -90,7 +93,7 @@ func afterGoodJob(h store.Health) store.Health {
 // afterRegistration returns a nodeset's health after a new VM has registered. forJob is set
 // unless it is a trial, or was powered up for its own sake.
 func afterRegistration(h store.Health, forJob bool) store.Health {
-	if h.Breaker && (h.Cause != DrainedBySlurm || !forJob) {
+	if h.Breaker && (!isDrain(h.Cause) || !forJob) {
 		return store.Health{Drains: h.Drains, Stalls: h.Stalls}
 	}
 	h.Strikes = 0

@@ -14,10 +14,17 @@ type History struct {
 	UnusableSince time.Time // zero while it can take a job
 	BenchedUntil  time.Time // until then it is kept from jobs, for a fault of its own
 	BenchedFor    *gce.Error
+	Sick          Sick
 
 	mute   *store.Boot // the one that did not register, from its failure until its VM has gone
 	lostVM uint64      // the id of the last VM that was counted as lost
 	struck gce.MIGName // the slice that has counted against the breaker
+}
+
+// Sick is the last VM that has failed a health check. Its console has the evidence.
+type Sick struct {
+	VM     gce.Ref
+	Reason Reason
 }
 
 // Concern is something that is wrong with a node.

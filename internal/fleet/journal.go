@@ -38,18 +38,23 @@ type Entry struct {
 
 // Note notes something of some nodes, or of none.
 func (f *Fleet) Note(what Note, nodes ...*Node) {
-	j := &f.journal
-	e := j.index[what]
-	if e == nil {
-		e = &Entry{Note: what, At: f.Now}
-		j.index[what], j.entries = e, append(j.entries, e)
-	}
+	e := f.entry(what)
 	for _, n := range nodes {
 		e.Nodes, e.Jobs = append(e.Nodes, n.Name), append(e.Jobs, n.Jobs()...)
 		if n.failure != nil {
 			e.Jobs = append(append(e.Jobs, n.failure.Jobs...), n.failure.Told...)
 		}
 	}
+}
+
+func (f *Fleet) entry(what Note) *Entry {
+	j := &f.journal
+	e := j.index[what]
+	if e == nil {
+		e = &Entry{Note: what, At: f.Now}
+		j.index[what], j.entries = e, append(j.entries, e)
+	}
+	return e
 }
 
 // Note notes something of the node.

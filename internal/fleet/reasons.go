@@ -51,6 +51,8 @@ const (
 	HostError         Reason = "host_error"
 	InvalidReg        Reason = "invalid_registration"
 	DrainedBySlurm    Reason = "drained_by_slurm"
+	Unfit             Reason = "unfit"
+	Unhealthy         Reason = "unhealthy"
 	SlurmdDead        Reason = "slurmd_dead"
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"

@@ -17,6 +17,8 @@ type View struct {
 	Age      time.Duration // since the read began
 	JobsRead bool
 	Jobs     []slurm.Job // those that hold the node
+	// Unhealthy is set if its reason, which can outlast a drain, is a health check's.
+	Unhealthy bool
 }
 
 // Busy is the one definition of "in use". A node's state does not tell: a
@@ -66,8 +68,10 @@ func (v *View) ByUs() bool { return strings.HasPrefix(v.Reason, slurm.OwnPrefix)
 func (v *View) DownByUs() bool { return v.Base == slurm.Down && v.ByUs() }
 
 // DrainedFor reports whether we have drained the node for a reason.
-func (v *View) DrainedFor(reason Reason) bool {
-	return v.Has(slurm.Drain) && strings.HasPrefix(v.Reason, slurm.OwnPrefix+string(reason)+":")
+func (v *View) DrainedFor(reason Reason) bool { return v.Has(slurm.Drain) && v.says(reason) }
+
+func (v *View) says(reason Reason) bool {
+	return v.ByUs() && strings.HasPrefix(v.Reason[len(slurm.OwnPrefix):], string(reason)+":")
 }
 
 // Lapsed returns an error if a delete that was decided on this answer, and has waited, is to be called off.

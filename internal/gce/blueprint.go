@@ -21,6 +21,7 @@ type Blueprint struct {
 
 	project   string
 	placement *config.Placement
+	notice    bool
 	// patch is what a request sends. An override that repeats the template is
 	// left out, so that writing out a default changes nothing.
 	patch *computepb.InstanceProperties
@@ -32,7 +33,7 @@ type Blueprint struct {
 
 // With applies a config's overrides to the template.
 func (t *Template) With(m config.Machine) *Blueprint {
-	b := &Blueprint{Template: t, MachineType: cmp.Or(m.MachineType, t.MachineType), project: m.Project, patch: &computepb.InstanceProperties{}}
+	b := &Blueprint{Template: t, MachineType: cmp.Or(m.MachineType, t.MachineType), project: m.Project, notice: m.PreemptionNotice, patch: &computepb.InstanceProperties{}}
 	if b.MachineType != t.MachineType {
 		b.patch.MachineType = &b.MachineType
 	}
@@ -108,6 +109,21 @@ func isSpot(s *computepb.Scheduling) bool {
 func confirmSpot(s *computepb.Scheduling) {
 	if s.GetProvisioningModel() == "SPOT" {
 		s.Preemptible = new(true)
+	}
+}
+
+// noticeSeconds is the only notice that Google gives, other than none.
+const noticeSeconds = 120
+
+// askNotice is for requests, as confirmSpot is. A template's own notice can be set to none, but not taken away.
+func (b *Blueprint) askNotice(request *computepb.InstanceProperties) {
+	template, seconds := b.Template.properties.GetScheduling(), int64(0)
+	if b.notice && cmp.Or(request.GetScheduling().GetProvisioningModel(), template.GetProvisioningModel()) == "SPOT" {
+		seconds = noticeSeconds
+	}
+	if seconds != template.GetPreemptionNoticeDuration().GetSeconds() {
+		request.Scheduling = cmp.Or(request.Scheduling, &computepb.Scheduling{})
+		request.Scheduling.PreemptionNoticeDuration = &computepb.Duration{Seconds: &seconds}
 	}
 }
 

@@ -1,7 +1,10 @@
 package gce
 
 import (
+	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -65,4 +68,39 @@ func TestWhatBulkInsertRefusesIsMadeSingly(t *testing.T) {
 			expect(w, name, w.create(cr), "made:1")
 		})
 	}
+}
+
+func TestOnlySpotVMsAreOrderedWithTheNotice(t *testing.T) {
+	const notice = 2 * time.Minute
+	spot, noticed := gcesim.Scheduling{Provisioning: gcesim.Spot}, gcesim.Scheduling{Provisioning: gcesim.Spot, Notice: notice}
+	for _, c := range []struct {
+		template gcesim.Scheduling
+		keys     string
+		want     time.Duration
+	}{
+		{gcesim.Scheduling{}, "", 0},
+		{gcesim.Scheduling{}, "provisioning = 'spot'", notice},
+		{gcesim.Scheduling{}, "provisioning = 'spot'\npreemption_notice = false", 0},
+		{spot, "", notice},
+		{spot, "provisioning = 'standard'", 0},
+		{noticed, "", notice},
+		{noticed, "preemption_notice = false", 0},
+		{noticed, "provisioning = 'standard'", 0},
+	} {
+		for _, single := range []bool{false, true} {
+			simulate(t, gcesim.Options{}, func(w *world) {
+				w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "t", Scheduling: c.template})
+				cr := w.creation(names("n", 1), zoneA)
+				cr.Blueprint, cr.Single = w.blueprint(c.keys), single
+				expect(w, c.keys, w.create(cr), "made:1")
+				expect(w, c.keys, w.cloud.VMs()[0].Scheduling.Notice, c.want)
+				without := w.blueprint(strings.ReplaceAll(c.keys, "preemption_notice = false", "") + "\npreemption_notice = false")
+				expect(w, "the shape", fmt.Sprint(cr.Blueprint.Shape(), cr.Blueprint.Overrides()), fmt.Sprint(without.Shape(), without.Overrides()))
+			})
+		}
+	}
+	simulate(t, gcesim.Options{}, func(w *world) {
+		expect(w, "a slice", w.create(w.slice(config.Spot)), "made:4")
+		expect(w, "a slice", w.cloud.VMs()[0].Scheduling.Notice, notice)
+	})
 }

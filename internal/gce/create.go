@@ -149,6 +149,7 @@ func (cr Creation) properties() *computepb.InstanceProperties {
 	if cr.Blueprint.Machine().TooMuchSSD() {
 		forbidMigration(properties)
 	}
+	cr.Blueprint.askNotice(properties)
 	confirmSpot(properties.GetScheduling())
 	if cr.Policy != "" {
 		cr.Blueprint.attach(properties, cr.Policy)

@@ -52,7 +52,7 @@ func TestOverridesKeepTheRestOfTheTemplate(t *testing.T) {
 		vm := w.cloud.VMs()[0]
 		expect(w, "calls", len(w.calls(method)), 1)
 		expect(w, "VM", fmt.Sprint(vm.MachineType, vm.Scheduling, vm.Metadata, vm.Tags, len(vm.NICs), vm.Labels),
-			"c2-standard-8{SPOT DELETE TERMINATE} map[added:yes startup-script:boot] [ssh] 2 map[cluster:hpc slurm_gcpd_request:"+cr.RequestID+"]")
+			"c2-standard-8{SPOT DELETE TERMINATE 2m0s} map[added:yes startup-script:boot] [ssh] 2 map[cluster:hpc slurm_gcpd_request:"+cr.RequestID+"]")
 		read := outcome.VM
 		expect(w, "as read", fmt.Sprint(read.ID, read.IP, read.Status, read.Spot, read.MachineType), fmt.Sprint(vm.ID, vm.IP, Running, true, vm.MachineType))
 	})

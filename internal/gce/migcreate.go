@@ -173,6 +173,9 @@ func (o *migOrder) template() *computepb.InstanceProperties {
 	properties.ResourcePolicies = nil // a placement policy can go with neither a workload policy nor a queue
 	forbidMigration(properties)
 	confirmSpot(properties.GetScheduling())
+	if o.Blueprint.askNotice(properties); properties.Scheduling.GetPreemptionNoticeDuration().GetSeconds() == 0 {
+		properties.Scheduling.PreemptionNoticeDuration = nil
+	}
 	if s := properties.Scheduling; isSpot(s) {
 		s.InstanceTerminationAction = new("STOP") // a group takes no other
 	} else if s.GetInstanceTerminationAction() == noAction {

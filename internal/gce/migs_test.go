@@ -16,7 +16,7 @@ import (
 // inMIG is an order for four VMs through a MIG, which queues if it is flex-start.
 func (w *world) inMIG(machineType string, provisioning config.Provisioning, p *config.Placement) Creation {
 	cr := w.creation(names("n", 4), zoneA)
-	cr.Blueprint = cr.Blueprint.Template.With(config.Machine{Project: project, Region: region, MachineType: machineType, Provisioning: provisioning}).Placed(p)
+	cr.Blueprint = cr.Blueprint.Template.With(config.Machine{Project: project, Region: region, MachineType: machineType, Provisioning: provisioning, PreemptionNotice: true}).Placed(p)
 	cr.MIG = &MIG{Name: NewMIGName(uuid.NewString(), p != nil && p.TPUTopology != ""), Project: project, Zone: zoneA, Cluster: "hpc", Nodeset: "a"}
 	cr.RequestID = string(cr.MIG.Name)
 	if cr.Blueprint.Queues() {

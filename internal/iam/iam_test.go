@@ -1,6 +1,7 @@
 package iam
 
 import (
+	"encoding/json"
 	"flag"
 	"os"
 	"regexp"
@@ -8,7 +9,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "write the table into the manual and the example role")
+var update = flag.Bool("update", false, "write the table into the manual, the example role and the module")
 
 // keepsTo wants the part of a file that follows a heading to be a text.
 func keepsTo(t *testing.T, path, part, want string) {
@@ -41,4 +42,22 @@ func TestManualHasEachFurtherUse(t *testing.T) {
 		rows.WriteString("| " + r.With + " | `" + strings.Join(r.Permissions, "`, `") + "` |\n")
 	}
 	keepsTo(t, "../../docs/permissions.md", `\| With \| Permissions \|\n\|---\|---\|\n((?:\|.*\n)*)`, rows.String())
+}
+
+// deploy/accounts.tf says which of these a cluster needs, and test/deploy tests that.
+func TestModuleHasTheTablesPermissions(t *testing.T) {
+	uses := map[string][]Use{
+		"always": LeastRole(), "own_image": {OwnImage}, "external": {ExternalOnSubnet, FixedExternal},
+		"static_ips": {StaticIPs}, "reserve_ips": {ReserveIPs}, "job_labels": {JobLabels}, "early_maintenance": {EarlyMaintenance},
+		"policy": {Policy}, "placement": {Placement}, "reservation": {Reservation}, "groups": {Groups, GroupsPerhaps}, "slices": {SlicesPerhaps},
+	}
+	permissions := map[string][]string{}
+	for name, list := range uses {
+		permissions[name] = Permissions(list...)
+	}
+	want, err := json.MarshalIndent(permissions, "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	keepsTo(t, "../../deploy/permissions.json", `(?s)(.*)`, string(want)+"\n")
 }

@@ -101,7 +101,7 @@ func (m *Metrics) Configure(cfg *config.Config) {
 		zero(m.suspends, refusals, fleet.OK)
 		zero(m.fallbacks, shortages)
 		zero(m.losses, nil, fleet.Unregistered, fleet.InvalidReg, fleet.Preempted, fleet.HostError,
-			fleet.Stopped, fleet.Vanished, fleet.SlurmdDead, fleet.DrainedBySlurm)
+			fleet.Stopped, fleet.Vanished, fleet.SlurmdDead, fleet.DrainedBySlurm, fleet.Unfit, fleet.Unhealthy)
 		zero(m.deletes, nil, fleet.Suspend, fleet.ResumeFail, fleet.Orphan, fleet.Duplicate, fleet.FreshBoot, fleet.NodeRemoved)
 		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements} {
 			counter.WithLabelValues(set.Name)

@@ -98,6 +98,8 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 		return []finding{{action: Delete, why: fmt.Sprintf("%s: %s, so the node is failed and powered down", failure.Reason, failure.Detail)}}
 	case n.HasFailure():
 		return []finding{note("%s: %s, so the node is failed", failure.Reason, failure.Detail)}
+	case action.Reason == fleet.Preempted && action.Verb == rules.Update:
+		return []finding{{action: Delete, why: "preempted: Compute Engine has given notice, and the node is idle"}}
 	case exists && goesWithSlice(n, actions) != "":
 		return []finding{{action: Delete, why: "slice_broken: " + goesWithSlice(n, actions)}}
 	case action.Verb == rules.Create:

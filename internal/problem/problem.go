@@ -110,5 +110,6 @@ func Kinds() map[Name]Kind {
 		Paused: {}, Dormant: {}, Benched: {}, Rollout: {}, Resting: {}, Breaker: {}, Unusable: {}, SetAside: {}, Stranded: {}, NodesFailed: {},
 		Name(fleet.Held): {}, Name(fleet.Protected): {}, Name(fleet.NameTaken): {}, Name(fleet.Duplicate): {}, Name(fleet.Unclaimed): {},
 		Name(fleet.OtherCluster): {}, Name(fleet.Dropped): {}, Name(fleet.NotInConfig): {}, Name(fleet.NotInSlurm): {}, Name(fleet.Missing): {},
+		Name(fleet.Unhealthy): {},
 	}
 }

@@ -92,7 +92,7 @@ func (c *Cluster) World() *rules.World {
 	w := &rules.World{World: &f.World, Failing: f.AnyFailure(), Tables: map[string]rules.Table{}}
 	for _, set := range f.Config.Nodesets {
 		state := f.Nodeset(set.Name)
-		t := rules.Table{Table: c.Catalog.Nodeset(set), Rollout: state.Rollout}
+		t := rules.Table{Table: c.Catalog.Nodeset(set), Rollout: state.Rollout, Breaker: state.Health.Breaker}
 		t.Ready = t.Ready && (f.Mode == fleet.Preview || !c.Upkeep.Awaits(set))
 		t.Resting = fleet.Resting(state.Health, f.Now) || c.Catalog.Ladder(set.Name).Dormant(f.Now)
 		t.Open = !t.Resting && (f.Pauses != nil || f.Mode == fleet.Preview)

@@ -126,7 +126,9 @@ func (c *Cluster) record(verb rules.Verb, a rules.Action) bool {
 	case rules.Register:
 		n.Register(a.VMs[0], n.Set != nil && c.Catalog.Spec(n.Set.Name) != nil && a.VMs[0].Fingerprint == c.Catalog.Spec(n.Set.Name).FingerprintOf(n.Index))
 	case rules.Assess:
-		n.Assess(a.Detail)
+		n.Assess(fleet.Cause{Reason: a.Reason, Detail: a.Detail})
+	case rules.TakeNotice:
+		n.TakeNotice()
 	case rules.Finish:
 		n.Finish(a.Reason, a.Detail)
 	case rules.Forget:

@@ -20,20 +20,21 @@ const (
 	ReadSpec // read the nodeset's template
 
 	// These change only our records.
-	Fail     // begin a failure
-	Settle   // drop a failure that is delivered or moot
-	Spare    // drop a failure, and keep the VM
-	Expect   // infer a resume
-	Adopt    // let VMs[0] serve the resume
-	Register // note that VMs[0] is up in Slurm
-	Finish   // end the request
-	Forget   // drop the record of a VM that is gone
-	Restored // note that the administrator's state stands
-	Replaced // free the node's place in a rollout's budget
-	GiveUp   // roll back a resume that nothing waits for
-	Drained  // note that the node is drained for work on its host
-	Assess   // note how the VM has done with a job: well, or DrainedBySlurm
-	EndWork  // drop the record of that work
+	Fail       // begin a failure
+	Settle     // drop a failure that is delivered or moot
+	Spare      // drop a failure, and keep the VM
+	Expect     // infer a resume
+	Adopt      // let VMs[0] serve the resume
+	Register   // note that VMs[0] is up in Slurm
+	Finish     // end the request
+	Forget     // drop the record of a VM that is gone
+	Restored   // note that the administrator's state stands
+	Replaced   // free the node's place in a rollout's budget
+	GiveUp     // roll back a resume that nothing waits for
+	Drained    // note that the node is drained for work on its host
+	Assess     // note how the VM has done with a job: well, or drained for Reason
+	TakeNotice // note that the Spot VM is about to be taken back
+	EndWork    // drop the record of that work
 
 	// These change the world.
 	Create
@@ -61,6 +62,9 @@ type Action struct {
 	Text   string         // the Reason to give Slurm with DOWN or DRAIN
 	// Then is the record-keeping that follows a successful Update.
 	Then Verb
+
+	// Console, on a Delete, is why the end of the VM's console is worth keeping.
+	Console fleet.Reason
 
 	// OfSlice marks a Fail whose cause is another host of the slice.
 	OfSlice bool

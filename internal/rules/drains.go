@@ -21,7 +21,7 @@ func drainedBySlurm(w *World, n node) (Action, bool) {
 	if v := n.Slurm(); !v.Has(slurm.Drain) || !v.BlamesVM() || !n.recyclable() {
 		return pass()
 	}
-	return recycle(w, n, fleet.DrainedBySlurm)
+	return recycle(w, n, fleet.DrainedBySlurm, n.Slurm().Reason)
 }
 
 // outlastedAJob credits a VM that is still in use after a job. Registering proves nothing
@@ -35,8 +35,13 @@ func outlastedAJob(_ *World, n node) (Action, bool) {
 // assessAtSuspend judges a VM that goes before a sync has. PowerDownOnIdle drops a drain, but
 // leaves its reason; and that is this VM's, since an allocation clears an older one.
 func assessAtSuspend(_ *World, n node) (Action, bool) {
+	hadAJob := n.Seen().Job != 0 || len(n.Boot().Jobs) > 0
 	switch v := n.Slurm(); {
-	case v == nil || !n.Boot().Registered || n.Seen().Job == 0 && len(n.Boot().Jobs) == 0:
+	case v == nil || !n.Boot().Registered:
+		return pass()
+	case v.Unhealthy && (v.Has(slurm.Drain) || hadAJob):
+		return Action{Verb: Assess, Reason: fleet.Unhealthy, Detail: v.Finding()}, !n.Counted()
+	case !hadAJob:
 		return pass()
 	case v.BlamesVM():
 		return do(Action{Verb: Assess, Reason: fleet.DrainedBySlurm, Detail: v.Reason})

@@ -59,9 +59,9 @@ func (n node) causeStands() bool {
 	switch n.Failure().Reason {
 	case fleet.Preempted, fleet.HostError, fleet.Stopped, fleet.Vanished:
 		return n.provedLost()
-	case fleet.SlurmdDead, fleet.InvalidReg, fleet.DrainedBySlurm:
+	case fleet.SlurmdDead, fleet.InvalidReg, fleet.DrainedBySlurm, fleet.Unhealthy:
 		return n.sidelined() && !v.Busy()
-	case fleet.Unregistered, fleet.SliceBroken:
+	case fleet.Unregistered, fleet.Unfit, fleet.SliceBroken:
 		return v.Booting() || v.Has(slurm.RebootIssued)
 	case fleet.Expiring:
 		waits := func(job slurm.Job) bool { return job.ID == n.Failure().Keeps }

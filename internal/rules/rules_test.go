@@ -51,6 +51,7 @@ func TestLostVMIsNotFailedOnASearchFromBeforeTheBoot(t *testing.T) {
 		n := c.Fleet.Node(name)
 		vm := c.VM(n)
 		vm.Ref, vm.Status = n.Boot().VM, gce.Terminated
+		n.Begin(fleet.Search)
 		n.EndSearch([]gce.Instance{vm}, true, nil)
 		n.Approve(true)
 		c.Advance(10 * time.Second)

@@ -63,7 +63,9 @@ func (s slice) closed() (closed, known bool) {
 	if !s.some(node.live) {
 		return s.some(node.barsSlice), known
 	}
-	return s.some(func(n node) bool { return n.lost() || n.Slurm() != nil && n.Slurm().DrainedFor(fleet.Stale) }), known
+	return s.some(func(n node) bool {
+		return n.lost() || n.Slurm() != nil && (n.Slurm().DrainedFor(fleet.Stale) || n.Slurm().DrainedFor(fleet.Preempted))
+	}), known
 }
 
 func (s slice) find(match func(node) bool) (node, bool) {

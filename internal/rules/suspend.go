@@ -63,6 +63,11 @@ func deleteVMs(_ *World, n node) (Action, bool) {
 	if slices.ContainsFunc(vms, func(vm fleet.VM) bool { return vm.Ref == n.Mute() }) {
 		action.Reason = fleet.ResumeFail
 	}
+	if sick := n.History().Sick; slices.ContainsFunc(vms, func(vm fleet.VM) bool { return vm.Ref == sick.VM }) {
+		action.Console = sick.Reason
+	} else if action.Reason == fleet.ResumeFail {
+		action.Console = fleet.Unregistered
+	}
 	return action, len(vms) > 0
 }
 

@@ -212,8 +212,8 @@ func (n node) recyclable() bool {
 
 // recycle goes by late answers only once they have agreed for long: on some
 // controllers every answer is late.
-func recycle(w *World, n node, reason fleet.Reason) (Action, bool) {
-	action, _ := failUnasked(w, n, reason, n.Slurm().Reason)
+func recycle(w *World, n node, reason fleet.Reason, detail string) (Action, bool) {
+	action, _ := failUnasked(w, n, reason, detail)
 	if n.mayHaveComeUp() {
 		return patiently(w, n, HaltFor, action)
 	}
@@ -227,7 +227,7 @@ func invalidRegistration(w *World, n node) (Action, bool) {
 	if !invalid || !n.recyclable() {
 		return pass()
 	}
-	return recycle(w, n, fleet.InvalidReg)
+	return recycle(w, n, fleet.InvalidReg, v.Reason)
 }
 
 // slurmdDead recycles a node that Slurm has set DOWN. Slurm would keep its VM
@@ -236,7 +236,7 @@ func slurmdDead(w *World, n node) (Action, bool) {
 	if n.Slurm().Base != slurm.Down || !n.recyclable() {
 		return pass()
 	}
-	return recycle(w, n, fleet.SlurmdDead)
+	return recycle(w, n, fleet.SlurmdDead, n.Slurm().Reason)
 }
 
 func registered(_ *World, n node) (Action, bool) {

@@ -26,6 +26,7 @@ type Table struct {
 	catalog.Table
 	fleet.Rollout
 	Resting bool
+	Breaker bool // it rests until a trial has registered
 	Open    bool // it neither rests, nor may be paused without our knowing
 }
 

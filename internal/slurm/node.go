@@ -63,6 +63,8 @@ type Node struct {
 	Cores      int32
 	TmpDisk    uint32 // MB
 
+	Report string // what its own VM has put in its Comment
+
 	InstanceType string
 	Topology     string // as Describe or its NodeName line set it; a place in the topology file is not shown
 }

@@ -172,11 +172,20 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 		}
 		if p.inText {
 			p.parseTail(node, from)
+			node.Report = parseReport(from)
 		}
 		sound = sound && err == nil
 	}
 	node.Cores = int32(sockets * coresPerSocket)
 	return sound && sawBoot && node.Base != ""
+}
+
+func parseReport(text []byte) string {
+	_, text, _ = bytes.Cut(text, []byte("Comment="+OwnPrefix))
+	if report, _, whole := bytes.Cut(text, []byte(ownSuffix)); whole {
+		return string(report)
+	}
+	return ""
 }
 
 // parseTail reads, from the end, the keys that Slurm prints after a node's free text.

@@ -49,6 +49,8 @@ func adviceFor(reason fleet.Reason) string {
 		return "Google's audit log says who stopped or deleted the VM; a startup script can shut it down too"
 	case fleet.DrainedBySlurm:
 		return `mend the Prolog, the Epilog or whatever else Slurm's reason names; slurmd's log on such a VM says more`
+	case fleet.Unfit, fleet.Unhealthy:
+		return `if new VMs fail too, mend the image, the file server or the check; "sudo slurm-gcpd explain NODE" shows the evidence`
 	case fleet.SlurmdDead:
 		return `look for a lack of memory or a lost network; "slurm-gcpd hold" keeps such a VM for debugging`
 	case fleet.UnknownNode, fleet.NotInConfig, fleet.NotInSlurm:

@@ -117,12 +117,23 @@ func (s *Snapshot) isBenched(n *fleet.Node) bool {
 	return !n.HasBoot() && s.now.Before(n.History().BenchedUntil)
 }
 
+func isUnhealthy(n *fleet.Node) bool {
+	return n.Phase() == fleet.Up && n.LastView().Up() && n.LastView().FailsHealthCheck()
+}
+
 func (s *Snapshot) ofNodes() (list []finding) {
 	if nodes := s.those(s.isBenched); len(nodes) > 0 {
 		e := nodes[0].History().BenchedFor
 		list = append(list, finding{Problem: control.Problem{
 			Name: string(problem.Benched), Nodes: listOf(nodes), Detail: e.Error(), Explains: []fleet.Reason{fleet.Reason(e.Class)},
 			Advice: fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].Nodeset()),
+		}})
+	}
+	if nodes := s.those(isUnhealthy); len(nodes) > 0 {
+		list = append(list, finding{Problem: control.Problem{
+			Name: string(fleet.Unhealthy), Nodes: listOf(nodes),
+			Detail: fmt.Sprintf("a health check has drained these nodes; %s: %s", nodes[0].Name, slurm.CleanText(nodes[0].LastView().Finding())),
+			Advice: "their VMs are replaced as their jobs end, within replace.max_unavailable, and not while the breaker is open",
 		}})
 	}
 	for _, nodes := range fleet.GroupBy(s.troubled, func(n *fleet.Node) fleet.Reason { return n.History().Concern.Reason }) {

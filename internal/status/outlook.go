@@ -65,6 +65,12 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed("nothing, until a person acts: " + concern.Detail)
 	case n.Admin().State != "":
 		return untimed("nothing: an administrator's DOWN or DRAIN is left as it is")
+	case n.HasBoot() && n.LastView().DrainedFor(fleet.Preempted):
+		return untimed("Compute Engine takes its Spot VM back within two minutes; its jobs are signalled, and requeued if they can be")
+	case isUnhealthy(n.Node) && s.nodesets[n.Nodeset()].Health.Breaker:
+		return untimed("a health check has drained it, but its VM is not replaced while the nodeset's breaker is open")
+	case isUnhealthy(n.Node):
+		return untimed("a health check has drained it, and its VM is replaced once its jobs have ended and the rollout's budget has room")
 	case n.HasBoot() && n.Paused():
 		return untimed("its nodeset is paused, so it takes no new job, and its VM goes once it is idle")
 	case n.HasBoot() && n.Unwanted() != "":

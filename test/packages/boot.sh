@@ -9,7 +9,7 @@ nfpm=$1
 
 [ "$(dpkg --print-architecture)" = amd64 ] || fail "the guest is amd64, and so must the host be"
 scripts/apt-install.sh debootstrap qemu-system-x86 e2fsprogs
-base=$(scripts/debian-root.sh systemd bookworm systemd systemd-sysv udev dbus linux-image-cloud-amd64 slurmctld slurmd slurm-client munge iproute2 rpm curl sudo procps)
+base=$(scripts/debian-root.sh systemd bookworm systemd systemd-sysv udev dbus linux-image-cloud-amd64 slurmctld slurmd slurm-client munge iproute2 rpm curl sudo procps nftables)
 work=$(mktemp -d "$base.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root

@@ -15,14 +15,12 @@ case $path in
 esac
 case ${path#/computeMetadata/v1/instance/} in
 name) answer '200 OK' hpc-cpu-0 ;;
+attributes/) answer '200 OK' $'slurm-controller\nslurm-munge-secret\n' ;;
 attributes/slurm-controller) answer '200 OK' controller ;;
 attributes/slurm-munge-secret) answer '200 OK' projects/my-project/secrets/munge ;;
 service-accounts/default/token) answer '200 OK' '{"access_token":"a-token","expires_in":3599,"token_type":"Bearer"}' ;;
 preempted) answer '200 OK' FALSE ;;
-'preempted?wait_for_change=true'*)
-	until [ -e /run/preempted ]; do sleep 1; done
-	answer '200 OK' TRUE
-	;;
+'preempted?wait_for_change=true'*) sleep 300 && answer '200 OK' FALSE ;;
 /v1/projects/my-project/secrets/munge/versions/latest:access)
 	answer '200 OK' "$(printf '{\n  "payload": {\n    "data": "%s",\n    "dataCrc32c": "1"\n  }\n}' "$(base64 -w0 /test/munge.key)")"
 	;;

@@ -33,12 +33,13 @@ before_slurm_has_a_user() {
 	check "and makes none" not id slurm
 	usermod --login slurm elsewhere
 	check "nothing is started or enabled" test "$(unit ActiveState) $(unit UnitFileState)" = "inactive disabled"
-	check "systemd accepts the units" not says 'slurm-gcpd' systemd-analyze verify --man=no slurm-gcpd.service slurm-gcpd-inbox.service
+	check "systemd accepts the units" not says 'slurm-gcpd' systemd-analyze verify --man=no slurm-gcpd{,-inbox,-guard}.service
 }
 
 start_cluster() {
 	ip address add 127.0.0.2/8 dev lo # Slurm's getaddrinfo wants a second address
 	cp /etc/munge/munge.key /test
+	echo ADDRESSES=127.0.0.254 >/etc/default/slurm-gcpd-guard
 	systemd-run --quiet --unit=google systemd-socket-activate --listen=127.0.0.1:8081 --accept --inetd /test/google.sh
 	# This machine booted long before the resume call, which -b hides.
 	mkdir -p /etc/systemd/system/slurmd.service.d
@@ -78,7 +79,6 @@ END
 first_job() {
 	cat >job.sh <<'END'
 #!/bin/bash
-trap 'touch /tmp/warned' URG
 touch /tmp/started
 until [ -e /tmp/finish ]; do sleep 1; done
 END
@@ -96,11 +96,8 @@ END
 	check "the process metrics survive the sandbox" says '^process_start_time_seconds' curl --silent http://127.0.0.1:10847/metrics
 	check "an ordinary user may ask" runuser -u nobody slurm-gcpd status
 	check "but not reload" not runuser -u nobody slurm-gcpd reload
-	touch /run/preempted
-	eventually "a preemption notice signals the job" test -e warned
-	systemctl stop google
-	rm /run/preempted
-	systemd-run --quiet --unit=google-again systemd-socket-activate --listen=127.0.0.1:8081 --accept --inetd /test/google.sh
+	check "the startup script has loaded the guard" says 'daddr 127.0.0.254 .* reject' nft list table inet slurm-gcpd-guard
+	eventually "with no HealthCheckProgram, a timer checks the node" says 'Finished slurm-gcpd-health' journalctl -u slurm-gcpd-health
 }
 
 # Each change is made under the running job.

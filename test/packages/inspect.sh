@@ -15,7 +15,7 @@ contents() {
 	dpkg-deb --extract "$deb" "$work/deb"
 	rpm --query --list --package "$rpm" >"$work/rpm-files"
 	for file in /usr/bin/slurm-gcpd{,-resume,-suspend,-resume-fail,-prolog} /etc/slurm-gcpd/config.toml \
-		/usr/lib/systemd/system/{slurm-gcpd,{,slurmctld.service.wants/}slurm-gcpd-inbox}.service \
+		/usr/lib/systemd/system/{slurm-gcpd{,-guard},{,slurmctld.service.wants/}slurm-gcpd-inbox}.service /usr/libexec/slurm-gcpd/guard \
 		/usr/share/man/man1/slurm-gcpd{,-check,-resume,-suspend,-resume-fail}.1.gz \
 		/usr/share/bash-completion/completions/slurm-gcpd /usr/share/fish/vendor_completions.d/slurm-gcpd.fish \
 		/usr/share/slurm-gcpd/{monitoring/{alerts.yml,dashboard.json},examples/{iam-role.yaml,startup-script.sh}} \
@@ -64,10 +64,9 @@ other_tags() {
 }
 
 startup_script() {
-	local stubs='apt-get() { ((++calls > failures)); }; sleep() { :; }'
-	sed -n '/^apt_get() {/,/^}/p' examples/startup-script.sh >"$work/apt_get"
-	check "the startup script outlasts apt's lock" env failures=3 bash -ec "$stubs; . '$work/apt_get'; apt_get update"
-	check "and gives up in the end" not env failures=1000 bash -ec "$stubs; . '$work/apt_get'; apt_get update"
+	local stubs='apt-get() { ((++calls > failures)); }; sleep() { ((SECONDS += 5)); }'
+	check "the startup script outlasts apt's lock" env failures=3 bash -ec "$stubs; . node/google.sh; apt_get update"
+	check "and gives up in the end" not env failures=1000 bash -ec "$stubs; . node/google.sh; apt_get update"
 }
 
 make_install() {

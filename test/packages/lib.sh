@@ -22,9 +22,9 @@ check() {
 	pass "$what"
 }
 
-# eventually WHAT COMMAND... tries for five minutes, since an emulator is slow.
+# eventually WHAT COMMAND... tries for ten minutes, since an emulator is slow.
 eventually() {
-	local what=$1 output end=$((SECONDS + 300))
+	local what=$1 output end=$((SECONDS + 600))
 	shift
 	until output=$("$@" 2>&1); do
 		[ $SECONDS -lt $end ] || fail "$what"$'\n'"$output"

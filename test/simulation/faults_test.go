@@ -99,6 +99,19 @@ func (c *chaos) vmFaults() []fault {
 	}
 	return []fault{
 		{"preemption", onVM(func(vm gcesim.VM) error { return c.cloud.Preempt(vm.ID) })},
+		{"notice of a preemption", onVM(func(vm gcesim.VM) error {
+			if c.serves(vm) && c.report(vm.Name, noticeReason) {
+				c.undos = append(c.undos, undo{time.Now().Add(2 * time.Minute), func() { _ = c.cloud.Preempt(vm.ID) }})
+			}
+			return nil
+		})},
+		{"a health check fails", onVM(func(vm gcesim.VM) error {
+			if c.serves(vm) && c.report(vm.Name, sickReason) && c.random.IntN(2) == 0 {
+				c.undos = append(c.undos, undo{time.Now().Add(between(c.random, time.Second, 2*time.Minute)), func() { c.recover(vm) }})
+			}
+			return nil
+		})},
+		{"VMs fail their health check", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.unfit = on }) }) }},
 		{"host error", onVM(func(vm gcesim.VM) error {
 			return c.cloud.HostError(vm.ID, between(c.random, 20*time.Second, 3*time.Minute))
 		})},
@@ -129,8 +142,8 @@ func (c *chaos) vmFaults() []fault {
 		{"Epilogs fail", func() { c.forAWhile(time.Minute, func(on bool) { c.set(func(s *switches) { s.badEpilog = on }) }) }},
 		{"leftover or duplicate VM", func() {
 			name, zone, status := c.anyNode(), c.anyZone(), pick(c.random, gcesim.StatusRunning, gcesim.StatusTerminated)
-			if !slices.ContainsFunc(c.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == name && vm.Zone == zone }) {
-				c.judge.plant(c.addVM(name, zone, status, muteLabel))
+			if vm, err := c.tryAddVM(name, zone, status, muteLabel); err == nil { // the name may be taken
+				c.judge.plant(vm)
 			}
 		}},
 		{"stranger takes a name", func() {

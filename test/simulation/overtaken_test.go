@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -206,4 +207,21 @@ func TestNodesetThatGoesDuringACreateKeepsItsJob(t *testing.T) {
 			w.keepsRunning(job)
 		})
 	}
+}
+
+// A search is as old as its first read, though it ends with its last.
+func TestVMThatIsRepairedDuringASlowSearchKeepsItsJob(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Duration: time.Hour})
+		w.submit(slurmsim.JobSpec{NodeList: "c-n-1"})
+		time.Sleep(12 * time.Second)
+		began := time.Now()
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			slow := slices.Contains(r.Names, "c-n-1") || r.Method == "instances.list" && time.Since(began) > 10*time.Second
+			return gcesim.Fault{Hang: slow && time.Since(began) < 50*time.Second}
+		})
+		must(t, w.cloud.HostError(w.vm("c-n-0").ID, 10*time.Second))
+		must(t, w.cloud.HostError(w.vm("c-n-1").ID, time.Hour))
+		w.keepsRunning(job)
+	})
 }

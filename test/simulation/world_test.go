@@ -96,6 +96,7 @@ type switches struct {
 	mute         bool // new VMs start no slurmd
 	invalid      bool // new VMs register invalidly
 	badEpilog    bool // on new VMs, the Epilog fails
+	unfit        bool // new VMs fail their health check
 	diskFull     bool
 	diskFreed    time.Time
 	badConfig    bool          // the file no longer loads
@@ -329,6 +330,10 @@ func (w *world) boot(vm gcesim.VM) {
 			return
 		}
 		w.guests[vm.ID] = time.AfterFunc(bootTime+time.Duration(vm.ID%uint64(time.Second)), func() {
+			if s.unfit {
+				w.findUnfit(vm)
+				return
+			}
 			locked(w, func() { w.slurmd[vm.Name] = vm.ID })
 			_ = w.slurm.StartSlurmd(vm.Name, slurmd) // a login VM is no node
 			w.judge.registered(vm.Name)
@@ -372,13 +377,17 @@ func (w *world) killSlurmd(name string) {
 
 // addVM plants a VM that has our marks, and any further labels.
 func (w *world) addVM(name, zone string, status gcesim.Status, more ...string) gcesim.VM {
+	vm, err := w.tryAddVM(name, zone, status, more...)
+	must(w.t, err)
+	return vm
+}
+
+func (w *world) tryAddVM(name, zone string, status gcesim.Status, more ...string) (gcesim.VM, error) {
 	labels := map[string]string{instance.ClusterLabel: "c", instance.RoleLabel: "compute", instance.SpecLabel: "v0-old", instance.ManagedLabel: w.stamp()}
 	for _, key := range more {
 		labels[key] = "true"
 	}
-	vm, err := w.cloud.AddVM(gcesim.VM{Project: project, Zone: zone, Name: name, Status: status, Labels: labels})
-	must(w.t, err)
-	return vm
+	return w.cloud.AddVM(gcesim.VM{Project: project, Zone: zone, Name: name, Status: status, Labels: labels})
 }
 
 // addStranger plants a VM that is not ours.

@@ -209,12 +209,15 @@ func (s *spec) checkScheduling() *refusal {
 	sched, model := s.props.GetScheduling(), s.provisioning()
 	migrates := sched.GetOnHostMaintenance() == "MIGRATE"
 	affinity := s.props.GetReservationAffinity().GetConsumeReservationType()
+	notice := sched.GetPreemptionNoticeDuration().GetSeconds()
 	var why string
 	switch seconds := sched.GetMaxRunDuration().GetSeconds(); {
 	case model == Spot && (migrates || sched.GetAutomaticRestart()):
 		why = "Preemptible instances must have onHostMaintenance TERMINATE and automaticRestart false."
 	case model == Spot && sched.Preemptible != nil && !sched.GetPreemptible():
 		why = "preemptible=false and provisioning_model=SPOT is contradicting."
+	case notice != 0 && (notice != 120 || sched.GetProvisioningModel() != string(Spot)):
+		why = "preemptionNoticeDuration is 0 or 120 seconds, and only for Spot VMs."
 	case model == Spot && affinity == specificReservation:
 		why = "Preemptible instances cannot consume reservations."
 	case migrates && s.machine.gpus+s.machine.tpuChips+len(s.props.GetGuestAccelerators()) > 0:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"google.golang.org/protobuf/proto"
@@ -44,8 +45,9 @@ type Template struct {
 // Scheduling holds the API's values. In a Template, empty ones get Google's defaults.
 type Scheduling struct {
 	Provisioning      Provisioning
-	TerminationAction string // STOP or DELETE
-	OnHostMaintenance string // MIGRATE or TERMINATE
+	TerminationAction string        // STOP or DELETE
+	OnHostMaintenance string        // MIGRATE or TERMINATE
+	Notice            time.Duration // of a preemption
 }
 
 // NIC is a network interface. Network and Subnet are names.
@@ -148,6 +150,9 @@ func (c *Cloud) templateProperties(t Template) *computepb.InstanceProperties {
 	p.Scheduling = &computepb.Scheduling{
 		ProvisioningModel: new(string(cmp.Or(t.Scheduling.Provisioning, Standard))), Preemptible: &spot, AutomaticRestart: new(!spot),
 		OnHostMaintenance: new(cmp.Or(t.Scheduling.OnHostMaintenance, maintenance)), InstanceTerminationAction: optional(t.Scheduling.TerminationAction),
+	}
+	if t.Scheduling.Notice > 0 {
+		p.Scheduling.PreemptionNoticeDuration = &computepb.Duration{Seconds: new(int64(t.Scheduling.Notice.Seconds()))}
 	}
 	if t.NodeGroup != "" {
 		p.Scheduling.NodeAffinities = []*computepb.SchedulingNodeAffinity{

@@ -50,7 +50,7 @@ func (v *vm) snapshot() VM {
 	out := VM{
 		Project: v.zone.project.name, Zone: v.zone.name, Name: v.name, ID: v.id, MachineType: s.machine.name, Status: v.status,
 		Labels: maps.Clone(v.labels), Tags: slices.Clone(s.props.GetTags().GetItems()), GPUs: s.gpus(),
-		Scheduling: Scheduling{s.provisioning(), sched.GetInstanceTerminationAction(), sched.GetOnHostMaintenance()},
+		Scheduling: Scheduling{s.provisioning(), sched.GetInstanceTerminationAction(), sched.GetOnHostMaintenance(), time.Duration(sched.GetPreemptionNoticeDuration().GetSeconds()) * time.Second},
 		Hostname:   v.hostname, Created: v.created, RequestID: v.requestID,
 		DeletionProtection: v.protected, Deleting: v.deleting, Doomed: v.doomed, Ends: v.ends, Fault: v.fault,
 	}

@@ -31,6 +31,7 @@ type node struct {
 	registered bool    // the controller has heard from this slurmd
 
 	reasonAt    time.Time
+	comment     string
 	bootAsked   time.Time // when resume or reboot was called
 	suspendedAt time.Time
 	idleSince   time.Time

@@ -75,6 +75,9 @@ func (s *Sim) showNodes(r *reply) {
 				add("        ", line)
 			}
 		}
+		if n.comment != "" {
+			add(" Comment=", n.comment)
+		}
 		if n.InstanceType != "" {
 			add(" InstanceType=", n.InstanceType)
 		}

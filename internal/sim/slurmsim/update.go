@@ -68,6 +68,7 @@ func (s *Sim) updateNodes(command Command, r *reply) {
 			n.Addr = addrs[i]
 		}
 		n.InstanceType, n.Topology = cmp.Or(instanceType, n.InstanceType), cmp.Or(topology, n.Topology)
+		n.comment = cmp.Or(command.Value("comment"), n.comment)
 		if reason != "" {
 			s.setReason(n, reason)
 		}

@@ -49,6 +49,7 @@ func assumptions() []assumption {
 		{"regional_bulk", regionalBulk},
 		{"stockout_codes", stockoutCodes},
 		{"clear_action", clearAction},
+		{"spot_notice", spotNotice},
 		{"tpu_reservation", tpuReservation},
 		{"ai_zones", aiZones},
 	}

@@ -63,7 +63,7 @@ func (p *project) grouped(short, zone string, b *gce.Blueprint, whole bool) gce.
 }
 
 func (p *project) machine(machineType string, provisioning config.Provisioning) config.Machine {
-	return config.Machine{Project: p.id, Region: p.region, MachineType: machineType, Provisioning: provisioning}
+	return config.Machine{Project: p.id, Region: p.region, MachineType: machineType, Provisioning: provisioning, PreemptionNotice: true}
 }
 
 func (p *project) flexOrder() gce.Creation {

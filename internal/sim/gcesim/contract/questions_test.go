@@ -151,6 +151,10 @@ func clearAction(p *project) {
 	}
 }
 
+func spotNotice(p *project) {
+	p.roundTrip(p.client, p.order("noticed", 1, p.template("plain", asItIs).With(p.machine("", config.Spot))))
+}
+
 func tpuReservation(p *project) {
 	if p.reservation == "" {
 		p.cannotSettle("it takes GCE_TPU_RESERVATION")

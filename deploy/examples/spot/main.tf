@@ -1,0 +1,55 @@
+# Spot VMs, then another kind of Spot VM, and then standard ones. Jobs get two minutes' notice of a preemption.
+
+terraform {
+  required_version = ">= 1.9"
+}
+
+variable "project" {
+  description = "The ID of a project with billing."
+  type        = string
+}
+
+variable "region" {
+  description = "Where the cluster is."
+  type        = string
+  default     = "us-central1"
+}
+
+variable "package" {
+  description = "The path of slurm-gcpd's .deb. By default, the one that \"make package\" has built."
+  type        = string
+  default     = null
+}
+
+module "cluster" {
+  source  = "../.."
+  project = var.project
+  region  = var.region
+  package = var.package
+
+  nodesets = {
+    spot = {
+      machine_type = "n2-standard-8"
+      max_nodes    = 50
+      provisioning = "spot"
+      fallback = [
+        { machine_type = "n2d-standard-8" },
+        { provisioning = "standard" },
+      ]
+    }
+  }
+
+  config = {
+    slurm = { suspend_time = "2m" }
+  }
+}
+
+output "login" {
+  description = "The command that logs in to the login VM."
+  value       = module.cluster.login
+}
+
+output "controller" {
+  description = "The command that logs in to the controller."
+  value       = module.cluster.controller
+}
