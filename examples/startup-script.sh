@@ -543,8 +543,8 @@ END_OF_FILE
 install -D -m 0644 /dev/stdin /etc/systemd/system/slurm-gcpd-preemption.service <<'END_OF_FILE'
 [Unit]
 Description=Give jobs time to save their work when this Spot VM is preempted
-# In a shutdown, all of these outlast it.
-After=network-online.target remote-fs.target munge.service slurmd.service slurmstepd.scope
+# In a shutdown, all of these outlast it. The jobs are in the scope, whose name depends on how Slurm was built.
+After=network-online.target remote-fs.target munge.service slurmd.service slurmstepd.scope %l_slurmstepd.scope
 
 [Service]
 ExecStart=/usr/local/libexec/slurm-gcpd/preemption-watch

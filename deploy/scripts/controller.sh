@@ -25,7 +25,7 @@ install_programs() {
 		rm "$work/slurm-gcpd.deb"
 		echo "$digest" >$installed
 	fi
-	systemctl enable --now slurm-gcpd-guard
+	systemctl enable --now slurm-gcpd-guard nscd
 }
 
 # Only a disk on which blkid finds nothing at all is formatted.
@@ -88,7 +88,8 @@ share_files() {
 # put FILE PATH renames it into place, since a hook may read it at any moment.
 put() { install -m 0644 "$1" "$2.new" && mv "$2.new" "$2"; }
 
-reads_templates() { slurm-gcpd slurm-conf --config "$work/config.toml" >/dev/null; }
+# Its advice is for an install by hand.
+reads_templates() { slurm-gcpd slurm-conf --config "$work/config.toml" >/dev/null 2>"$work/said" || { tail -n 1 "$work/said" >&2 && false; }; }
 
 # Files that are refused are not left for the next restart to find.
 apply_config() {
@@ -97,7 +98,10 @@ apply_config() {
 	attribute slurm-gcpd-config >"$work/config.toml"
 	attribute slurm-conf >"$work/slurm.conf"
 	slurm-gcpd check --offline --config "$work/config.toml"
-	! $first || keep_trying 300 reads_templates
+	if $first; then
+		keep_trying 300 reads_templates
+		sed -i '/^Include cloud.conf$/d' "$work/slurm.conf" # Slurm waits a minute for a missing file, and apply adds the line
+	fi
 
 	cp $config "$work/old.toml"
 	$first || cp /etc/slurm/slurm.conf "$work/old.conf"

@@ -32,8 +32,7 @@ make_image() {
 	echo 'deb [trusted=yes] file:/srv/packages ./' | put /etc/apt/sources.list
 	echo force-unsafe-io | put /etc/dpkg/dpkg.cfg.d/quick
 	echo update_initramfs=no | put /etc/initramfs-tools/update-initramfs.conf
-	echo uninitialized | put /etc/machine-id
-	echo 'disable *' | put /etc/systemd/system-preset/10-none.preset
+	put /etc/machine-id </dev/null
 	echo '127.0.0.1 localhost' | put /etc/hosts
 	echo 'nameserver 127.0.0.254' | put /etc/resolv.conf
 	echo "ADDRESSES='127.0.0.254 fd00::254'" | put /etc/default/slurm-gcpd-guard
@@ -75,7 +74,7 @@ boot() {
 		-smbios 'type=1,product=Google Compute Engine' -kernel "$base"/boot/vmlinuz-* -initrd "$base"/boot/initrd.img-* \
 		-drive "file=$work/image,format=raw,if=virtio,snapshot=on" -drive "file=$work/state,format=raw,if=virtio,cache=unsafe" \
 		-drive "file=$work/home,format=raw,if=virtio,cache=unsafe" -drive "file=$work/image,format=raw,if=virtio,readonly=on" \
-		-append "root=/dev/vda rw console=ttyS0 quiet loglevel=2 panic=-1 mitigations=off systemd.show_status=0 systemd.firstboot=no systemd.hostname=hpc-controller \
+		-append "root=/dev/vda rw console=ttyS0 quiet loglevel=2 panic=-1 mitigations=off systemd.show_status=0 systemd.hostname=hpc-controller \
 			systemd.mask=serial-getty@ttyS0.service systemd.wants=guest.service systemd.setenv=STORY=$1" </dev/null | tee "$work/console"
 	grep -q '^guest: [0-9]* passed, 0 failed' "$work/console" || fail "the guest's checks did not all pass"
 }

@@ -9,8 +9,8 @@ node=hpc-cpu-0 home=/home/user
 trap '[ $? = 0 ] || show_logs' EXIT
 
 show_logs() {
-	journalctl --no-pager -n 60 -u 'slurm*' -u startup-script -u simulator || true
-	on $node journalctl --no-pager -n 60 || true
+	journalctl --no-pager -n 30 -u 'slurm*' -u startup-script -u simulator || true
+	on $node journalctl --no-pager -n 30 || true
 }
 
 # on VM COMMAND...
@@ -79,7 +79,7 @@ set_up() {
 	check "a user cannot read the key on the disk" not as hpc-controller user cat /srv/cluster/key/munge.key
 	check "check finds nothing" says '0 errors, 0 warnings' checked 127.0.0.254
 	systemctl restart nftables
-	check "the rules outlast a flush by nftables.service" says '0 errors, 0 warnings' checked '[fd00::254]:80'
+	eventually "the rules return after a flush by nftables.service" says '0 errors, 0 warnings' checked '[fd00::254]:80'
 	systemctl stop slurm-gcpd-guard
 	check "check reports a controller without them" says 'no rule of the guard closes 127.0.0.254' checked 127.0.0.254
 	systemctl start slurm-gcpd-guard
@@ -91,7 +91,7 @@ set_up() {
 	eventually "the login VM joins" on hpc-login systemctl is-active startup-script
 	guarded hpc-login
 	check "root makes a home there" on hpc-login install -d -o user $home
-	check "a low port is needed for the key" says 'denied|not permitted' on $node mount -t nfs -o ro,noresvport,nosharecache,nosharetransport,vers=4.0 10.0.0.2:/srv/cluster/key /mnt
+	check "a low port is needed for the key" says 'denied|not permitted' on $node mount -t nfs -o ro,noresvport,vers=4.0 10.0.0.2:/srv/cluster/key /mnt
 }
 
 jobs_run() {

@@ -36,7 +36,7 @@ boot)
 	systemd-run --quiet --collect --unit="vm-$VM_NAME" --property=Delegate=yes --property=KillMode=mixed --property=TimeoutStopSec=25 \
 		unshare --time --boottime "-$(cut -d. -f1 /proc/uptime)" systemd-nspawn --boot --quiet --keep-unit --register=no --directory="$vm/root" \
 		--machine="vm$RANDOM" --hostname="$VM_NAME" --network-bridge=bridge --resolv-conf=off --link-journal=no --capability=all --system-call-filter=bpf \
-		systemd.wants=startup-script.service systemd.firstboot=no systemd.mask=console-getty.service
+		systemd.wants=startup-script.service systemd.show_status=0 systemd.mask=console-getty.service
 	;;
 bake) # an image of this VM, so that later ones need install nothing
 	cp -a "$vm/changes" /vms/baking
