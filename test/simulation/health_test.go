@@ -38,7 +38,7 @@ func (w *world) report(name, reason string) bool {
 func (w *world) recover(vm gcesim.VM) {
 	if n := w.node(vm.Name); w.serves(vm) && n.Reason == sickReason && n.Base != slurm.Down && !n.Has(slurm.PoweringDown|slurm.PoweredDown) {
 		w.log("node: " + vm.Name + " undrains itself")
-		_ = w.slurm.Admin("update", "nodename="+vm.Name, "state=undrain", "reason=healthy") // no controller may run
+		_ = w.slurm.Admin("update", "nodename="+vm.Name, "state=undrain", "reason=") // no controller may run
 	}
 }
 
@@ -196,5 +196,21 @@ func TestNoticedVMThatGoesUnderItsJobCountsOnce(t *testing.T) {
 		w.contains("the job's comment", w.awaitRequeue(time.Minute, job), "took back the Spot VM")
 		w.awaitJob(5*time.Minute, job, slurm.Running)
 		equal(w, "preemptions", w.counter("preemptions_total"), 1)
+	})
+}
+
+// Slurm 24.11 would give the Epilog's drain any reason that the check had left behind.
+func TestRecoveredNodeWhoseEpilogFailsIsReplaced(t *testing.T) {
+	eachRelease(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.badEpilog = true })
+		job := w.run("c-n-0")
+		old := w.vm("c-n-0")
+		w.report("c-n-0", sickReason)
+		time.Sleep(time.Minute)
+		w.recover(old)
+		time.Sleep(time.Minute)
+		w.slurm.Cancel(job)
+		w.await(time.Minute, "the VM goes", func() bool { return !w.exists(old) })
+		equal(w, "losses", w.counter("node_losses_total", "drained_by_slurm"), 1)
 	})
 }
