@@ -34,14 +34,28 @@ locals {
     slices            = anytrue([for set in local.sets : can(set.placement.tpu_topology)])
   }
   permissions = jsondecode(file("${path.module}/permissions.json"))
+  needed      = flatten([for use, needed in local.needs : local.permissions[use] if needed])
+
+  # A nodeset's VMs, groups and addresses outlive its removal, and must still be deleted.
+  role_title = "slurm-gcpd of ${var.cluster}"
+  granted    = flatten([for role in data.google_project_iam_custom_roles.all.roles : role.permissions if role.title == local.role_title])
+  kept       = setintersection(local.granted, flatten(values(local.permissions)))
 }
+
+data "google_project_iam_custom_roles" "all" {
+  project    = var.project
+  view       = "FULL"
+  depends_on = [google_project_service.api]
+}
+
+# Google does not give out a deleted role's id again for weeks.
+resource "terraform_data" "role" {}
 
 resource "google_project_iam_custom_role" "daemon" {
   project     = var.project
-  role_id     = "slurmGcpd_${replace(var.cluster, "-", "_")}"
-  title       = "slurm-gcpd of ${var.cluster}"
-  permissions = setunion(var.extra_permissions, flatten([for use, needed in local.needs : local.permissions[use] if needed]))
-  depends_on  = [google_project_service.api]
+  role_id     = "slurmGcpd_${replace(var.cluster, "-", "_")}_${substr(terraform_data.role.id, 0, 8)}"
+  title       = local.role_title
+  permissions = setunion(var.extra_permissions, local.needed, local.kept)
 }
 
 resource "google_project_iam_member" "daemon" {

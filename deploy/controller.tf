@@ -45,8 +45,9 @@ resource "google_compute_disk" "home" {
   size                           = var.home_gb
   create_snapshot_before_destroy = var.keep_home
 
+  # So would a smaller size. remote.sh grows it.
   lifecycle {
-    ignore_changes = [zone, type]
+    ignore_changes = [zone, type, size]
   }
 }
 
@@ -95,6 +96,13 @@ resource "google_compute_instance" "controller" {
     google_compute_firewall.within, google_compute_firewall.iap, google_compute_firewall.others, google_compute_router_nat.own,
     google_project_iam_member.daemon, google_service_account_iam_member.daemon, google_compute_subnetwork_iam_member.daemon, google_storage_bucket_iam_member.package,
   ]
+
+  lifecycle {
+    precondition {
+      condition     = endswith(google_compute_disk.state.type, local.controller_disk)
+      error_message = "The controller's disks are ${google_compute_disk.state.type}, which ${var.controller_machine_type} may not take. Choose a larger type of the series that it has."
+    }
+  }
 }
 
 # Apart from "applied", which a failure taints: a tainted resource is destroyed without its provisioner.
@@ -121,6 +129,16 @@ resource "terraform_data" "applied" {
   provisioner "local-exec" {
     interpreter = ["bash", "${path.module}/scripts/remote.sh"]
     command     = "apply"
-    environment = merge(terraform_data.teardown.input, { REVISION = local.revision })
+    environment = merge(terraform_data.teardown.input, {
+      REVISION = local.revision
+      GROW_TO  = var.home_gb > google_compute_disk.home.size ? "${var.home_gb}GB" : ""
+    })
+  }
+
+  lifecycle {
+    precondition {
+      condition     = var.home_gb >= google_compute_disk.home.size
+      error_message = "/home has ${google_compute_disk.home.size} GB, and a disk cannot shrink. Set home_gb to at least that."
+    }
   }
 }

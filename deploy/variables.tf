@@ -68,6 +68,11 @@ variable "slurm_conf" {
   description = "Further lines of slurm.conf, which win over the module's."
   type        = string
   default     = ""
+
+  validation {
+    condition     = alltrue([for line in regexall("(?im)^[ \\t]*SlurmctldParameters[ \\t]*=[^#\\n]*", var.slurm_conf) : strcontains(lower(line), "enable_configless")])
+    error_message = "Your SlurmctldParameters replaces the module's, and nodes get their files by it. Add enable_configless to your line."
+  }
 }
 
 variable "users" {
@@ -93,7 +98,7 @@ variable "admins" {
 }
 
 variable "subnetwork" {
-  description = "Your own, as projects/PROJECT/regions/REGION/subnetworks/NAME, with a way to the internet. By default the module makes one, with NAT."
+  description = "One of your own that exists already, as projects/PROJECT/regions/REGION/subnetworks/NAME, with a way to the internet. By default the module makes one, with NAT."
   type        = string
   default     = null
 
@@ -122,7 +127,7 @@ variable "controller_machine_type" {
 }
 
 variable "login_machine_type" {
-  description = "A change restarts the login VM."
+  description = "A change restarts the login VM, or replaces it if the series takes another kind of disk."
   type        = string
   default     = "e2-standard-2"
 }

@@ -15,6 +15,8 @@ download() { fetch_as_vm "https://storage.googleapis.com/$1" --output "$work/slu
 # This comes before the disk is mounted, so that no service starts on the cluster's state without its key and its hooks.
 install_programs() {
 	local object digest installed=/var/cache/slurm-gcpd-package.sha256
+	# Its package starts it at once, and with no exports it would fail the I/O of jobs that wait for /home.
+	install -D -m 0644 /dev/stdin /etc/systemd/system/nfs-server.service.d/exports.conf <<<$'[Unit]\nConditionPathExists=/etc/exports.d/cluster.exports'
 	install_missing slurmctld:slurmctld scontrol:slurm-client munged:munge nft:nftables nscd:nscd exportfs:nfs-kernel-server
 	object=$(attribute slurm-gcpd-package)
 	digest=$(basename "$object" .deb)
@@ -139,7 +141,7 @@ destroy() {
 main() {
 	mkdir -p $work
 	exec 9>$work/lock
-	flock 9
+	flock --nonblock 9 || { echo "Waiting for the set-up that began at boot, which takes some minutes" && flock 9; }
 	systemctl stop slurm-gcpd-finish 2>/dev/null || true # it rarely runs
 	if [ "${1:-}" = destroy ]; then
 		destroy

@@ -3,7 +3,7 @@
 #
 #   remote.sh apply|destroy
 #
-# The module sets PROJECT, ZONE, CONTROLLER, CLUSTER, ACCOUNTS and REVISION.
+# The module sets PROJECT, ZONE, CONTROLLER, CLUSTER, ACCOUNTS, REVISION and, for a larger /home, GROW_TO.
 set -euo pipefail
 here=$(dirname "$0")
 
@@ -40,11 +40,12 @@ command -v gcloud >/dev/null || fail "gcloud is missing. Install it, run \"gclou
 case ${1:-} in
 apply)
 	reach_controller || fail "$CONTROLLER cannot be reached. gcloud must be logged in as an owner of $PROJECT. Then apply again."
+	[ -z "${GROW_TO:-}" ] || gcloud compute disks resize "$CLUSTER-home" --size="$GROW_TO" --project="$PROJECT" --zone="$ZONE" --quiet
 	on_controller apply "$REVISION"
 	;;
 destroy)
 	if reach_controller; then
-		on_controller destroy || fail "Nothing else has been destroyed. Mend what is said above, and destroy again."
+		on_controller destroy || fail "The login VM is gone and the daemon is off; the controller and its disks stay. Mend what is said above and destroy again, or go back with \"tofu apply\"."
 	fi
 	left=$(vms_left)
 	[ -z "$left" ] || fail "These VMs are left: ${left//$'\n'/ }. Delete them, or mend the controller with \"tofu apply\"; then destroy again."

@@ -12,6 +12,7 @@ run "each_is_named" {
     cluster      = "My_Cluster"
     nodesets     = { cpu = { machinetype = "n2-standard-2" } }
     config       = { nodeset = {} }
+    slurm_conf   = "MaxArraySize=5000\nslurmctldparameters=enable_stepmgr # enable_configless"
     users        = ["someone@example.org"]
     admins       = ["someone@example.org"]
     subnetwork   = "projects/host/regions/europe-west4/subnetworks/site"
@@ -19,5 +20,5 @@ run "each_is_named" {
     setup_script = "setup.sh"
   }
 
-  expect_failures = [var.cluster, var.nodesets, var.config, var.users, var.admins, var.subnetwork, var.mounts]
+  expect_failures = [var.cluster, var.nodesets, var.config, var.slurm_conf, var.users, var.admins, var.subnetwork, var.mounts]
 }

@@ -183,6 +183,7 @@ first_controller() {
 next_controller() {
 	power_on second true
 	check "a new controller takes up the old one's disks" systemctl start startup-script
+	check "it serves NFS only once it has its exports" says 'ConditionPathExists' journalctl --boot --unit nfs-server
 	check "with its munge key" sha256sum --check /home/key.sha256
 	check "which is in use" cmp /srv/cluster/key/munge.key /etc/munge/munge.key
 	check "its queue" says kept squeue

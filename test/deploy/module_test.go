@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
@@ -78,7 +80,7 @@ run "changed" {
 }
 
 func TestDestroyStopsWhileAVMIsLeft(t *testing.T) {
-	for files, want := range map[string]string{"": "", "gone": "", "gone left": "are left: hpc-cpu-3", "left": "are left: hpc-cpu-3", "refuses": "Nothing else"} {
+	for files, want := range map[string]string{"": "", "gone": "", "gone left": "are left: hpc-cpu-3", "left": "are left: hpc-cpu-3", "refuses": "its disks stay"} {
 		dir := standInGcloud(t)
 		for name := range strings.FieldsSeq(files) {
 			write(t, filepath.Join(dir, name), "hpc-cpu-3\n")
@@ -88,5 +90,44 @@ func TestDestroyStopsWhileAVMIsLeft(t *testing.T) {
 		if said, err := destroy.CombinedOutput(); (err == nil) != (want == "") || !strings.Contains(string(said), want) {
 			t.Errorf("with %q it says %q (%v), want %q", files, said, err, want)
 		}
+	}
+}
+
+func TestRoleKeepsWhatARemovedNodesetNeeded(t *testing.T) {
+	const role = `{ title = %q, permissions = [%s], deleted = false, description = "", id = "", name = "", role_id = "", stage = "GA" }`
+	mocks, _ := moduleTests(t)
+	states, _ := apply(t, mocks+fmt.Sprintf(`
+run "later" {
+  override_data {
+    target = data.google_project_iam_custom_roles.all
+    values = { roles = [`+role+`, `+role+`] }
+  }
+}`, "slurm-gcpd of hpc", `"compute.instanceGroupManagers.delete", "compute.instances.update"`, "slurm-gcpd of other", `"compute.addresses.deleteInternal"`))
+	got, _ := states["later"].find("google_project_iam_custom_role", "daemon", "")
+	want := append(iam.Permissions(iam.LeastRole()...), "compute.instanceGroupManagers.delete")
+	if diff := cmp.Diff(want, got.Values.Permissions, cmpopts.SortSlices(strings.Compare)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestChangeThatWouldCostADiskOrTheControllerIsRefused(t *testing.T) {
+	mocks, _ := moduleTests(t)
+	_, calls := apply(t, mocks+`
+run "first" {}
+run "smaller" {
+  command = plan
+  variables { home_gb = 50 }
+  expect_failures = [terraform_data.applied]
+}
+run "newer_series" {
+  command = plan
+  variables { controller_machine_type = "n4-standard-4" }
+  expect_failures = [google_compute_instance.controller]
+}
+run "larger" {
+  variables { home_gb = 500 }
+}`)
+	if grown := regexp.MustCompile(`disks resize \S+ \S+`).FindAllString(calls, -1); !slices.Equal(grown, []string{"disks resize hpc-home --size=500GB"}) {
+		t.Errorf("the calls to grow /home are %q", grown)
 	}
 }
