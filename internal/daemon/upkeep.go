@@ -55,6 +55,14 @@ func (d *Daemon) keepUp(work upkeep.Work) {
 	if work.PartitionEnds != nil {
 		d.limitWaitingJobs(work.PartitionEnds)
 	}
+	if len(work.Nudges) > 0 {
+		d.spawnFor(requeuePatience, func(ctx context.Context) func() {
+			if err := d.opts.Slurm.Nudge(ctx, work.Nudges); err != nil && ctx.Err() == nil {
+				d.log.Warn("could not have Slurm look at waiting jobs", zap.Error(err))
+			}
+			return nil
+		})
+	}
 }
 
 func sweep[T any](d *Daemon, limit time.Duration, regions []ownership.Region, list func(context.Context, string, string) ([]T, error), found func([]inventory.Found[T])) {

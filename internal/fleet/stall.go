@@ -54,6 +54,18 @@ func (f *Fleet) findStall(job slurm.JobID) (nodeset string, stall store.Stall) {
 	return "", store.Stall{}
 }
 
+// StalledHeterogeneous returns the first part of each such job. Only backfill starts them.
+func (f *Fleet) StalledHeterogeneous() (jobs []slurm.JobID) {
+	for _, set := range f.nodesets {
+		for _, s := range set.Health.Stalls {
+			if len(s.Jobs) > 1 && f.Now.Sub(s.At) < stallLasts {
+				jobs = append(jobs, slices.Min(s.Jobs))
+			}
+		}
+	}
+	return Union(jobs, nil)
+}
+
 // CameStraightBack reports whether a job has had the node resumed just after its last try failed.
 func (n *Node) CameStraightBack(job slurm.JobID) bool {
 	_, stall := n.fleet.findStall(job)

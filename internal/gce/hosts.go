@@ -136,11 +136,11 @@ func (c *Client) AwaitHostWork(ctx context.Context, w HostWork) error {
 }
 
 // maintained reports whether the maintenance that was started so long ago has ended. One
-// that is announced and still has not begun is the next, which may be days away.
+// that is announced and still has not begun is the next, which may be days away, or its VM has stopped.
 func maintained(vm Instance, waited time.Duration) bool {
 	const begunWithin = 5 * time.Minute
 	if vm.Outlook == nil || vm.Outlook.Maintenance == nil {
 		return true
 	}
-	return !vm.Outlook.Maintenance.Ongoing && vm.Status == Running && waited > begunWithin
+	return !vm.Outlook.Maintenance.Ongoing && vm.Status != Repairing && waited > begunWithin
 }

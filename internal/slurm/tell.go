@@ -125,6 +125,31 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 	return nil
 }
 
+// Nudge has backfill look at those of the jobs that wait for no reason. It runs only after a change,
+// and the end of a job's wait is none. So this writes our comment again as it is.
+func (c *Client) Nudge(ctx context.Context, ids []JobID) error {
+	if err := c.telling.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("nudging jobs: %w", err)
+	}
+	defer c.telling.Release(1)
+
+	edits := map[jobEdit][]JobRef{}
+	err := c.someJobs(ctx, ids, append([]string{"Reason"}, listenerColumns()...), func(_ JobID, fields []string) error {
+		if job := listenerOf(fields[1:]); fields[0] == "None" && job.state == Pending && job.comment.ours != "" {
+			edit := jobEdit{comment: job.comment.with(job.comment.ours)}
+			edits[edit] = append(edits[edit], job.ref)
+		}
+		return nil
+	})
+	if err == nil {
+		err = c.editJobs(ctx, edits)
+	}
+	if err != nil {
+		return fmt.Errorf("nudging jobs: %w", err)
+	}
+	return nil
+}
+
 // editJobs stops at the first command that gets no answer.
 func (c *Client) editJobs(ctx context.Context, jobs map[jobEdit][]JobRef) error {
 	edits := slices.SortedFunc(maps.Keys(jobs), func(a, b jobEdit) int { return cmp.Compare(a.comment, b.comment) })

@@ -12,6 +12,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -56,6 +57,7 @@ type Work struct {
 	Reservations *Reservations                     // nil if Slurm has what it should
 	// PartitionEnds, unless nil, calls for the waiting jobs to be given time limits.
 	PartitionEnds map[string]time.Time
+	Nudges        []slurm.JobID // jobs that Slurm may overlook
 }
 
 // Plan compares, if anything has changed. ordered counts the VMs that are on order for each policy.
@@ -63,7 +65,7 @@ func (u *Upkeep) Plan(ordered func() map[string]int, isSync bool) Work {
 	work := Work{Sweeps: u.dueSweeps()}
 	if isSync {
 		u.reportDoubted()
-		u.reservations.sent, work.PartitionEnds = nil, u.dueLimits()
+		u.reservations.sent, work.PartitionEnds, work.Nudges = nil, u.dueLimits(), u.dueNudges()
 	}
 	if isSync || u.isDue() {
 		u.changes, u.comparedAt = u.fleet.Changes(), u.fleet.Now

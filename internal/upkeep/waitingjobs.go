@@ -5,6 +5,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // waitingJobs is the search for pending jobs that need a time limit to get into a reservation that ends.
@@ -24,6 +25,13 @@ func (u *Upkeep) dueLimits() map[string]time.Time {
 	}
 	w.running, w.limited = true, len(ends) > 0
 	return ends
+}
+
+func (u *Upkeep) dueNudges() []slurm.JobID {
+	if !u.fleet.MayTidy() {
+		return nil
+	}
+	return u.fleet.StalledHeterogeneous()
 }
 
 // JobsLimited ends that search.

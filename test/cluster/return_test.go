@@ -176,19 +176,39 @@ func TestJobBesideASoldOutNodesetStopsBuying(t *testing.T) {
 				}
 				s.cloud.setStock("n2-standard-8", 0)
 				job := s.Sbatch(append(options, "--wrap=true")...)
-				for try := 1; try <= 3; try++ {
-					s.WaitFor(fmt.Sprint("failure ", try), func() bool { return strings.HasPrefix(s.jobField(job, "RestartCnt"), fmt.Sprint(try)) })
-					s.waitInPool(node0, scarce)
-					if try == 3 {
-						s.cloud.setStock("n2-standard-8", 1)
-						if bought := s.cloud.created(node0); bought > 1 {
-							t.Errorf("%d VMs were bought in vain", bought)
-						}
+				failed := func(times int) bool { return strings.HasPrefix(s.jobField(job, "RestartCnt"), fmt.Sprint(times)) }
+				// More than once, since the daemon sets a wait of its own just after the requeue.
+				skipWait := func(failures int) {
+					if strings.Contains(s.jobField(job, "Reason"), "BeginTime") && failed(failures) {
+						s.Must("scontrol", "update", "jobid="+job.String(), "starttime=now")
 					}
-					s.Must("scontrol", "update", "jobid="+job.String(), "starttime=now")
 				}
-				s.WaitJob(job, completed)
+				for try := 1; try <= 3; try++ {
+					s.WaitFor(fmt.Sprint("failure ", try), func() bool { skipWait(try - 1); return failed(try) })
+					s.waitInPool(node0, scarce)
+				}
+				s.cloud.setStock("n2-standard-8", 1)
+				if bought := s.cloud.created(node0); bought > 1 {
+					t.Errorf("%d VMs were bought in vain", bought)
+				}
+				s.WaitFor("the job's end", func() bool { skipWait(3); return strings.HasPrefix(s.jobField(job, "State"), string(completed)) })
 			})
 		})
 	}
+}
+
+func TestHeterogeneousJobIsTriedAgainOnAQuietCluster(t *testing.T) {
+	const config = keepIdleNodes + `
+		partition.main = { nodesets = ["cpu"], default = true }
+		nodeset.cpu = { instance_template = "compute", max_nodes = 2 }`
+	runSite(t, setup{config: config}, func(t *testing.T, s *site) {
+		s.cloud.setStock("n2-standard-2", 0)
+		job := s.Sbatch("--nodelist="+node0, ":", "--nodelist="+node1, "--wrap=true")
+		s.WaitFor("its failure", func() bool { return strings.HasPrefix(s.jobField(job, "RestartCnt"), "1") })
+		s.waitInPool(node0, node1)
+		s.cloud.setStock("n2-standard-2", 2)
+		// Less than Slurm's own wait, but enough for backfill to have seen the last change.
+		s.Must("scontrol", "update", "jobid="+job.String(), "starttime=now+75")
+		s.WaitJob(job, completed)
+	})
 }
