@@ -56,6 +56,9 @@ func (n *Node) observeAdmin(v *View) {
 // recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped
 // its reason. Only a drain's is recorded, since a DOWN without a reason is nobody's.
 func (n *Node) recallOwnReason(v *View) {
+	if v.Base == slurm.Down && v.Has(slurm.Drain) && v.Reason == rebootedReason && n.Admin().Reason != rebootedReason {
+		v.Reason = "" // Slurm gives that only to a node with none
+	}
 	if v.SetAside() != "" && v.Reason == "" {
 		v.Reason = cmp.Or(n.admin.ownReason, n.record.Drained)
 	}

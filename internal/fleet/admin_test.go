@@ -54,3 +54,21 @@ func TestSecondRebootInTheWordsOfTheFirstIsStillSlurms(t *testing.T) {
 		t.Errorf("it is taken for an administrator's %+v", *theirs)
 	}
 }
+
+func TestUnexpectedRebootDoesNotMakeADrainAnAdministrators(t *testing.T) {
+	for name, c := range map[string]struct {
+		before slurm.Node
+		want   string
+	}{
+		"our power-down has cancelled the reboot": {slurm.Node{Base: slurm.Down, Flags: slurm.Drain | slurm.RebootIssued, Reason: "Reboot ASAP : reboot issued"}, ""},
+		"it is theirs all the same":               {slurm.Node{Base: slurm.Idle, Flags: slurm.Drain, Reason: "bad DIMM"}, "bad DIMM"},
+	} {
+		n := Node{fleet: &Fleet{journal: newJournal()}}
+		n.observeAdmin(&View{Known: true, Node: c.before})
+		n.dismiss(false)
+		n.observeAdmin(&View{Known: true, Node: slurm.Node{Base: slurm.Down, Flags: slurm.Drain | slurm.PowerDownRequested, Reason: "Node unexpectedly rebooted"}})
+		if got := n.Admin().Reason; got != c.want {
+			t.Errorf("%s: the reason to restore is %q, want %q", name, got, c.want)
+		}
+	}
+}

@@ -14,6 +14,7 @@ const (
 	rebootAskedReason   = "reboot requested"
 	rebootIssuedReason  = "reboot issued"
 	rebootTimeoutReason = "reboot timed out"
+	rebootedReason      = "Node unexpectedly rebooted"
 	asapReason          = "POWER_DOWN_ASAP"
 )
 
@@ -33,7 +34,7 @@ func (v *View) wordingOf(reason string) wording {
 	w := wording{slurms: true}
 	for part := range strings.SplitSeq(reason, " : ") {
 		switch part {
-		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", "Node unexpectedly rebooted":
+		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", rebootedReason:
 			w.failed = true
 		case "Reboot ASAP", rebootAskedReason, rebootIssuedReason:
 			w.failed, w.drains = w.failed || v.drainedBeforeAReboot(), true
