@@ -100,6 +100,8 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 		return []finding{note("%s: %s, so the node is failed", failure.Reason, failure.Detail)}
 	case action.Reason == fleet.Preempted && action.Verb == rules.Update:
 		return []finding{{action: Delete, why: "preempted: Compute Engine has given notice, and the node is idle"}}
+	case action.Reason == fleet.Duplicate && action.Verb == rules.Update:
+		return []finding{{action: Delete, why: "duplicate: nothing says which of its VMs Slurm uses, so the idle node is powered down"}}
 	case exists && goesWithSlice(n, actions) != "":
 		return []finding{{action: Delete, why: "slice_broken: " + goesWithSlice(n, actions)}}
 	case action.Verb == rules.Create:

@@ -104,7 +104,7 @@ func duplicate(w *World, n node) (Action, bool) {
 		return pass()
 	}
 	keep, _ := n.Primary()
-	alive := n.Those(fleet.VM.Alive)
+	alive, unsure := n.Those(fleet.VM.Alive), false
 	switch i := slices.IndexFunc(alive, func(vm fleet.VM) bool { return v.Up() && vm.IP != "" && vm.IP == v.Addr }); {
 	case i >= 0:
 		keep = alive[i]
@@ -114,12 +114,17 @@ func duplicate(w *World, n node) (Action, bool) {
 		// Either may be registering right now. If neither does, a queue's
 		// ResumeTimeout would keep the job waiting for hours.
 		return first(w, n, unfinishedFailure, missedResume, overdue, reportDuplicate)
-	case v.Busy() && len(alive) > 1:
+	case (v.Busy() || v.Has(slurm.PowerDownRequested)) && len(alive) > 1:
 		return reportDuplicate(w, n) // either may be running the job, even one that no list showed when the node registered
+	case v.Up() && len(alive) > 1:
+		unsure = true
 	}
 	extra := n.Those(func(vm fleet.VM) bool { return vm.Deletable() && vm.Ref != keep.Ref })
 	if len(extra) == 0 {
 		return pass()
+	}
+	if unsure {
+		return do(repair(w, n, powerDown(fleet.Duplicate))) // a job could reach the wrong one before its delete
 	}
 	return do(deleteUnasked(w, n, fleet.Duplicate, extra))
 }

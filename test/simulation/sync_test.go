@@ -79,6 +79,24 @@ func TestDuplicateGoesAndTheRegisteredVMStays(t *testing.T) {
 	})
 }
 
+// With cloud_dns, Slurm 22.05 has no address that would tell the two apart.
+func TestDuplicateOfAnIdleNodeIsNotGuessedAt(t *testing.T) {
+	s := oneNodeset(inZoneA + "min_nodes = 1")
+	s.slurm.Version, s.slurm.CloudDNS = slurm.Version{Major: 22, Minor: 5}, true
+	simulate(t, s, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		first := w.vm("c-n-0")
+		w.hosts[0].loseState(false)
+		second := w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel)
+		w.judge.plant(second)
+		w.hosts[0].start()
+		w.await(2*time.Minute, "one of them goes", func() bool { return !w.exists(first) || !w.exists(second) })
+		equal(w, "Slurm had let the node go", w.node("c-n-0").Has(slurm.PoweringDown|slurm.PoweredDown), true)
+		w.awaitJob(10*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
+
 func TestHeldAndProtectedVMsAreKeptAndReported(t *testing.T) {
 	for reason, keep := range map[string]func(*world, bool) error{
 		"held": func(w *world, on bool) error {
