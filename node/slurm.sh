@@ -40,11 +40,11 @@ drain() {
 	scontrol update nodename="$node" state=drain reason="$(as_reason "$1: $2")"
 }
 
-# undrain WORD lifts only a drain with that word. Slurm 24.11 would keep the reason.
+# undrain WORD lifts only a drain with that word. Slurm 24.11 keeps the reason until the next job.
 undrain() {
 	read_node || return
 	if [[ $reason == "slurm-gcpd: $1: "* ]] && is DRAIN && ! is DOWN POWERING_DOWN POWERED_DOWN; then
-		scontrol update nodename="$node" state=undrain reason=
+		scontrol update nodename="$node" state=undrain
 	fi
 }
 

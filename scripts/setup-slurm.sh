@@ -4,9 +4,9 @@
 set -eu
 
 PATH=$PATH:/usr/sbin:/sbin
-for program in slurmctld slurmd scontrol munged ip; do
+for program in slurmctld slurmd scontrol munged ip curl; do
 	if ! command -v "$program" >/dev/null; then
-		"$(dirname "$0")/apt-install.sh" slurmctld slurmd slurm-client munge iproute2 || echo "The real-Slurm tests will skip." >&2
+		"$(dirname "$0")/apt-install.sh" slurmctld slurmd slurm-client munge iproute2 curl || echo "The real-Slurm tests will skip." >&2
 		break
 	fi
 done

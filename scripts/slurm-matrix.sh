@@ -73,7 +73,7 @@ fi
 failed=()
 for suite in ${SLURM_SUITES:-trixie sid}; do
 	[[ $suite =~ ^[a-z]+$ ]] || die "SLURM_SUITES: $suite is no Debian suite name"
-	"$repo/scripts/debian-root.sh" "$suite" "$suite" slurmctld slurmd slurm-client munge iproute2 >/dev/null
+	"$repo/scripts/debian-root.sh" "$suite" "$suite" slurmctld slurmd slurm-client munge iproute2 curl >/dev/null
 	version=$(chroot "$cache/$suite" dpkg-query -W -f '${Version}' slurmctld)
 	for binary in "${binaries[@]}"; do
 		echo "== Slurm $version ($suite): $(basename "$binary")"

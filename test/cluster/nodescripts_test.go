@@ -148,7 +148,7 @@ func TestHealthCheckHasABadVMReplacedAndSparesWhatIsOthers(t *testing.T) {
 		s.joined(node0, lost)
 		s.WaitNode(node0, "drained", drained)
 		s.joined(node0, "checks=mounts mounts=(/)")
-		s.WaitNode(node0, "in service again", func(n slurm.Node) bool { return !n.Has(slurm.Drain) && n.Reason == "" })
+		s.WaitNode(node0, "in service again", func(n slurm.Node) bool { return !n.Has(slurm.Drain) })
 		s.joined(node0, lost)
 		s.WaitNode(node0, "drained again", drained)
 		s.daemon.waitSyncs(2)

@@ -36,9 +36,9 @@ func (w *world) report(name, reason string) bool {
 
 // recover is a health check that passes again.
 func (w *world) recover(vm gcesim.VM) {
-	if n := w.node(vm.Name); w.serves(vm) && n.Reason == sickReason && n.Base != slurm.Down && !n.Has(slurm.PoweringDown|slurm.PoweredDown) {
+	if n := w.node(vm.Name); w.serves(vm) && n.Reason == sickReason && n.Has(slurm.Drain) && n.Base != slurm.Down && !n.Has(slurm.PoweringDown|slurm.PoweredDown) {
 		w.log("node: " + vm.Name + " undrains itself")
-		_ = w.slurm.Admin("update", "nodename="+vm.Name, "state=undrain", "reason=") // no controller may run
+		_ = w.slurm.Admin("update", "nodename="+vm.Name, "state=undrain") // no controller may run
 	}
 }
 
@@ -199,7 +199,7 @@ func TestNoticedVMThatGoesUnderItsJobCountsOnce(t *testing.T) {
 	})
 }
 
-// Slurm 24.11 would give the Epilog's drain any reason that the check had left behind.
+// Slurm 24.11 gives the Epilog's drain the reason that the check has left behind.
 func TestRecoveredNodeWhoseEpilogFailsIsReplaced(t *testing.T) {
 	eachRelease(t, oneNodeset(inZoneA), func(w *world) {
 		w.set(func(s *switches) { s.badEpilog = true })
@@ -211,6 +211,6 @@ func TestRecoveredNodeWhoseEpilogFailsIsReplaced(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.slurm.Cancel(job)
 		w.await(time.Minute, "the VM goes", func() bool { return !w.exists(old) })
-		equal(w, "losses", w.counter("node_losses_total", "drained_by_slurm"), 1)
+		w.awaitPool(5*time.Minute, "c-n-0")
 	})
 }

@@ -69,7 +69,7 @@ func (s *Sim) updateNodes(command Command, r *reply) {
 		}
 		n.InstanceType, n.Topology = cmp.Or(instanceType, n.InstanceType), cmp.Or(topology, n.Topology)
 		n.comment = cmp.Or(command.Value("comment"), n.comment)
-		if reason != "" || slices.Contains(command.Args, "reason=") {
+		if reason != "" {
 			s.setReason(n, reason)
 		}
 		if state != "" {
