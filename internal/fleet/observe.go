@@ -19,6 +19,7 @@ type Seen struct {
 	Released      bool          // Slurm has powered it down since it was last up
 	Size          slurm.Size
 	JoblessSince  time.Time   // the answers have had it allocated, and no job on it
+	LeavingSince  time.Time   // the answers have had it up and idle, with a power-down requested
 	NotBootingAt  time.Time   // the latest answer that had it wait for no boot
 	Job           slurm.JobID // one that was seen running on it, until Assess
 }
@@ -83,6 +84,11 @@ func (s *Seen) take(v *View, now time.Time) {
 		s.JoblessSince = since
 	} else {
 		s.JoblessSince = time.Time{}
+	}
+	if since := cmp.Or(s.LeavingSince, now); v.Up() && v.Leaving() && !v.Rebooting() {
+		s.LeavingSince = since
+	} else {
+		s.LeavingSince = time.Time{}
 	}
 	if !v.Booting() {
 		s.NotBootingAt = now.Add(-v.Age)

@@ -54,6 +54,7 @@ const (
 	Unfit             Reason = "unfit"
 	Unhealthy         Reason = "unhealthy"
 	SlurmdDead        Reason = "slurmd_dead"
+	StuckOn           Reason = "stuck_on"
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"
 

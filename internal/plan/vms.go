@@ -152,6 +152,8 @@ func (p *planner) deletion(n *fleet.Node, action rules.Action) []finding {
 		why += ": Slurm has the node powered down"
 	case fleet.Duplicate:
 		why += ": the node has another VM, which stays"
+	case fleet.StuckOn:
+		why += ": Slurm does not power the idle node down"
 	case fleet.FreshBoot:
 		why += ": it booted too early for Slurm to accept it"
 	case fleet.NodeRemoved:

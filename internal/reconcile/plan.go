@@ -179,6 +179,8 @@ func reportDetail(reason fleet.Reason) string {
 		return "these VMs carry this cluster's marks, but the config, Slurm and our records do not know them; they are left alone"
 	case fleet.Dropped:
 		return `the config no longer has these VMs; only "slurm-gcpd destroy" deletes them`
+	case fleet.StuckOn:
+		return "Slurm does not power these idle nodes down, so they are out of use; restart slurmctld, which ends no job"
 	case fleet.Duplicate:
 		return "these nodes have two VMs; one goes as soon as it is clear which Slurm uses"
 	}

@@ -100,12 +100,12 @@ func unbegun(v *fleet.View) (refs []slurm.JobRef) {
 
 // restoreAdminState puts back a DOWN or DRAIN that our power-down has dropped.
 // One that is set during POWERING_DOWN lasts, and no job can get in before.
-func restoreAdminState(_ *World, n node) (Action, bool) {
+func restoreAdminState(w *World, n node) (Action, bool) {
 	admin, v := n.Admin(), n.Slurm()
 	switch {
 	case !admin.Restore:
 		return pass()
-	case v == nil, v.Leaving():
+	case v == nil, v.Leaving() && !n.isStuckOn(w):
 		return askSlurm()
 	case v.Has(slurm.PowerDownRequested):
 		return pass() // a job is still ending; the suspend hook will bring us back

@@ -116,6 +116,7 @@ func keepInSync(w *World, n node) (Action, bool) {
 		forget,
 		returnToPool,
 		minNodes,
+		stuckOn,
 		duplicate,
 		unfinishedFailure,
 		missedResume,
@@ -139,6 +140,7 @@ func keepInSync(w *World, n node) (Action, bool) {
 		finishDrain,
 		stale,
 		relabel,
+		overlooked,
 		needsAPerson,
 	)
 }

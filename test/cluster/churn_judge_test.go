@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
 
 // watchDeletes sees each request before it takes effect.
@@ -149,6 +150,11 @@ func (c *churn) storyOf(id string) (story string) {
 // tryEveryNode reconfigures first, which is when Slurm drops a node that was not properly returned.
 func (c *churn) tryEveryNode() {
 	nodes := strings.Fields(c.Must("scontrol", "show", "hostnames", "hpc-cpu-[0-4],hpc-spot-[0-4]"))
+	if c.waitOff(nodes...) && c.counts["jobs suspended"] > 0 {
+		c.counts["restarts for nodes that Slurm would not power down"]++
+		c.StopController(slurmtest.Primary)
+		c.StartController(slurmtest.Primary)
+	}
 	c.waitInPool(nodes...)
 	c.Must("scontrol", "reconfigure")
 	for _, node := range nodes {

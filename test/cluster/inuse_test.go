@@ -37,6 +37,30 @@ func TestSuspendedJobKeepsItsHost(t *testing.T) {
 	})
 }
 
+func TestReconfigureUnderASuspendedJobLeaksNoVM(t *testing.T) {
+	runSite(t, setup{config: `slurm.suspend_time = "10s"` + "\n" + cpuNodes}, func(_ *testing.T, s *site) {
+		job := s.submitLongJob("--nodelist=" + node0)
+		job.waitRun(1)
+		s.Must("scontrol", "suspend", job.id.String())
+		s.Must("scontrol", "reconfigure")
+		s.WaitFor("the job to go on", func() bool {
+			_, err := s.Try("scontrol", "resume", job.id.String())
+			return err == nil
+		})
+		job.finish(1)
+		if s.waitOff(node0) {
+			s.WaitFor("the problem", func() bool {
+				said, _ := s.daemon.try("status")
+				return strings.Contains(said, "restart slurmctld")
+			})
+			s.StopController(slurmtest.Primary)
+			s.StartController(slurmtest.Primary)
+		}
+		s.waitInPool(node0)
+		s.WaitJob(s.Sbatch("--nodelist="+node0, "--wrap=true"), completed)
+	})
+}
+
 // Slurm marks a suspension with priority 0, which on a pending job is a hold.
 func TestSuspendedJobThatLosesItsVMWaitsForARelease(t *testing.T) {
 	runSite(t, setup{config: keepIdleNodes + cpuNodes + `provisioning = "spot"`}, func(_ *testing.T, s *site) {

@@ -56,6 +56,20 @@ func (s *site) waitInPool(nodes ...string) {
 	}
 }
 
+// waitOff waits for the nodes' VMs to go, and reports whether Slurm has failed to power one down.
+func (s *site) waitOff(nodes ...string) (stuck bool) {
+	s.t.Helper()
+	for _, node := range nodes {
+		s.WaitNode(node, "without a VM", func(slurm.Node) bool {
+			_, hasVM := s.cloud.FindVM(node)
+			return !hasVM
+		})
+		n := s.Node(node)
+		stuck = stuck || !s.Version.AtLeast(23, 11) && n.Has(slurm.PowerDownRequested) && !n.Has(slurm.PoweredDown|slurm.PoweringDown)
+	}
+	return stuck
+}
+
 // jobField returns one of squeue's --Format fields.
 func (s *site) jobField(id slurm.JobID, name string) string {
 	s.t.Helper()
