@@ -201,7 +201,7 @@ func TestHeterogeneousJobIsTriedAgainOnAQuietCluster(t *testing.T) {
 	const config = keepIdleNodes + `
 		partition.main = { nodesets = ["cpu"], default = true }
 		nodeset.cpu = { instance_template = "compute", max_nodes = 2 }`
-	runSite(t, setup{config: config}, func(t *testing.T, s *site) {
+	runSite(t, setup{config: config}, func(_ *testing.T, s *site) {
 		s.cloud.setStock("n2-standard-2", 0)
 		job := s.Sbatch("--nodelist="+node0, ":", "--nodelist="+node1, "--wrap=true")
 		s.WaitFor("its failure", func() bool { return strings.HasPrefix(s.jobField(job, "RestartCnt"), "1") })
