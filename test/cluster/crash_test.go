@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,16 +35,16 @@ func TestKillInMidCreate(t *testing.T) {
 		method string
 		fault  gcesim.Fault
 	}{
-		"request lost":      {"regionInstances.bulkInsert", gcesim.Fault{Hang: true}},
-		"reply lost":        {"regionInstances.bulkInsert", gcesim.Fault{Hang: true, AfterEffect: true}},
-		"operation running": {"regionOperations.wait", gcesim.Fault{Hang: true}},
+		"request lost":      {".bulkInsert", gcesim.Fault{Hang: true}},
+		"reply lost":        {".bulkInsert", gcesim.Fault{Hang: true, AfterEffect: true}},
+		"operation running": {"Operations.wait", gcesim.Fault{Hang: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cloud := gcesim.Options{InsertDuration: 3 * time.Second, ListLag: time.Hour}
 			runSite(t, setup{config: cpuNodes, cloud: cloud}, func(_ *testing.T, s *site) {
 				var reached atomic.Bool
 				s.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
-					if r.Method != moment.method {
+					if !strings.HasSuffix(r.Method, moment.method) { // the call is a zone's if others are slow to answer
 						return gcesim.Fault{}
 					}
 					reached.Store(true)
