@@ -135,30 +135,22 @@ func TestReportFaulty(t *testing.T) {
 }
 
 func TestEarlyMaintenanceDoesNotWaitForTheNextOne(t *testing.T) {
-	simulate(t, oneNodeset("min_nodes = 1\nmaintenance = \"start-early\""), func(w *world) {
-		w.slurm.Cancel(w.run("c-n-0"))
-		vm := w.vm("c-n-0")
-		w.announce("c-n-0", 48*time.Hour)
-		w.await(5*time.Minute, "the work begins", func() bool { return w.vm("c-n-0").Status != gcesim.StatusRunning })
-		w.hosts[0].kill()
-		w.await(time.Hour, "it ends", func() bool { return w.vm("c-n-0").Status == gcesim.StatusRunning })
-		w.announce("c-n-0", 96*time.Hour)
-		w.hosts[0].start()
-		w.await(10*time.Minute, "the VM goes", func() bool { return !w.exists(vm) })
-	})
-}
-
-func TestEarlyMaintenanceDoesNotWaitForAVMThatHasStopped(t *testing.T) {
-	simulate(t, oneNodeset("min_nodes = 1\nmaintenance = \"start-early\""), func(w *world) {
-		w.slurm.Cancel(w.run("c-n-0"))
-		vm := w.vm("c-n-0")
-		w.announce("c-n-0", 48*time.Hour)
-		w.await(5*time.Minute, "the work begins", func() bool { return w.vm("c-n-0").Status != gcesim.StatusRunning })
-		w.hosts[0].kill()
-		w.await(time.Hour, "it ends", func() bool { return w.vm("c-n-0").Status == gcesim.StatusRunning })
-		w.announce("c-n-0", 96*time.Hour)
-		must(w.t, w.cloud.Stop(vm.ID))
-		w.hosts[0].start()
-		w.await(10*time.Minute, "the VM goes", func() bool { return !w.exists(vm) })
-	})
+	for name, stopped := range map[string]bool{"its VM runs": false, "its VM has stopped": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset("min_nodes = 1\nmaintenance = \"start-early\""), func(w *world) {
+				w.slurm.Cancel(w.run("c-n-0"))
+				vm := w.vm("c-n-0")
+				w.announce("c-n-0", 48*time.Hour)
+				w.await(5*time.Minute, "the work begins", func() bool { return w.vm("c-n-0").Status != gcesim.StatusRunning })
+				w.hosts[0].kill()
+				w.await(time.Hour, "it ends", func() bool { return w.vm("c-n-0").Status == gcesim.StatusRunning })
+				w.announce("c-n-0", 96*time.Hour)
+				if stopped {
+					must(w.t, w.cloud.Stop(vm.ID))
+				}
+				w.hosts[0].start()
+				w.await(10*time.Minute, "the VM goes", func() bool { return !w.exists(vm) })
+			})
+		})
+	}
 }
