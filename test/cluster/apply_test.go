@@ -166,7 +166,10 @@ func TestApplyChangesAMachineTypeUnderAJob(t *testing.T) {
 				job.wantRunning()
 				s.wantCPUs(c.from, node0)
 				s.wantCPUs(c.to, node1, node2)
-				s.waitInPool(node1)
+				s.WaitFor("the idle node's old VM to go", func() bool { // a rollout may try the new type on it
+					vm, exists := s.cloud.FindVM(node1)
+					return !exists || vm.MachineType == to
+				})
 				s.WaitFor("the status to name the one node", func() bool { return strings.Contains(s.daemon.must("status"), "change_pending "+node0) })
 				s.daemon.waitMetric(1, "change_pending", `step="jobs"`)
 				s.wantText("explain", s.daemon.must("explain", node0), "its definition in Slurm is changing")
