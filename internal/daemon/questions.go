@@ -53,6 +53,7 @@ func (d *Daemon) answered(q *question, err error) bool {
 }
 
 func (d *Daemon) slurmAnswered(err error) bool {
+	d.Fleet.SlurmAnswered(err == nil)
 	d.problems.Check(problem.Slurm, err)
 	return err == nil
 }

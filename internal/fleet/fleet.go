@@ -37,6 +37,7 @@ type World struct {
 	HasBackup bool      // another controller's daemon may have acted
 
 	Slurm        *slurm.Settings // nil until read
+	SlurmSince   time.Time       // it has answered every read since then
 	LiveTopology bool            // the controller has our topology, and can move nodes in it
 	Pauses       Pauses          // nil until read
 	ConfigEdited bool            // the file is no longer the one that Config was read from

@@ -38,6 +38,9 @@ func (n *Node) Slurm() *View {
 // LastView returns the latest answer, however old.
 func (n *Node) LastView() *View { return &n.view }
 
+// SlurmAnswered follows each read of Slurm.
+func (f *Fleet) SlurmAnswered(well bool) { f.SlurmSince = heldSince(f.SlurmSince, f.Now, well) }
+
 // Observe takes Slurm's answer, unless the node has changed since the read began.
 func (n *Node) Observe(v *View, read Read) (taken bool) {
 	f := n.fleet
@@ -68,28 +71,24 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if v.Known {
 		n.observeAdmin(v)
 	}
-	if since := cmp.Or(n.history.UnusableSince, f.Now); n.unusable(v) {
-		n.history.UnusableSince = since
-	} else {
-		n.history.UnusableSince = time.Time{}
-	}
+	n.history.UnusableSince = heldSince(n.history.UnusableSince, f.Now, n.unusable(v))
 	if v.JobsRead {
 		n.ObserveJobs(v.Jobs, read)
 	}
 	return true
 }
 
+// heldSince returns since when a condition has held without a break, or zero if it does not.
+func heldSince(before, now time.Time, holds bool) time.Time {
+	if !holds {
+		return time.Time{}
+	}
+	return cmp.Or(before, now)
+}
+
 func (s *Seen) take(v *View, now time.Time) {
-	if since := cmp.Or(s.JoblessSince, now); v.JobsRead && (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0 {
-		s.JoblessSince = since
-	} else {
-		s.JoblessSince = time.Time{}
-	}
-	if since := cmp.Or(s.LeavingSince, now); v.Up() && v.Leaving() && !v.Rebooting() {
-		s.LeavingSince = since
-	} else {
-		s.LeavingSince = time.Time{}
-	}
+	s.JoblessSince = heldSince(s.JoblessSince, now, v.JobsRead && (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0)
+	s.LeavingSince = heldSince(s.LeavingSince, now, v.Up() && v.Leaving() && !v.Rebooting())
 	if !v.Booting() {
 		s.NotBootingAt = now.Add(-v.Age)
 	}

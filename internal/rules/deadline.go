@@ -7,6 +7,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+// registerRetry is how long a slurmd gets to find a slurmctld that has been away.
+const registerRetry = 5 * time.Second
+
 // nearTimeout reports whether Slurm is about to give up a node that it resumed at some time, or has.
 func (n node) nearTimeout(asked, now time.Time) bool {
 	limit := n.Seen().ResumeTimeout
@@ -23,7 +26,7 @@ func bootDeadline(w *World, n node) (Action, bool) {
 	switch v := n.Slurm(); {
 	case v == nil:
 		return askSlurm()
-	case !v.Booting() || n.Seen().Stranded || v.Has(slurm.PowerUpRequested):
+	case !v.Booting() || n.Seen().Stranded || v.Has(slurm.PowerUpRequested), w.Now.Sub(w.SlurmSince) < registerRetry:
 		return pass()
 	}
 	return fail(fleet.Unregistered, fleet.NotRegistered)

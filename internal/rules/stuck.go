@@ -35,9 +35,10 @@ func (n node) isStuckOn(w *World) bool {
 
 // stuckOn stops paying for such a node. Only a restart of slurmctld brings it back.
 func stuckOn(w *World, n node) (Action, bool) {
-	switch deletable := n.Those(fleet.VM.Deletable); {
-	case !n.isStuckOn(w):
+	if !n.isStuckOn(w) {
 		return pass()
+	}
+	switch deletable := n.Those(fleet.VM.Deletable); {
 	case n.Sliced(): // a host's VM cannot go alone
 	case n.Slurm().SetAside() == "":
 		return drain(w, n, Action{Reason: fleet.StuckOn, Text: fleet.SlurmReason(fleet.StuckOn, "Slurm does not power it down; restart slurmctld")})

@@ -212,3 +212,20 @@ func TestJobIsToldOfATimeoutThoughItsHookWasLost(t *testing.T) {
 		equal(w, "it has ended", w.job(job).Ended(), false)
 	})
 }
+
+func TestSlurmdGetsItsChanceWhenSlurmctldReturnsAtTheDeadline(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(hourOn("c-n-0"))
+		w.await(time.Minute, "a VM", func() bool { return len(w.nodeVMs()) == 1 })
+		time.Sleep(oneSync)
+		vm, returns := w.vm("c-n-0"), w.job(job).Submitted.Add(resumeTimeout-12*time.Second)
+		must(t, w.slurm.StopController("primary"))
+		time.Sleep(time.Until(returns))
+		must(t, w.slurm.StartController("primary"))
+		time.Sleep(3 * time.Second)
+		must(t, w.slurm.StartSlurmd(vm.Name, slurmsim.Slurmd{Addr: vm.IP, BootTime: vm.Created}))
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "failures", len(w.job(job).Failures), 0)
+	})
+}
