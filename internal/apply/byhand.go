@@ -24,7 +24,7 @@ type ByHand struct {
 func (h ByHand) Render(ctx context.Context) (slurmconf.Output, error) {
 	in := h.Input
 	included := in.Site.Included()
-	inUse := h.Write && included != "" && sameFile(filepath.Dir(included), in.Dir)
+	inUse := h.Write && included != "" && in.Hooks.InPlace
 	if inUse {
 		unlock, err := lock(ctx, filepath.Dir(in.Site.Path), h.Progress)
 		if err != nil {

@@ -163,7 +163,7 @@ func (a *Apply) haveDaemonTake(ctx context.Context, s *state) (err error) {
 		return err
 	}
 	switch {
-	case !sameFile(standing.Config, a.Config.Path):
+	case !slurmconf.SameFile(standing.Config, a.Config.Path):
 		return fmt.Errorf("the service reads %s, and not %s; set SLURM_GCPD_CONFIG in a drop-in for it", standing.Config, a.Config.Path)
 	case standing.Edited:
 		return fmt.Errorf("%s has been edited meanwhile; run this again", a.Config.Path)

@@ -35,7 +35,7 @@ func (a *Apply) look(ctx context.Context) (*state, error) {
 		return nil, err
 	}
 	in := &s.input
-	if included := in.Site.Included(); included != "" && !sameFile(filepath.Dir(included), in.Dir) {
+	if included := in.Site.Included(); included != "" && !in.Hooks.InPlace {
 		return nil, fmt.Errorf("slurm.conf includes %s, which is not in %s; leave out --out, or change that Include", included, in.Dir)
 	}
 	if in.Version, err = a.slurm().Version(ctx); err != nil {
@@ -60,7 +60,7 @@ func (a *Apply) look(ctx context.Context) (*state, error) {
 	if standing, err := a.Daemon.Review(ctx, control.Review{}); err == nil {
 		s.daemon = &standing
 	}
-	in.Hardware, in.Wary = a.hardware, true
+	in.Hardware, in.Wary, in.Hooks.InPlace = a.hardware, true, true // the Include will lead there
 	return s, s.render()
 }
 
@@ -91,12 +91,6 @@ func (a *Apply) ownController(controllers []slurm.Controller) slurm.Controller {
 	return slurm.Controller{}
 }
 
-func sameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return a == b || errors.Join(firstErr, secondErr) == nil && os.SameFile(first, second)
-}
-
 func (s *state) render() (err error) {
 	if s.output, err = slurmconf.Render(s.input); err == nil {
 		s.writes, err = s.output.Writes(s.input)
@@ -113,7 +107,7 @@ func (s *state) refusal() error {
 	case d == nil:
 	case d.Shadow:
 		return errors.New("the daemon runs with --shadow, and would not serve the hooks; stop it, and run this again")
-	case !sameFile(d.Config, s.input.Config.Path):
+	case !slurmconf.SameFile(d.Config, s.input.Config.Path):
 		return fmt.Errorf("the daemon reads %s, and not %s; copy the config there, and apply that", d.Config, s.input.Config.Path)
 	}
 	return nil

@@ -25,6 +25,9 @@ type Catalog struct {
 	reservations map[reservationKey]*reading[*gce.ReservationInfo]
 	machineTypes map[machineTypeKey]*reading[gce.MachineType]
 
+	templateTurns, reservationTurns rotation
+	rechecks                        map[config.TemplateRef]*recheck
+
 	specs   map[string]*instance.Spec // by nodeset or group
 	ladders map[string]Ladder
 	// What refusals have taught us, by reservation.
@@ -43,6 +46,7 @@ func New(cfg *config.Config) *Catalog {
 	c := &Catalog{
 		templates: map[config.TemplateRef]*reading[*gce.Template]{}, regions: map[ownership.Region]*reading[[]string]{},
 		reservations: map[reservationKey]*reading[*gce.ReservationInfo]{}, machineTypes: map[machineTypeKey]*reading[gce.MachineType]{},
+		rechecks: map[config.TemplateRef]*recheck{},
 	}
 	c.Configure(cfg, "")
 	return c

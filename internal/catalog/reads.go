@@ -15,7 +15,7 @@ const (
 	readTimeout = 2 * time.Minute
 	// However often it is asked for, nothing is read more than once in this time.
 	leastAge = time.Second
-	keptFor  = time.Hour // zones and machine types
+	keptFor  = time.Hour // zones; a machine type never changes
 )
 
 // reading is the last good answer about something, and how the latest read went.
@@ -28,7 +28,19 @@ type attempt struct {
 	err      error
 	began    time.Time
 	running  bool
-	answered bool // a read has ended, well or not
+	answered bool      // a read has ended, well or not
+	doubted  bool      // it is to be read again
+	taken    time.Time // when the read began that has given the value
+}
+
+// take keeps the answer of whichever read began last.
+func (r *reading[T]) take(value T, err error, began time.Time) {
+	if began.Before(r.taken) {
+		return
+	}
+	if r.answered, r.err = true, err; err == nil {
+		r.value, r.taken = value, began
+	}
 }
 
 func entry[K comparable, T any](readings map[K]*reading[T], key K) *reading[T] {
@@ -42,33 +54,33 @@ func entry[K comparable, T any](readings map[K]*reading[T], key K) *reading[T] {
 type Read func(context.Context, *gce.Client) (take func())
 
 func due[T any](r *reading[T], now time.Time, maxAge time.Duration, read func(context.Context, *gce.Client) (T, error)) []Read {
-	if r.running || now.Sub(r.began) < maxAge {
+	if r.running || !r.began.IsZero() && now.Sub(r.began) < maxAge {
 		return nil
 	}
-	r.running, r.began = true, now
+	r.running, r.doubted, r.began = true, false, now
 	return []Read{func(ctx context.Context, cloud *gce.Client) func() {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		value, err := read(ctx, cloud)
 		return func() {
-			if r.running, r.answered, r.err = false, true, err; err == nil {
-				r.value = value
-			}
+			r.running = false
+			r.take(value, err, now)
 		}
 	}}
 }
 
-// Refresh begins to read each template again, since one can be made anew under its name. Each
+// Refresh begins to read what is missing or doubted. Each
 // read stands alone, so a slow one holds up no other nodeset.
 func (c *Catalog) Refresh(regions []ownership.Region, now time.Time) (reads []Read) {
 	for _, r := range reservedRungs(c.cfg) {
-		reads = append(reads, due(c.reservationOf(r), now, leastAge, func(ctx context.Context, cloud *gce.Client) (*gce.ReservationInfo, error) {
+		reads = append(reads, due(c.reservationOf(r), now, c.reservationOf(r).maxAge(), func(ctx context.Context, cloud *gce.Client) (*gce.ReservationInfo, error) {
 			info, err := cloud.Reservation(ctx, r.Zones[0], *r.Reservation)
 			return &info, err
 		})...)
 	}
 	for _, m := range machines(c.cfg) {
-		reads = append(reads, due(entry(c.templates, m.Template), now, leastAge, func(ctx context.Context, cloud *gce.Client) (*gce.Template, error) {
+		template := entry(c.templates, m.Template)
+		reads = append(reads, due(template, now, template.maxAge(), func(ctx context.Context, cloud *gce.Client) (*gce.Template, error) {
 			return cloud.Template(ctx, m.Template)
 		})...)
 	}
@@ -87,7 +99,7 @@ func (c *Catalog) Refresh(regions []ownership.Region, now time.Time) (reads []Re
 // MachineTypes begins the reads that the specs have made possible.
 func (c *Catalog) MachineTypes(now time.Time) (reads []Read) {
 	add := func(key machineTypeKey, read func(context.Context, *gce.Client) (gce.MachineType, error)) {
-		last, maxAge := entry(c.machineTypes, key), keptFor
+		last, maxAge := entry(c.machineTypes, key), forEver
 		if last.err != nil {
 			maxAge = time.Minute
 		}

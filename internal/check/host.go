@@ -70,7 +70,10 @@ func checkHost(cfg *config.Config, s slurm.Settings) (f findings) {
 	f.hook(cfg, who, "ResumeFailProgram", s.ResumeFailProgram, "resume-fail")
 	if i := slices.IndexFunc(s.Prologs, func(path string) bool { return filepath.Base(path) == "slurm-gcpd-prolog" }); i >= 0 {
 		f.hook(cfg, who, "PrologSlurmctld", s.Prologs[i], "prolog")
-	} else if cfg.Slurm.Prolog {
+		if !strings.HasPrefix(readHead(s.Prologs[i]), "#!") {
+			f.warn("PrologSlurmctld", "is the program itself, so every job will fail once that is removed", "remove any such line from slurm.conf, then "+regenerate)
+		}
+	} else if cfg.Slurm.Prolog && cfg.Slurm.Explicit.Prolog {
 		f.warn("slurm.prolog", "is set, but Slurm does not run that prolog, so jobs on new VMs start up to 30 seconds late", regenerate)
 	}
 

@@ -121,7 +121,7 @@ func (v *slurmView) nodeset(cfg *config.Config, set *config.Nodeset, rungs []*ha
 	var order []nodeFault
 	affected := map[nodeFault][]string{}
 	for i, name := range set.Nodes {
-		own := v.node(name, i < set.MinNodes, rungs[0], spared[name])
+		own := v.node(set, i, rungs[0], spared[name])
 		for _, fault := range slices.Concat(own, v.address(set, i), v.sharing(set, name), v.together(cfg, set, name, spared[name]), smallRungs(v.table.Nodes[name], rungs)) {
 			if affected[fault] == nil {
 				order = append(order, fault)
@@ -151,7 +151,8 @@ func (v *slurmView) address(set *config.Nodeset, index int) []nodeFault {
 	return []nodeFault{{Warning, "up on another address than static_ips gives", `"slurm-gcpd replace" moves a node to its address`}}
 }
 
-func (v *slurmView) node(name string, alwaysOn bool, vm *hardware, spared bool) (faults []nodeFault) {
+func (v *slurmView) node(set *config.Nodeset, index int, vm *hardware, spared bool) (faults []nodeFault) {
+	name, alwaysOn := set.Nodes[index], index < set.MinNodes
 	add := func(severity Severity, problem, fix string) {
 		faults = append(faults, nodeFault{severity, problem, fix})
 	}
@@ -175,7 +176,9 @@ func (v *slurmView) node(name string, alwaysOn bool, vm *hardware, spared bool) 
 	}
 	if suspends := v.SuspendTimeFor(node.Partitions) < slurm.Infinite; alwaysOn && suspends && !spared {
 		add(Error, "in min_nodes but not in SuspendExcNodes, so Slurm will keep powering them down", regenerate)
-	} else if !alwaysOn && !suspends {
+	} else if suspends && !spared && set.TimedByDaemon() && set.SliceSize < 2 {
+		add(Error, "not in SuspendExcNodes, so spare_nodes and the nodeset's own suspend_time do not hold", regenerate)
+	} else if !alwaysOn && !suspends && set.SuspendTime == 0 {
 		add(Error, "SuspendTime is not finite, or SuspendExcParts names their partition, so idle VMs are never deleted", regenerate+", which shows any line that needs an edit")
 	}
 	if vm == nil {

@@ -97,10 +97,10 @@ type Slurm struct {
 	Explicit       Explicit
 }
 
-// Explicit says which times the file itself sets. Those win over the site's
+// Explicit says which keys the file itself sets. Those win over the site's
 // slurm.conf; defaults do not.
 type Explicit struct {
-	ResumeTimeout, SuspendTimeout, SuspendTime bool
+	ResumeTimeout, SuspendTimeout, SuspendTime, Prolog bool
 }
 
 // Compute is the [compute] table. A ceiling of zero is none.
@@ -166,6 +166,10 @@ type Nodeset struct {
 	Name     string
 	Nodes    []string // every node name, in order
 	MinNodes int      // the first MinNodes of Nodes stay on
+	Spares   Spares
+	// SuspendTime is how long its nodes idle; 0 is as long as Slurm says.
+	SuspendTime time.Duration
+
 	Zones    []string // empty: the region's
 	Features []string
 	Weight   int       // 0: computed, smaller machines first

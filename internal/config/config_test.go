@@ -73,7 +73,7 @@ func TestReadsValuesAndDefaults(t *testing.T) {
 			StateDir: "/etc/x/state", Socket: DefaultSocket, Listen: DefaultListen, SyncInterval: 90 * time.Second,
 			OrphanGrace: 90 * time.Second, MaxRepairsPerSync: 100, Backoff: time.Minute, MaxBackoff: 15 * time.Minute,
 		},
-		Slurm: Slurm{
+		Slurm: Slurm{Prolog: true,
 			ResumeTimeout: 5 * time.Minute, SuspendTimeout: 5 * time.Minute, SuspendTime: 10 * time.Minute,
 			Explicit: Explicit{SuspendTime: true},
 		},

@@ -16,7 +16,7 @@ func TestManualListsExactlyTheKeys(t *testing.T) {
 access_config = {}
 additional_networks = { access_config = {}, ipv6_access_config = {}, alias_ip_range = {} }
 `
-	root, err := parseDocument("c.toml", "[nodeset.NAME]\nfallback = {}"+nested+"[instances.NAME]"+nested+"[partition.NAME]\n")
+	root, err := parseDocument("c.toml", "[nodeset.NAME]\nfallback = {}\nschedule = {}"+nested+"[instances.NAME]"+nested+"[partition.NAME]\n")
 	if err != nil {
 		t.Fatal(err)
 	}

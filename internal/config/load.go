@@ -187,11 +187,12 @@ func readSlurm(t *table) Slurm {
 		Conf:       t.file("conf", ""),
 		BinDir:     t.file("bin_dir", ""),
 		HookDir:    t.file("hook_dir", ""),
-		Prolog:     t.boolean("prolog"),
+		Prolog:     !t.has("prolog") || t.boolean("prolog"),
 		Controller: parsed(t, "controller", "", parseHost),
 
 		SharedPartitions: t.list("shared_partitions", func(name string) (string, error) { return name, nil }),
 	}
+	s.Explicit.Prolog = t.has("prolog")
 	s.ResumeTimeout, s.Explicit.ResumeTimeout = seconds("resume_timeout", maxSlurmTimeout)
 	s.SuspendTimeout, s.Explicit.SuspendTimeout = seconds("suspend_timeout", maxSlurmTimeout)
 	s.SuspendTime, s.Explicit.SuspendTime = seconds("suspend_time", 365*day)

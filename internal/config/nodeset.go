@@ -39,6 +39,7 @@ func (c *Config) readNodesets(tables *table) {
 		readCapacity(t, set)
 		readSlices(t, set)
 		readQueueing(t, set)
+		readSpares(t, set)
 		set.Maintenance = cmp.Or(choice(t, "maintenance", Reserve, StartEarly, Ignore), Reserve)
 		if key := set.PerJobKey(); key != "" && set.MinNodes > 0 {
 			t.fail("min_nodes", "keeps VMs on between jobs, and %s needs new VMs for each job; move those nodes to a nodeset of their own", key)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -55,8 +56,10 @@ func (r recorder) Reset(_ context.Context, reset Reset) error {
 }
 
 func (r recorder) Prolog(_ context.Context, p Prolog) (bool, error) {
-	r <- "prolog " + p.Nodes
-	return true, nil
+	if !p.First {
+		r <- "prolog " + p.Nodes
+	}
+	return p.First, nil
 }
 
 func (recorder) Reload(context.Context) error { return errors.New("line 3 is wrong") }
@@ -86,8 +89,9 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 		"n[1-2]":     func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
 		"replace n1": func() error { return client.Replace(ctx, Replace{Nodes: "n1"}) },
 		"prolog n1": func() error {
-			_, err := client.Prolog(ctx, Prolog{Nodes: "n1"})
-			return err
+			t.Setenv("SLURM_JOB_ID", "7")
+			t.Setenv("SLURM_JOB_NODELIST", "n1")
+			return early.Prolog(client.Socket)
 		},
 		"gpu": func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
 	} {
@@ -116,7 +120,7 @@ func TestOthersMayOnlyRead(t *testing.T) {
 		NewServer(make(recorder, 1), func(int) Reader { return make(recorder) }).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
 		return answer
 	}
-	for _, path := range []string{prologPath, wakePath, requestPath, reloadPath, holdPath, resetPath, reviewPath, pausePath} {
+	for _, path := range []string{early.PrologPath, wakePath, requestPath, reloadPath, holdPath, resetPath, reviewPath, pausePath} {
 		if answer := ask(http.MethodPost, path); answer.Code != http.StatusForbidden {
 			t.Errorf("%s: %d %s", path, answer.Code, answer.Body)
 		}

@@ -75,6 +75,7 @@ type NodesetStatus struct {
 	Resting     bool          `json:"resting"`
 	Breaker     bool          `json:"breaker_open"`
 	MinNodes    int           `json:"min_nodes"`
+	Spares      *Spares       `json:"spares,omitempty"`
 	ReservesIPs bool          `json:"reserve_ips"`
 	VMs         []Purchase    `json:"vms"`
 	Rollout     Rollout       `json:"rollout"`

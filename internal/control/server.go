@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -115,7 +116,7 @@ func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
 	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
 	mux.Handle("POST "+reviewPath, answered(d.Review))
 	mux.Handle("POST "+pausePath, answered(d.Pause))
-	mux.Handle("POST "+prologPath, serveProlog(d))
+	mux.Handle("POST "+early.PrologPath, serveProlog(d))
 
 	return &http.Server{
 		Handler:           mux,

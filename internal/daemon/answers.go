@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -12,9 +13,18 @@ import (
 
 const overviewEvents = 25
 
+// alone runs one reader at a time. Anybody may ask, and a crowd of them must leave the loop its turns and a core.
+func alone[T any](ctx context.Context, d *Daemon, read func() (T, error)) (T, error) {
+	if err := d.readers.Acquire(ctx, 1); err != nil {
+		return *new(T), fmt.Errorf("the daemon is busy with other readers: %w", err)
+	}
+	defer d.readers.Release(1)
+	return read()
+}
+
 // snapshot takes one on the loop, where it also runs more if the daemon is in charge.
 func (d *Daemon) snapshot(ctx context.Context, more func()) (*status.Snapshot, error) {
-	return onLoop(ctx, d, func() (*status.Snapshot, error) {
+	take := func() (*status.Snapshot, error) {
 		self := control.Status{Version: version.String(), Role: d.role.Role, Started: d.started, Failures: []store.Event{}}
 		if d.term == nil {
 			return status.Take(self, d.cfg, d.problems, nil), nil
@@ -22,7 +32,8 @@ func (d *Daemon) snapshot(ctx context.Context, more func()) (*status.Snapshot, e
 		more()
 		self.LastSync, self.Failures = d.syncs.lastGood, append(self.Failures, d.history.failures...)
 		return status.Take(self, d.cfg, d.problems, d.Cluster), nil
-	})
+	}
+	return alone(ctx, d, func() (*status.Snapshot, error) { return onLoop(ctx, d, take) })
 }
 
 // Status returns what the daemon is doing.
@@ -83,9 +94,11 @@ func (d *Daemon) latestEvents(ctx context.Context, limit int, match func(store.E
 		}
 	}
 	savedSince := len(unsaved) > 0
-	err = d.opts.Store.Events(func(e store.Event) bool {
-		savedSince = savedSince && !e.At.Before(unsaved[0].At)
-		return savedSince || visit(e)
+	return alone(ctx, d, func() ([]store.Event, error) {
+		err := d.opts.Store.Events(func(e store.Event) bool {
+			savedSince = savedSince && !e.At.Before(unsaved[0].At)
+			return savedSince || visit(e)
+		})
+		return events, err
 	})
-	return events, err
 }

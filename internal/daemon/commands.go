@@ -92,7 +92,7 @@ func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
 			d.Fleet.Reset(set)
 			d.Orders.ForgetShortages()
 		}
-		d.startSync()
+		d.syncAfterCommand()
 		return nil
 	})
 }
@@ -100,7 +100,7 @@ func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
 // Replace marks VMs as stale, so that they go the way of a rollout.
 func (d *Daemon) Replace(ctx context.Context, r control.Replace) error {
 	return d.commandFor(ctx, r.Nodes, func(names []string) error {
-		d.startSync()
+		d.syncAfterCommand()
 		return d.Fleet.Replace(names)
 	})
 }

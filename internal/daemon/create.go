@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
@@ -26,7 +27,7 @@ func (d *Daemon) create(call order.Call, readOwners func() *owners) {
 	if call.Payer != 0 {
 		payers = readOwners().of(call.Payer)
 	}
-	makePolicy := d.policyMaker(call)
+	makePolicy, recheck := d.policyMaker(call), d.Catalog.Recheck(creation.Blueprint.Template)
 	d.spawn(func(ctx context.Context) func() {
 		if payers != nil {
 			creation.DiskLabels = payers.labels(call.Payer)
@@ -35,12 +36,25 @@ func (d *Daemon) create(call order.Call, readOwners func() *owners) {
 			call.Parts[i].Labels = maps.Clone(call.Parts[i].Labels)
 			maps.Copy(call.Parts[i].Labels, creation.DiskLabels)
 		}
-		outcomes := d.opts.Cloud.CreateParts(ctx, creation, call.Parts, makePolicy)
+		var outcomes map[string]gce.Outcome
+		// A group takes its copy of the template now, and its VMs may come hours later.
+		if len(creation.MIGs) > 0 && d.remade(ctx, recheck) {
+			outcomes = order.Outdated(o.Names, nil)
+		} else if outcomes = d.opts.Cloud.CreateParts(ctx, creation, call.Parts, makePolicy); len(creation.MIGs) == 0 && order.ShowsTemplate(outcomes) && d.remade(ctx, recheck) {
+			outcomes = order.Outdated(o.Names, outcomes)
+		}
 		return func() {
 			d.withdraw(o)
 			d.Orders.End(o, outcomes)
 		}
 	})
+}
+
+// remade is for a task. What it has read reaches the loop before the task's result.
+func (d *Daemon) remade(ctx context.Context, recheck catalog.Recheck) bool {
+	remade, take := recheck(ctx, d.opts.Cloud)
+	d.post(ctx, func() { d.syncs.catalogNews = take() || d.syncs.catalogNews })
+	return remade
 }
 
 func (d *Daemon) withdraw(o *order.Order) {
@@ -85,7 +99,11 @@ func (d *Daemon) policyMaker(call order.Call) func(context.Context, string) erro
 }
 
 func (d *Daemon) createMember(call order.MemberCall) {
+	recheck := d.Catalog.Recheck(call.Creation.Blueprint.Template)
 	d.spawn(func(ctx context.Context) func() {
+		if d.remade(ctx, recheck) { // no job waits, and nothing would replace a mixed VM
+			return func() { call.Node.EndMemberCreate(gce.Outcome{}, call.Static) }
+		}
 		sending, cancel := context.WithTimeout(ctx, memberPatience)
 		defer cancel()
 		call.Creation.Withdrawn = sending

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -83,6 +84,7 @@ type Daemon struct {
 	tasks   sync.WaitGroup
 	root    context.Context // ends with Run
 
+	readers  *semaphore.Weighted
 	role     role
 	problems *problem.Set
 	prologs  *prolog.Watcher // safe for concurrent use
@@ -94,7 +96,7 @@ func New(opts Options) *Daemon {
 	d := &Daemon{
 		opts: opts, cfg: opts.Config, log: opts.Log, started: time.Now(),
 		events: make(chan func(), eventBacklog), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		role: role{Role: control.Starting}, problems: problem.NewSet(),
+		role: role{Role: control.Starting}, problems: problem.NewSet(), readers: semaphore.NewWeighted(1),
 	}
 	if d.readClock(); opts.Shadow {
 		d.enterShadow()

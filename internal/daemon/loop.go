@@ -97,6 +97,7 @@ func (d *Daemon) onTick() {
 // turn decides, records, and only then acts.
 func (d *Daemon) turn() {
 	if d.term != nil {
+		d.takeCatalogNews()
 		d.start(reconcile.Plan(d.Cluster))
 		d.askSlurm()
 		d.commit()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
@@ -31,15 +32,22 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 		if d.term == nil {
 			return coldNodes{}, status.ErrNotInCharge
 		}
+		if p.First {
+			d.Fleet.Allocated(p.Job, names)
+		}
 		return d.coldAmong(names), nil
 	})
 	if err != nil || len(cold.names) == 0 || time.Since(p.Started) > cold.limit-prologMargin {
 		return false, err
 	}
+	round := early.Round
+	if p.First {
+		round = time.Millisecond
+	}
 	select {
 	case <-d.prologs.Watch(prolog.Run{Job: p.Job, Started: p.Started.UnixNano()}, cold.names, cold.haveVMs):
 		return false, nil
-	case <-time.After(control.PrologRound):
+	case <-time.After(round):
 		return true, nil
 	case <-ctx.Done():
 		return false, ctx.Err()
@@ -52,12 +60,8 @@ func (d *Daemon) coldAmong(names []string) coldNodes {
 	if d.Fleet.Slurm != nil {
 		cold.limit = d.Fleet.Slurm.PrologTimeout
 	}
-	for _, name := range names {
-		n := d.Fleet.Node(name)
-		if n != nil && n.Set != nil && (n.HasRequest() || !n.Boot().Registered) {
-			cold.names = append(cold.names, name)
-			cold.haveVMs = cold.haveVMs && !n.Resuming()
-		}
+	for _, n := range d.Fleet.NotUp(names) {
+		cold.names, cold.haveVMs = append(cold.names, n.Name), cold.haveVMs && !n.Resuming()
 	}
 	return cold
 }

@@ -36,7 +36,7 @@ func (d *Daemon) Reload(ctx context.Context) error {
 			return nil
 		}
 		d.syncs.settingsAt = time.Time{}
-		d.startSync()
+		d.syncAfterCommand()
 		return nil
 	})
 }
@@ -78,7 +78,7 @@ func (d *Daemon) syncAnew(ctx context.Context) error {
 			return d.Upkeep.Reserving()
 		}
 		if !d.syncs.running && d.syncs.begun < wanted {
-			d.startSync()
+			d.syncAfterCommand()
 		}
 		return true, nil
 	})

@@ -21,6 +21,7 @@ type syncs struct {
 	running         bool
 	again           bool // as soon as this one ends
 	waitingForZones bool
+	catalogNews     bool
 	settingsAt      time.Time
 	toolkitTimer    bool // slurmcmd.timer is active
 
@@ -39,13 +40,28 @@ func (d *Daemon) runReads(reads []catalog.Read) {
 			take := read(ctx, d.opts.Cloud)
 			return func() {
 				take()
-				d.CatalogRead()
-				if d.runReads(d.Catalog.MachineTypes(time.Now())); d.syncs.waitingForZones {
-					d.startSync()
-				}
+				d.syncs.catalogNews = true
 			}
 		})
 	}
+}
+
+// takeCatalogNews rebuilds the catalog once for all the reads that a turn has taken.
+func (d *Daemon) takeCatalogNews() {
+	if !d.syncs.catalogNews {
+		return
+	}
+	d.syncs.catalogNews = false
+	d.CatalogRead()
+	if d.runReads(d.Catalog.MachineTypes(time.Now())); d.syncs.waitingForZones {
+		d.startSync()
+	}
+}
+
+// syncAfterCommand also reads every template again.
+func (d *Daemon) syncAfterCommand() {
+	d.Catalog.Doubt()
+	d.startSync()
 }
 
 // startSync lists the VMs first and reads Slurm last, so that a VM is never
@@ -57,6 +73,7 @@ func (d *Daemon) startSync() {
 		return
 	}
 	if !s.waitingForZones {
+		d.Catalog.Rotate(time.Now(), d.Fleet.HasVMs)
 		d.readCatalog()
 	}
 	if s.waitingForZones = d.Catalog.AwaitsZones(); s.waitingForZones {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -44,6 +45,9 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 		if set.MinNodes > 0 && (s.covers(set.Name) || claimed[set.Name]) {
 			add("the min_nodes of nodeset."+set.Name, "remove min_nodes", s.covers(set.Name) && file != nil && file.MinNodes > 0)
 		}
+		if set.Spares != nil && (s.covers(set.Name) || claimed[set.Name]) {
+			add("the spare nodes of nodeset."+set.Name, "remove spare_nodes and schedule", s.covers(set.Name) && file != nil && file.Spares.Any())
+		}
 		if set.ReservesIPs && s.covers(set.Name) {
 			add("the reserve_ips addresses of nodeset."+set.Name, "remove reserve_ips", file != nil && file.ReserveIPs)
 		}
@@ -63,7 +67,7 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 // statusOf returns what a daemon with this config would keep in being.
 func statusOf(cfg *config.Config) (status control.Status) {
 	for _, set := range cfg.Nodesets {
-		status.Nodesets = append(status.Nodesets, control.NodesetStatus{Name: set.Name, MinNodes: set.MinNodes, ReservesIPs: set.ReserveIPs})
+		status.Nodesets = append(status.Nodesets, control.NodesetStatus{Name: set.Name, MinNodes: set.MinNodes, Spares: control.SparesOf(set, time.Now()), ReservesIPs: set.ReserveIPs})
 	}
 	for _, group := range cfg.Groups {
 		status.Groups = append(status.Groups, control.GroupStatus{Name: group.Name, Missing: len(group.Names)})

@@ -86,6 +86,9 @@ func (n *Node) Register(vm VM, upToDate bool) {
 		n.Note(Registered, "slurmd has registered", "")
 		f.Took(n.Nodeset(), StageBoot, n.record.Boot.Since)
 		f.SetHealth(n.Nodeset(), afterRegistration(n.health(), len(n.record.Boot.Jobs) > 0))
+		if n.spare && !n.Static {
+			f.nodeset(n.Nodeset()).Spares.failures = 0
+		}
 		if upToDate {
 			f.nodeset(n.Nodeset()).Rollout = Rollout{Proven: true}
 		}

@@ -88,6 +88,9 @@ func (n *Node) Fail(c Cause) {
 	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) && c.Reason != Paused && !n.definition.outgrown {
 		n.haltRollout()
 	}
+	if f.Unborn && n.OnlySpare() {
+		n.spareFailed(c)
+	}
 	if n.Resuming() {
 		n.count(Resumes, c.Reason)
 		n.record.Request.Attempt = ""

@@ -69,6 +69,7 @@ type Fleet struct {
 	changes  uint64
 
 	jobs     map[slurm.JobID]Job
+	starts   starts
 	nodesets map[string]*Nodeset
 	journal  journal
 }
@@ -83,7 +84,7 @@ func byRank(a, b *Node) int { return a.rank - b.rank }
 func New(w World, ledger *ownership.Ledger) *Fleet {
 	f := &Fleet{
 		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, doubting: set{}, asking: [2]set{{}, {}},
-		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(),
+		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]time.Time{}},
 	}
 	f.Configure(w.Config)
 	return f
@@ -116,7 +117,7 @@ func (f *Fleet) Configure(cfg *config.Config) {
 		}
 	}
 	for _, n := range f.roster {
-		n.closed = n.closed && n.Sliced()
+		n.closed, n.spare = n.closed && n.Sliced(), n.spare && n.Set != nil && n.Set.Spares.Any()
 	}
 	maps.DeleteFunc(f.Pauses, func(name string, _ time.Time) bool { return cfg.Nodeset(name) == nil })
 	for _, name := range slices.Sorted(maps.Keys(f.nodesets)) {

@@ -107,11 +107,16 @@ func AfterTrial(h store.Health, cfg config.Daemon, now time.Time, resumeTimeout 
 }
 
 func rest(h store.Health, cfg config.Daemon, from time.Time, cause Reason, detail string) store.Health {
+	h.Until, h.Cause, h.Detail = from.Add(backoff(cfg, h.Rests)), cause, detail
+	h.Rests, h.Failures, h.FailedJobs = h.Rests+1, 0, nil
+	return h
+}
+
+// backoff doubles with each one before it.
+func backoff(cfg config.Daemon, before int) time.Duration {
 	length := cfg.Backoff
-	for i := 0; i < h.Rests && length < cfg.MaxBackoff; i++ {
+	for i := 0; i < before && length < cfg.MaxBackoff; i++ {
 		length *= 2
 	}
-	h.Rests, h.Failures, h.FailedJobs = h.Rests+1, 0, nil
-	h.Until, h.Cause, h.Detail = from.Add(min(length, cfg.MaxBackoff)), cause, detail
-	return h
+	return min(length, cfg.MaxBackoff)
 }

@@ -52,6 +52,9 @@ func (f *Fleet) Hook(r inbox.Request) error {
 			n.take(request)
 			n.evidence.LacksJobData = n.lacksJobData(anyRunning)
 		}
+		for _, job := range jobs[name] {
+			n.sawJob(job, Cold)
+		}
 		n.Note(ReasonFor(r.Kind), HookCalled, "")
 	}
 	return nil
@@ -216,6 +219,6 @@ func (n *Node) Finish(reason Reason, detail string) {
 func (n *Node) endRequest() {
 	c, e := &n.calls, &n.evidence
 	n.record.Request, e.SlurmAgreedAt, e.Swept, e.LacksJobData = nil, time.Time{}, false, false
-	c.NotBefore, c.LastError, c.Retries, c.Mishaps = time.Time{}, nil, [len(c.Retries)]uint8{}, 0
+	c.NotBefore, c.LastError, c.Retries, c.Mishaps, c.Rivals = time.Time{}, nil, [len(c.Retries)]uint8{}, 0, Rivals{}
 	n.save()
 }

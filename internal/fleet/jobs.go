@@ -136,7 +136,7 @@ func (n *Node) ObserveJobs(jobs []slurm.Job, read Read) {
 			*known = append(slices.Clone(*known), job.ID)
 			n.save()
 		}
-		if job.Started() {
+		if n.observeStart(job); job.Started() {
 			n.fleet.endStall(job.ID)
 		}
 		if n.Resuming() && !n.fleet.jobs[job.ID].whole {
@@ -155,6 +155,7 @@ func (f *Fleet) Tidy() {
 		}
 	}
 	maps.DeleteFunc(f.jobs, func(id slurm.JobID, _ Job) bool { return !waiting[id] })
+	f.forgetStarts()
 	for _, set := range f.Config.Nodesets {
 		f.nodeset(set.Name).burst = f.BurstBegan(set)
 	}

@@ -106,6 +106,8 @@ const (
 	Replacements
 	Shadowed
 	UnknownErrors
+	JobStarts
+	SpareTime
 	StageTime
 	DeleteTime
 	OrderSize

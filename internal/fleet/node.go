@@ -62,6 +62,7 @@ type Node struct {
 	view       View // Slurm's latest answer
 	fresh      bool // that is from a read that began after the node's last change
 	closed     bool // its slice is kept from new jobs
+	spare      bool
 }
 
 func valueOf[T any](p *T) (value T) {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
@@ -13,6 +14,7 @@ import (
 type Nodeset struct {
 	Health  store.Health
 	Rollout Rollout
+	Spares  Spares
 	burst   time.Time
 }
 
@@ -51,6 +53,7 @@ func (f *Fleet) SetHealth(name string, health store.Health) {
 // Reset lets all of a nodeset's nodes take jobs again.
 func (f *Fleet) Reset(set *config.Nodeset) {
 	f.SetHealth(set.Name, store.Health{})
+	f.retrySpares(set.Name)
 	for _, n := range f.In(set) {
 		n.history.BenchedUntil = time.Time{}
 	}
@@ -60,6 +63,7 @@ func (f *Fleet) Reset(set *config.Nodeset) {
 // Reshaped notes that a nodeset's VMs are now others. What has failed, or worked, was something else.
 func (f *Fleet) Reshaped(name string) {
 	f.SetHealth(name, store.Health{})
+	f.retrySpares(name)
 	f.nodeset(name).Rollout = Rollout{}
 }
 
@@ -71,6 +75,11 @@ func (f *Fleet) BurstBegan(set *config.Nodeset) (since time.Time) {
 		}
 	}
 	return since
+}
+
+// HasVMs reports whether one of a nodeset's nodes has.
+func (f *Fleet) HasVMs(set *config.Nodeset) bool {
+	return slices.ContainsFunc(f.In(set), (*Node).HasBoot)
 }
 
 // Earlier takes the zero time for "none".

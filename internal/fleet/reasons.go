@@ -43,6 +43,8 @@ const (
 	Orphan            Reason = "orphan"
 	ReturnToPool      Reason = "return_to_pool"
 	MinNodes          Reason = "min_nodes"
+	SpareNodes        Reason = "spare_nodes"
+	Idle              Reason = "idle"
 	UnfinishedFailure Reason = "unfinished_failure"
 	MissedResume      Reason = "missed_resume"
 	Preempted         Reason = "preempted"

@@ -55,7 +55,7 @@ func (d *deletion) sendAll(ctx context.Context, vms []Doomed) {
 	for i, vm := range vms {
 		senders.Go(func() error {
 			inturn.Wait(i)
-			d.send(ctx, vm, vm.EverListed && len(vms) > maxWaitedDeletes)
+			d.send(ctx, vm, len(vms) > maxWaitedDeletes)
 			return nil
 		})
 	}
@@ -77,6 +77,7 @@ type dying struct {
 	operation string
 	sent      time.Time
 	misses    int
+	listed    bool
 }
 
 func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
@@ -89,7 +90,7 @@ func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
 		d.finish(vm, err)
 		return
 	}
-	entry := &dying{vm: vm, operation: op.GetName(), sent: time.Now()}
+	entry := &dying{vm: vm, operation: op.GetName(), sent: time.Now(), listed: doomed.EverListed}
 	if !watch || op.GetStatus() == computepb.Operation_DONE {
 		d.followers.Go(func() { d.await(ctx, entry, op) })
 		return
@@ -99,7 +100,7 @@ func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
 	zone := vm.Location()
 	if d.watched[zone] == nil {
 		d.watched[zone] = map[uint64]*dying{}
-		d.followers.Go(func() { d.watch(ctx, zone) })
+		d.followers.Go(func() { d.watch(ctx, zone, !doomed.EverListed) })
 	}
 	d.watched[zone][vm.ID] = entry
 }
@@ -126,8 +127,13 @@ func (d *deletion) await(ctx context.Context, entry *dying, op *computepb.Operat
 	d.finish(vm, err)
 }
 
-func (d *deletion) watch(ctx context.Context, zone Zone) {
-	for pause, more := firstWatch, true; more; pause = min(pause*5/4, slowestWatch) {
+// watch lists at once if the VMs are new, while they are still there to be seen.
+func (d *deletion) watch(ctx context.Context, zone Zone, atOnce bool) {
+	pause, before := firstWatch, map[uint64]bool{}
+	if atOnce {
+		pause = 0
+	}
+	for more := true; more; pause = min(max(firstWatch, pause*5/4), slowestWatch) {
 		_ = gax.Sleep(ctx, pause) // once ctx ends, the list below fails at once
 		began := time.Now()
 		listed := map[uint64]bool{}
@@ -136,23 +142,23 @@ func (d *deletion) watch(ctx context.Context, zone Zone) {
 		var gone, overdue []*dying
 		d.mu.Lock()
 		for id, entry := range d.watched[zone] {
-			if listed[id] {
+			if entry.listed = entry.listed || before[id] || listed[id]; listed[id] {
 				entry.misses = 0
 			} else if err == nil && entry.sent.Before(began) {
 				entry.misses++
 			}
 			switch {
 			// Pages are no snapshot: a VM can slip between two as others go.
-			case err == nil && entry.misses >= min(pages, 2):
+			case err == nil && entry.listed && entry.misses >= min(pages, 2):
 				gone = append(gone, entry)
-			case time.Since(entry.sent) > watchPatience || ctx.Err() != nil:
+			case !entry.listed && entry.sent.Before(began), time.Since(entry.sent) > watchPatience || ctx.Err() != nil:
 				overdue = append(overdue, entry)
 			default:
 				continue
 			}
 			delete(d.watched[zone], id)
 		}
-		if more = len(d.watched[zone]) > 0; !more {
+		if before, more = listed, len(d.watched[zone]) > 0; !more {
 			delete(d.watched, zone)
 		}
 		d.mu.Unlock()

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -57,6 +58,8 @@ func Collector(status func(context.Context) (control.Status, error)) prometheus.
 				}
 				return count
 			}),
+			gauge("spare_nodes_wanted", "Spare nodes that the config calls for now.", func(s set) int { return cmp.Or(s.Spares, &control.Spares{}).Wanted }),
+			gauge("spare_nodes_ready", "Spare nodes that are up and idle.", func(s set) int { return cmp.Or(s.Spares, &control.Spares{}).Ready }),
 			gauge("orphans", "Nodes that are off in Slurm and have a VM, which goes after orphan_grace.", func(s set) int { return s.Orphans }),
 		},
 	}

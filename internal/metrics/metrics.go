@@ -26,6 +26,7 @@ type Metrics struct {
 	resumes, suspends, creates, stockouts, deletes, requests *prometheus.CounterVec
 	fallbacks, losses, preemptions, throttled                *prometheus.CounterVec
 	rests, trips, replacements, shadowed, unknown            *prometheus.CounterVec
+	starts, spareTime                                        *prometheus.CounterVec
 	phases, deleteDuration, latency                          *prometheus.HistogramVec
 	bulkSize                                                 prometheus.Histogram
 	lastSync, lastReload, reloadOK                           prometheus.Gauge
@@ -61,6 +62,8 @@ func New(registry prometheus.Registerer) *Metrics {
 		replacements:   counter("rollout_replacements_total", "Nodes that a rollout has taken out for replacement.", "nodeset"),
 		shadowed:       counter("shadow_actions_total", "What the daemon would have done, had it not run with --shadow.", "action", "reason"),
 		unknown:        counter("unknown_errors_total", "Creates that met a code of Google's which this release does not know.", "nodeset", "code"),
+		starts:         counter("job_starts_total", "Jobs that were given nodes, by whether those were up (warm) or the job waited for a VM (cold).", "nodeset", "start"),
+		spareTime:      counter("spare_idle_seconds_total", "Seconds that VMs have run without a job because they were spares.", "nodeset"),
 		unknownCodes:   map[string]bool{},
 		phases:         seconds("resume_duration_seconds", "Time that a node's resume spent in each phase.", "nodeset", "phase"),
 		deleteDuration: seconds("delete_duration_seconds", "Time from deciding to delete a node's VM until it was gone.", "nodeset"),
@@ -103,10 +106,12 @@ func (m *Metrics) Configure(cfg *config.Config) {
 		zero(m.losses, nil, fleet.Unregistered, fleet.InvalidReg, fleet.Preempted, fleet.HostError,
 			fleet.Stopped, fleet.Vanished, fleet.SlurmdDead, fleet.DrainedBySlurm, fleet.Unfit, fleet.Unhealthy)
 		zero(m.deletes, nil, fleet.Suspend, fleet.ResumeFail, fleet.Orphan, fleet.Duplicate, fleet.FreshBoot, fleet.NodeRemoved)
-		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements} {
+		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements, m.spareTime} {
 			counter.WithLabelValues(set.Name)
 		}
 		m.unknown.WithLabelValues(set.Name, otherCode)
+		m.starts.WithLabelValues(set.Name, string(fleet.Warm))
+		m.starts.WithLabelValues(set.Name, string(fleet.Cold))
 		m.deleteDuration.WithLabelValues(set.Name)
 		for _, p := range []fleet.Stage{fleet.StageQueued, fleet.StagePlacement, fleet.StageCreate, fleet.StageBoot} {
 			m.phases.WithLabelValues(set.Name, string(p))
@@ -146,7 +151,7 @@ func (m *Metrics) Add(samples ...fleet.Sample) {
 	counters := [...]*prometheus.CounterVec{
 		fleet.Resumes: m.resumes, fleet.Suspends: m.suspends, fleet.Creates: m.creates, fleet.Stockouts: m.stockouts, fleet.Deletes: m.deletes,
 		fleet.Fallbacks: m.fallbacks, fleet.Losses: m.losses, fleet.Preemptions: m.preemptions, fleet.Rests: m.rests, fleet.Trips: m.trips,
-		fleet.Replacements: m.replacements, fleet.Shadowed: m.shadowed,
+		fleet.Replacements: m.replacements, fleet.Shadowed: m.shadowed, fleet.JobStarts: m.starts, fleet.SpareTime: m.spareTime,
 	}
 	for _, s := range samples {
 		switch s.Metric {

@@ -27,7 +27,7 @@ func (b *Book) groups(isReady func(*fleet.Node) bool) []placement.Group {
 			gathering[o.Nodeset] = true
 		}
 	}
-	groups := placement.Groups(b.wholeSlices(b.scarceFirst(b.wholeJobs(isReady))), func(id slurm.JobID) int { return b.fleet.Job(id).Size })
+	groups := placement.Groups(b.wholeSlices(b.scarceFirst(b.jobsFirst(b.wholeJobs(isReady)))), func(id slurm.JobID) int { return b.fleet.Job(id).Size })
 	return slices.DeleteFunc(groups, func(g placement.Group) bool { return g.Job == 0 && gathering[g.Nodeset] })
 }
 
@@ -60,6 +60,8 @@ func (b *Book) wholeJobs(isReady func(*fleet.Node) bool) []placement.Node {
 		}
 		if len(n.Set.StaticIPs) > 0 {
 			node.Kind = n.Name // sharing an order would save no call
+		} else if n.OnlySpare() {
+			node.Kind += " spare" // of a shared order that is filled in part, it could get a job's VM
 		} else if n.Set.JobLabels {
 			node.Kind += fmt.Sprint(r.Jobs)
 		}

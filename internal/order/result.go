@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
@@ -26,12 +27,13 @@ type result struct {
 	*Order
 	made int
 	// lost is set if an all-or-nothing order has failed in part. No minCount
-	// spans several calls, so the VMs that were made are ours to give up.
+	// spans several calls, so the VMs that were made are ours to give up. So are those of an outdated order.
 	lost *gce.Error
 
 	zones           func() jobZones
 	policyIsLeaving func() bool
 	hopeless        map[slurm.JobID]string
+	idleVMs         map[*config.Nodeset]bool
 }
 
 // End gives each node of an order its own outcome.
@@ -40,7 +42,7 @@ func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 	delete(b.byID, o.RequestID)
 	o.explainWithdrawal(outcomes)
 	r := &result{
-		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{},
+		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{}, idleVMs: map[*config.Nodeset]bool{},
 		policyIsLeaving: sync.OnceValue(func() bool { return b.upkeep.PolicyIsLeaving(o.Started) }),
 	}
 	r.tally(outcomes)
@@ -60,7 +62,7 @@ func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 	var job slurm.JobID
 	hasty := o.nodes[0].CameStraightBack(b.multiNodeJob(o.nodes[0], o))
 	for _, n := range o.nodes {
-		if e := b.endNode(n, r, outcomes[n.Name]); e != nil {
+		if e := b.endNode(n, r, outcomes[n.Name]); e != nil && !n.OnlySpare() { // spares back off by themselves
 			failure, job = e, b.multiNodeJob(n, o)
 		}
 	}
@@ -89,6 +91,8 @@ func (r *result) tally(outcomes map[string]gce.Outcome) {
 	var cause *gce.Error
 	for _, name := range r.Names {
 		switch outcome := outcomes[name]; {
+		case isOutdated(outcome.Err):
+			r.lost = outcome.Err
 		case outcome.VM != nil && r.MadeAny(*outcome.VM):
 			r.made++
 		case outcome.Err != nil && cause == nil && !transient(outcome.Err) && outcome.Err.Lasting() && !outcome.Err.MayHaveApplied:
@@ -171,7 +175,7 @@ func placed(e *gce.Error) string {
 // tryAgain reports whether the same order may yet work, and if so delays it.
 func (b *Book) tryAgain(n *fleet.Node, r *result, e *gce.Error) bool {
 	switch {
-	case !e.Lasting():
+	case !e.Lasting(), isOutdated(e):
 	case (transient(e) || e.Unrecognised() && !b.leadsFurther(n, r, e)) && n.Calls().Mishaps+1 < maxTries:
 		n.Mishap()
 	case e.MayHaveApplied && r.stage == accepted, r.stage == recovered:
@@ -220,11 +224,15 @@ func (b *Book) tryOtherwise(n *fleet.Node, r *result, e *gce.Error, hasVM bool) 
 	if e.Class == gce.Stockout {
 		b.fleet.Count(fleet.Stockouts, r.Nodeset, cmp.Or(placement.Agreed(e.Zones), SeveralZones))
 	}
-	switch {
+	switch b.noteRivals(n, r, e); {
 	case b.descend(n, r, e):
 		n.Note(fleet.Reason(e.Class), "create failed, so another zone or fallback is tried", placed(e))
 		b.fleet.Count(fleet.Fallbacks, r.Nodeset, string(e.Class))
 		n.HeldUp(e)
+	case b.sparesMakeWay(n, r, e):
+		n.Note(fleet.Reason(e.Class), "create failed, and is tried again as spare nodes make way", placed(e))
+		n.RuleOut(nil)
+		n.SetBack(fleet.Create, e)
 	case r.Together && len(n.Jobs()) > 1 && !hasVM && !isOneNodesTrouble(e):
 		n.PassOver(r.Job) // another job names the node too, and may fit where this one did not
 	default:

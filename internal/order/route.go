@@ -118,7 +118,7 @@ func (b *Book) wishFor(set *config.Nodeset, job slurm.JobID, size int, zones job
 func (b *Book) candidates(group placement.Group, nodes []*fleet.Node, strays []stray, zones jobZones) []placement.Choice {
 	set, descent := nodes[0].Set, b.descentOf(nodes...)
 	wish := b.wishFor(set, group.Job, len(nodes), zones)
-	wish.Preferred = cmp.Or(wish.Preferred, b.neighboursZone(nodes[0]))
+	wish.Preferred = cmp.Or(wish.Preferred, b.neighboursZone(nodes[0]), b.sparesZone(nodes[0]))
 	// Several calls can share a zone only if we choose it, and a policy has one zone.
 	wish.OneZone = group.Spans || len(nodes) > gce.MaxBulk && group.Job != 0 || len(set.StaticIPs) > 0 ||
 		set.Placement != nil && (group.Job != 0 || !set.Placement.PerJob()) ||

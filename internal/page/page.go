@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/report"
 )
@@ -53,13 +55,20 @@ func New(d Daemon) http.Handler {
 	policy := "default-src 'none'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; " +
 		"style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'"
 
+	drawing := semaphore.NewWeighted(1) // a crowd of browsers gets one core, and resumes the rest
+
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 		defer cancel()
+		if drawing.Acquire(ctx, 1) != nil {
+			http.Error(w, "too many pages are being asked for; try again", http.StatusServiceUnavailable)
+			return
+		}
 		v, status := read(ctx, d, strings.TrimSpace(r.URL.Query().Get("explain")))
 		v.Reloads = v.Subject == "" && !r.URL.Query().Has("paused")
 		var body bytes.Buffer
-		if err := page.Execute(&body, v); err != nil {
+		err := page.Execute(&body, v)
+		if drawing.Release(1); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}

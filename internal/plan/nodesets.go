@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -68,6 +69,19 @@ func (p *planner) newNodeset(set *config.Nodeset) []Value {
 		values = append(values, Value{Name: "min_nodes", New: strconv.Itoa(set.MinNodes)})
 	}
 	return values
+}
+
+// spares notes the number that is in force, and its next change.
+func (p *planner) spares() {
+	for _, set := range p.cfg.Nodesets {
+		if s := control.SparesOf(set, p.state.Fleet.Now); s != nil {
+			text := "keeps " + Count(s.Wanted, "spare node") + " now"
+			if s.Next != nil {
+				text += ", and " + s.Next.String()
+			}
+			p.Notes = append(p.Notes, Note{"nodeset." + set.Name, text})
+		}
+	}
 }
 
 // droppedNodes returns, by nodeset, Slurm's nodes that an earlier config made

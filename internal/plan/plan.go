@@ -133,6 +133,7 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	if err := p.vms(ctx, w, nodes, actions); err != nil {
 		return nil, fmt.Errorf("cannot plan without reading the cloud whole: %w", err)
 	}
+	p.spares()
 	p.addresses()
 	p.leftovers()
 	for _, text := range p.inventory.Notes {

@@ -99,7 +99,7 @@ func (s *site) render(cfg *config.Config) map[string]slurmconf.Hardware {
 	s.must(err)
 	output, err := slurmconf.Render(slurmconf.Input{
 		Config: cfg, Site: &slurmconf.Site{}, Gres: &slurmconf.Site{}, Version: slurm.Version{Major: 24, Minor: 11}, Hardware: hardware, Topology: topology,
-		Hooks: slurmconf.Hooks{Binary: "/usr/bin/slurm-gcpd", Config: cfg.Path, OutDir: s.dir},
+		Hooks: slurmconf.Hooks{Binary: "/usr/bin/slurm-gcpd", Config: cfg.Path, OutDir: s.dir, InPlace: true},
 	})
 	s.must(err)
 	s.must(output.Write(s.dir))

@@ -108,6 +108,10 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 		return []finding{creation(spec, "instances."+n.Group.Name+" calls for it, and it does not exist")}
 	case action.Reason == fleet.MinNodes:
 		return []finding{creation(spec, "it is one of min_nodes, and is off")}
+	case action.Reason == fleet.SpareNodes:
+		return []finding{creation(spec, "it is to be a spare node")}
+	case action.Reason == fleet.Idle:
+		return []finding{{action: Delete, why: "idle: it has had no job for the nodeset's suspend_time, and is no spare"}}
 	case n.Resuming() && p.queued[n.Name]:
 		return nil // its order has a note
 	case n.Resuming() && !exists:

@@ -13,10 +13,12 @@ import (
 )
 
 const (
-	pollInterval = 400 * time.Millisecond
+	pollInterval = 200 * time.Millisecond
+	// A job that has lost its nodes is in no hurry: Slurm holds it for two minutes.
+	jobsInterval = 700 * time.Millisecond
 	// Nodes cost far more to read than jobs, and are unlikely to be up before their VMs are known to be.
 	slowInterval = 5 * time.Second
-	// Each waiting prolog is a process of some 6 MiB on the controller.
+	// Each waiting prolog is two small processes on the controller, and a thread of slurmctld's.
 	maxWaits = 256
 	// A prolog asks again at once. One that has not by then was killed.
 	abandonedAfter = 5 * time.Second
@@ -39,9 +41,10 @@ type Run struct {
 // Watcher reads Slurm once for all the prologs that wait, and not at all while
 // there is none. It is safe for concurrent use.
 type Watcher struct {
-	slurm     Slurm
-	first     chan struct{}
-	nodesRead time.Time // only Serve uses it
+	slurm Slurm
+	first chan struct{}
+
+	nodesRead, jobsRead time.Time // only Serve uses these
 
 	mu    sync.Mutex
 	waits map[Run]*wait
@@ -100,7 +103,7 @@ func (w *Watcher) Serve(ctx context.Context) {
 		w.mu.Lock()
 		if len(w.waits) > 0 {
 			// A large cluster's controller must have time for other things.
-			next = time.After(max(pollInterval, time.Since(began)))
+			next = time.After(max(pollInterval, 2*time.Since(began)))
 		}
 		w.mu.Unlock()
 	}
@@ -135,13 +138,19 @@ func (w *Watcher) poll(ctx context.Context, waits map[Run]wait) {
 		}
 	}
 	var table slurm.NodeTable
-	states, err := w.slurm.JobStates(ctx, jobs)
+	var states map[slurm.JobID]slurm.JobState
+	var err error
+	readJobs := time.Since(w.jobsRead) >= jobsInterval
+	if readJobs {
+		w.jobsRead = time.Now()
+		states, err = w.slurm.JobStates(ctx, jobs)
+	}
 	if err == nil && readNodes {
 		w.nodesRead = time.Now()
 		table, err = w.slurm.SomeNodes(ctx, func(name []byte) bool { return booting[string(name)] })
 	}
 	for run, entry := range waits {
-		hasNodes := states[run.Job] == slurm.Configuring || states[run.Job] == slurm.Running
+		hasNodes := !readJobs || states[run.Job] == slurm.Configuring || states[run.Job] == slurm.Running
 		waiting := !readNodes || slices.ContainsFunc(entry.booting, func(name string) bool { return table.Nodes[name].Has(notUp) })
 		if err != nil || !hasNodes || !waiting {
 			close(entry.over)

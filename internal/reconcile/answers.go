@@ -21,6 +21,7 @@ func (c *Cluster) Answered(nodes []*fleet.Node, answer inventory.Answer, read fl
 			c.shadowHook(n, &before, view)
 		}
 	}
+	c.noteWholeNodesets(nodes)
 }
 
 // Synced is Answered for the read that ends a sync. toolkitTimer says that slurmcmd.timer is active.

@@ -27,20 +27,21 @@ type Cluster struct {
 	Upkeep   *upkeep.Upkeep
 	Problems *problem.Set
 
-	newID    func() string
-	isSync   bool // this turn has a sync's answers
-	listing  listing
-	halt     halt
-	files    *drift.Files
-	pending  Pending
-	shadowed map[string]map[deed]bool // by node, since it was last powered up or down
+	newID     func() string
+	isSync    bool                     // this turn has a sync's answers
+	countable map[*config.Nodeset]bool // and all of these nodesets'
+	listing   listing
+	halt      halt
+	files     *drift.Files
+	pending   Pending
+	shadowed  map[string]map[deed]bool // by node, since it was last powered up or down
 }
 
 // New takes a source of UUIDs.
 func New(f *fleet.Fleet, cat *catalog.Catalog, problems *problem.Set, newID func() string) *Cluster {
 	c := &Cluster{
 		Fleet: f, Catalog: cat, Upkeep: upkeep.New(f, cat, problems), Problems: problems, newID: newID, files: &drift.Files{},
-		listing: listing{discovered: map[gce.Zone]bool{}}, shadowed: map[string]map[deed]bool{},
+		listing: listing{discovered: map[gce.Zone]bool{}}, shadowed: map[string]map[deed]bool{}, countable: map[*config.Nodeset]bool{},
 	}
 	c.Orders = order.NewBook(f, cat, c.Upkeep, problems, newID)
 	c.rebuilt(cat.Configure(f.Config, f.Ledger.Identity()))
@@ -92,7 +93,7 @@ func (c *Cluster) World() *rules.World {
 	w := &rules.World{World: &f.World, Failing: f.AnyFailure(), Tables: map[string]rules.Table{}}
 	for _, set := range f.Config.Nodesets {
 		state := f.Nodeset(set.Name)
-		t := rules.Table{Table: c.Catalog.Nodeset(set), Rollout: state.Rollout, Breaker: state.Health.Breaker}
+		t := rules.Table{Table: c.Catalog.Nodeset(set), Rollout: state.Rollout, Breaker: state.Health.Breaker, Spares: state.Spares}
 		t.Ready = t.Ready && (f.Mode == fleet.Preview || !c.Upkeep.Awaits(set))
 		t.Resting = fleet.Resting(state.Health, f.Now) || c.Catalog.Ladder(set.Name).Dormant(f.Now)
 		t.Open = !t.Resting && (f.Pauses != nil || f.Mode == fleet.Preview)

@@ -160,6 +160,9 @@ func Progresses(set control.NodesetStatus, now time.Time) (list []Progress) {
 		}
 		list = append(list, p)
 	}
+	if set.Spares != nil {
+		list = append(list, spares(*set.Spares))
+	}
 	return append(list, queued(set.Queued, now)...)
 }
 

@@ -37,7 +37,7 @@ func (n node) fellSilent() bool {
 // or because we had it powered up. Without its hook, a job is the likely cause.
 func (n node) unwanted() bool {
 	v := n.Slurm()
-	return v != nil && v.Booting() && !v.Busy() && len(v.Jobs) == 0 && !n.Static && !n.AdminHolds() && (n.Summoned() || n.Request().Missed || len(n.Request().Jobs) > 0)
+	return v != nil && v.Booting() && !v.Busy() && len(v.Jobs) == 0 && !n.Static && !n.IsSpare() && !n.AdminHolds() && (n.Summoned() || n.Request().Missed || len(n.Request().Jobs) > 0)
 }
 
 // overdue does for a VM what a ResumeTimeout that allows for a queue cannot.

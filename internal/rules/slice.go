@@ -3,7 +3,6 @@ package rules
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -42,7 +41,7 @@ func (s slice) couple(w *World) {
 	for i, a := range s.Actions {
 		needsBirth[i] = s.Hosts[i].Resuming() && (a.Verb == Create || a.Verb == Delete)
 		takesDown := a.Verb == BeginWork || a.Verb == SendWork && !s.Hosts[i].Work().Taken()
-		if a.Verb == Create && !ready || takesDown && !idle || a.Reason == fleet.MinNodes && closed {
+		if a.Verb == Create && !ready || takesDown && !idle || (a.Reason == fleet.MinNodes || a.Reason == fleet.SpareNodes) && closed {
 			s.Actions[i] = Action{}
 		}
 		if a.Verb == Delete && a.Reason == fleet.FreshBoot && !s.Hosts[i].Resuming() {
@@ -198,7 +197,7 @@ func (s slice) retire(w *World) {
 	if unwanted, found := s.find(func(n node) bool { return n.Unwanted() != "" }); found {
 		reason = unwanted.Unwanted()
 	} else if !s.some(node.lost) {
-		if reason = fleet.SliceIdle; s.some(func(n node) bool { return !n.idleFor(s.suspendTime(w), w.Now) }) {
+		if reason = fleet.SliceIdle; s.some(func(n node) bool { return !n.live() || !n.idleFor(n.suspendTime(w), w.Now) }) {
 			return
 		}
 	}
@@ -208,21 +207,6 @@ func (s slice) retire(w *World) {
 			s.Actions[i] = powerDown(reason)
 		}
 	}
-}
-
-// suspendTime is how long all the hosts must idle. Slurm is kept from suspending them, since it would do so singly.
-func (s slice) suspendTime(w *World) time.Duration {
-	if v := s.Hosts[0].Slurm(); v != nil && w.Slurm != nil {
-		return w.Slurm.SuspendTimeFor(v.Partitions)
-	}
-	return slurm.Infinite
-}
-
-func (n node) idleFor(d time.Duration, now time.Time) bool {
-	if !n.live() || n.Static || n.HasWork() || !n.Slurm().Up() || n.Slurm().Has(slurm.RebootRequested|slurm.RebootIssued) {
-		return false
-	}
-	return now.Sub(n.Slurm().LastBusy.Time()) >= d && (!n.HasBoot() || now.Sub(n.Boot().Since) >= d)
 }
 
 // GivesUp reports whether a VM of the node may go with the others of its slice,

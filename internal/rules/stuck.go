@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -18,11 +17,10 @@ func overlooked(w *World, n node) (Action, bool) {
 	if s == nil || s.Version.AtLeast(23, 11) || n.Sliced() || v.Busy() || v.Has(slurm.PowerDownRequested) {
 		return pass()
 	}
-	limit := s.SuspendTimeFor(v.Partitions)
-	if limit >= slurm.Infinite || !n.idleFor(limit+powerDownPatience, w.Now) {
+	if !n.live() || !n.idleFor(s.SuspendTimeFor(v.Partitions)+powerDownPatience, w.Now) {
 		return pass()
 	}
-	maySpare := s.SuspendRate != 0 || s.AlwaysSpared() != s.SuspendExcNodes || hostlist.Contains(s.SuspendExcNodes, n.Name) ||
+	maySpare := s.SuspendRate != 0 || s.AlwaysSpared() != s.SuspendExcNodes || s.KeepsOn(n.Name, v.Partitions) != "" ||
 		len(s.SuspendExcStates) > 0 && v.SetAside() != ""
 	return powerDown(fleet.StuckOn), !maySpare
 }

@@ -28,6 +28,8 @@ type Table struct {
 	Resting bool
 	Breaker bool // it rests until a trial has registered
 	Open    bool // it neither rests, nor may be paused without our knowing
+	Spares  fleet.Spares
+	Counted bool // its spares have been, in this turn
 }
 
 // node lets the rules' own questions about a node be methods.

@@ -13,7 +13,10 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 )
 
-const probeTimeout = 5 * time.Second
+const (
+	probeTimeout = 5 * time.Second
+	mostScrapes  = 4 // at once, so that a crowd of them takes no core from the resumes
+)
 
 type statusSource interface {
 	Status(context.Context) (control.Status, error)
@@ -40,7 +43,7 @@ func newRoutes(d, public statusSource, registry prometheus.Gatherer, page http.H
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", page)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: mostScrapes}))
 	mux.Handle("GET /healthz", probe(func(control.Status) []string { return nil }))
 	mux.Handle("GET /readyz", probe(unready))
 	return mux

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
 // Infinite stands for Slurm's INFINITE. It is a century, so that it can be added to safely.
@@ -248,4 +250,17 @@ func (s Settings) AlwaysSpared() string {
 		_, list, _ = strings.Cut(list[i:], ",")
 	}
 	return list
+}
+
+// KeepsOn names the setting by which Slurm never powers an idle node down, or returns "".
+func (s Settings) KeepsOn(node string, partitions []string) string {
+	switch {
+	case slices.ContainsFunc(partitions, func(p string) bool { return slices.Contains(s.SuspendExcParts, p) }):
+		return "SuspendExcParts names a partition of its"
+	case s.SuspendTimeFor(partitions) >= Infinite:
+		return "it has no finite SuspendTime"
+	case hostlist.Contains(s.AlwaysSpared(), node):
+		return "SuspendExcNodes names it"
+	}
+	return ""
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 )
 
@@ -16,6 +18,9 @@ type Hooks struct {
 	Config string
 	Linked bool   // the hooks' symlinks lie beside the binary
 	OutDir string // where the files will be written; empty if they will not
+	// InPlace is set if Slurm reads cloud.conf from there. Otherwise the files may be moved.
+	InPlace bool
+	NoExec  bool // that directory is mounted so
 }
 
 type hook struct{ key, command string }
@@ -33,8 +38,18 @@ func FindHooks(binary, configPath, outDir string) (Hooks, error) {
 	var err error
 	if h.Config, err = filepath.Abs(configPath); err == nil && outDir != "" {
 		h.OutDir, err = filepath.Abs(outDir)
+		h.NoExec = isNoExec(h.OutDir)
 	}
 	return h, err
+}
+
+// isNoExec goes by the nearest directory that exists.
+func isNoExec(dir string) bool {
+	var mount unix.Statfs_t
+	if unix.Statfs(dir, &mount) != nil {
+		return dir != "/" && isNoExec(filepath.Dir(dir))
+	}
+	return mount.Flags&unix.ST_NOEXEC != 0
 }
 
 // hooks names the programs. Slurm gives them no flags and no environment, so

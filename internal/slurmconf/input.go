@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -47,7 +48,15 @@ func Gather(cfg *config.Config, dir string) (Input, error) {
 		return in, fmt.Errorf("find this program's path: %w", err)
 	}
 	in.Hooks, err = FindHooks(binary, cfg.Path, in.Dir)
+	in.Hooks.InPlace = noConf == nil && SameFile(in.Dir, filepath.Dir(cmp.Or(in.Site.Included(), path)))
 	return in, cmp.Or(err, noConf)
+}
+
+// SameFile reports whether two paths lead to one file.
+func SameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return a == b || errors.Join(firstErr, secondErr) == nil && os.SameFile(first, second)
 }
 
 // Refresh reads the files again.
@@ -64,7 +73,7 @@ func (in Input) Paths() []string {
 		paths = append(paths, inc.Path)
 	}
 	for _, dir := range []string{filepath.Dir(in.Site.Path), in.Dir} {
-		for _, name := range []string{CloudConf, siteGresConf, GresConf, TopologyConf, TopologyYAML, partConf, partYAML} {
+		for _, name := range []string{CloudConf, siteGresConf, GresConf, TopologyConf, TopologyYAML, partConf, partYAML, prologName} {
 			paths = append(paths, filepath.Join(dir, name))
 		}
 	}
@@ -79,7 +88,7 @@ func (o *Output) Outdated(in Input) (names []string, err error) {
 	significant := func(text string) []string {
 		var lines []string
 		for l := range logicalLines(text) {
-			if key := keyOf(l.text); key == prologKey || in.Config.Slurm.HookDir == "" && strings.HasSuffix(key, "Program") {
+			if key := keyOf(l.text); key == early.SocketVar || in.Config.Slurm.HookDir == "" && strings.HasSuffix(key, "Program") {
 				l.text = key
 			}
 			lines = append(lines, l.text)
@@ -91,7 +100,7 @@ func (o *Output) Outdated(in Input) (names []string, err error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		if isRead(file.Name) && !slices.Equal(significant(text), significant(file.Content)) {
+		if (isRead(file.Name) || file.Name == prologName) && !slices.Equal(significant(text), significant(file.Content)) {
 			names = append(names, file.Name)
 		}
 	}

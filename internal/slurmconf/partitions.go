@@ -77,6 +77,11 @@ func (r *renderer) partition(p *config.Partition) {
 		if slices.ContainsFunc(sets, func(set *config.Nodeset) bool { return set.MinNodes > 0 }) {
 			r.note("partition %s is exclusive, so its min_nodes too are powered down after each job, and then started again", p.Name)
 		}
+		for _, set := range sets {
+			if set.SuspendTime > 0 {
+				r.note("partition %s is exclusive, so the nodes of %s go down after each job; their suspend_time holds only for those that have had none", p.Name, set.Name)
+			}
+		}
 	} else if sliced && defaults.has("PowerDownOnIdle") {
 		entry.set("PowerDownOnIdle", "NO")
 	}

@@ -30,7 +30,7 @@ func input(t *testing.T, version, extra, sitePath string) Input {
 	return Input{
 		Config: cfg, Site: site, Gres: gres, Version: release,
 		Hardware: map[string]Hardware{"a": {CPUs: 8, Sockets: 2, CoresPerSocket: 2, ThreadsPerCore: 2, RealMemory: 8192, GPUs: 2}},
-		Hooks:    Hooks{Binary: "/usr/bin/slurm-gcpd", Config: config.DefaultPath, Linked: true},
+		Hooks:    Hooks{Binary: "/usr/bin/slurm-gcpd", Config: config.DefaultPath, Linked: true, OutDir: "/etc/slurm", InPlace: true},
 	}
 }
 
@@ -48,6 +48,7 @@ func TestRendersAWholeFile(t *testing.T) {
 ResumeProgram=/usr/bin/slurm-gcpd-resume
 SuspendProgram=/usr/bin/slurm-gcpd-suspend
 ResumeFailProgram=/usr/bin/slurm-gcpd-resume-fail
+PrologSlurmctld=/etc/slurm/slurm-gcpd-prolog
 ResumeRate=0
 SuspendRate=0
 ResumeTimeout=300
@@ -62,7 +63,16 @@ NodeSet=a Nodes=c-a-[0-3]
 
 PartitionName=p Nodes=c-a-[0-3] Default=YES DefMemPerCPU=1024 OverSubscribe=EXCLUSIVE SuspendTime=300
 # This goes with cloud_gres.conf 313d3e6cb091x.
-`, 0o644}, {GresConf, header + "NodeName=c-a-[0-3] AutoDetect=off Name=gpu File=/dev/nvidia[0-1]\n", 0o644}, {siteGresConf, "Include cloud_gres.conf\n", 0o644}}
+`, 0o644}, {GresConf, header + "NodeName=c-a-[0-3] AutoDetect=off Name=gpu File=/dev/nvidia[0-1]\n", 0o644}, {siteGresConf, "Include cloud_gres.conf\n", 0o644}, {
+		prologName, "#!/bin/sh\n" + header + `# Keep it while cloud.conf names it. It works without slurm-gcpd.
+case ,$SLURM_JOB_NODELIST, in
+*,c-a-[0-9[,]* | ,,) ;;
+*) exit 0 ;;
+esac
+SLURM_GCPD_PROLOG_SOCKET='/run/slurm-gcpd/control.sock' '/usr/bin/slurm-gcpd' --config '/etc/slurm-gcpd/config.toml' prolog
+exit 0
+`, 0o755,
+	}}
 	if diff := cmp.Diff(want, got.Files); diff != "" || len(got.Advice()) > 0 {
 		t.Error(diff, got.Advice())
 	}
@@ -94,10 +104,6 @@ func TestFitsTheSiteAndTheConfig(t *testing.T) {
 		{"24.11", "SuspendTime=9", "[slurm]\nsuspend_time='5m'", "SuspendTime=300", ""},
 		{"24.11", "ResumeProgram=/theirs", "", "this ResumeProgram stands", "ResumeProgram="},
 		{"24.11", "ResumeProgram=/theirs", "[slurm]\nhook_dir='/h'", "ResumeProgram=/h/slurm-gcpd-resume\n", "stands"},
-		{"24.11", "", "", "", "Prolog"},
-		{"24.11", "PrologSlurmctld=/theirs", "[slurm]\nhook_dir='/h'\nprolog=true", "\nPrologSlurmctld=/h/slurm-gcpd-prolog\n", ""},
-		{"24.11", "PrologSlurmctld=/x/slurm-gcpd-prolog", "[slurm]\nhook_dir='/h'\nprolog=true", "", "Prolog"},
-		{"22.05", "PrologSlurmctld=/theirs", "[slurm]\nhook_dir='/h'\nprolog=true", "needs a wrapper", "\nPrologSlurmctld"},
 		{"24.11", "NodeName=c-a-[0-1]\nNodeSet=a Nodes=c-a-0", "", "NodeName=c-a-[2-3] State", "NodeSet="},
 		{"24.11", "PartitionName=p Nodes=ALL", partition, "is left out", "\nPartitionName=p"},
 		{"24.11", "NodeSet=every Nodes=ALL\nPartitionName=DEFAULT Nodes=every\nPartitionName=x", "", "partition x has all nodes", ""},
@@ -136,7 +142,7 @@ func TestRenderingAgainKeepsNothingStale(t *testing.T) {
 	fresh := render(t, "24.11", "min_nodes=1", site)
 	old := render(t, "22.05", "min_nodes=3\n[slurm]\nsuspend_time='1h'", site)
 	must(t, old.Write(dir))
-	if diff := cmp.Diff(fresh.Files[:2], render(t, "24.11", "min_nodes=1", site).Files); diff != "" {
+	if diff := cmp.Diff(fresh.Files[:2], render(t, "24.11", "min_nodes=1", site).Files[:2]); diff != "" {
 		t.Error(diff)
 	}
 	withoutGPUs := render(t, "24.11", "node_conf={Gres='gpu:0'}", site)

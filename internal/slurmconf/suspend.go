@@ -109,8 +109,8 @@ func (r *renderer) suspending() {
 	hostlist.Sort(spared)
 	spared = slices.Compact(spared)
 	for _, set := range r.Config.Nodesets {
-		if set.SliceSize > 1 {
-			spared = append(spared, set.Nodes...) // Slurm would suspend them singly, so the daemon does it
+		if set.TimedByDaemon() {
+			spared = append(spared, set.Nodes...)
 		} else {
 			spared = append(spared, set.Nodes[:set.MinNodes]...)
 		}
@@ -145,7 +145,7 @@ func (r *renderer) exemptPartitions() (nodes []string) {
 func (r *renderer) endlessPartitions() {
 	const problem = "has no finite SuspendTime, which wins over any other, so the idle VMs of its cloud nodes run for ever"
 	for _, p := range r.site.partitions {
-		idles := slices.ContainsFunc(p.sets, func(set *config.Nodeset) bool { return set.MinNodes < len(set.Nodes) })
+		idles := slices.ContainsFunc(p.sets, func(set *config.Nodeset) bool { return set.MinNodes < len(set.Nodes) && set.SuspendTime == 0 })
 		switch value := p.inForce().get("SuspendTime"); {
 		case value == "" || isFinite(value) || !idles || r.undecided(p):
 		case p.defaults.has("SuspendTime") && !isFinite(p.defaults.get("SuspendTime")):

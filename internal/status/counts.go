@@ -33,6 +33,10 @@ func countNodeset(c *reconcile.Cluster, w *rules.World, set *config.Nodeset) con
 			queue.Depth, queue.Oldest = queue.Depth+1, fleet.Earlier(queue.Oldest, n.Request().At)
 		}
 	}
+	if row.Spares = control.SparesOf(set, w.Now); row.Spares != nil {
+		census := c.Fleet.Nodeset(set.Name).Spares.Census
+		row.Spares.Ready, row.Spares.Starting, row.Spares.Obstacle = census.Ready, census.Starting, census.Obstacle
+	}
 	if set.Queues() {
 		row.Queued = queued(c.Orders, set.Name)
 	}

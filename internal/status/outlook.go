@@ -1,12 +1,11 @@
 package status
 
 import (
-	"slices"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -89,10 +88,14 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return step("a sync returns the node to the pool once it is off", nextSync)
 	case state == control.Up && (n.Static || n.InGroup()):
 		return untimed("nothing: it stays on")
+	case state == control.Up && n.IsSpare():
+		return untimed("nothing: it is a spare node, and stays on for the next job")
 	case state == control.Up && n.neverIdle != "":
 		return untimed("nothing: " + n.neverIdle + ", so its VM runs on however long it idles")
 	case state == control.Up && n.Sliced():
-		return untimed("its slice is powered down and deleted once all its hosts have been idle for SuspendTime")
+		return untimed("its slice is powered down and deleted once all its hosts have been idle for " + suspendTimeOf(n.Set))
+	case state == control.Up && n.Set != nil && n.Set.TimedByDaemon():
+		return untimed("the daemon powers it down once it has been idle for " + suspendTimeOf(n.Set) + ", unless it is then needed as a spare")
 	case state == control.Up:
 		return untimed("Slurm powers it down once it has been idle for SuspendTime, and its VM is deleted")
 	case n.Static:
@@ -135,13 +138,15 @@ func (s *Snapshot) restSteps(n *fleet.Node) (steps []control.Step) {
 // whyNeverIdle names the setting of Slurm's that keeps a node on, or returns "".
 func whyNeverIdle(settings *slurm.Settings, n *fleet.Node) string {
 	partitions := n.LastView().Partitions
-	switch {
-	case slices.ContainsFunc(partitions, func(p string) bool { return slices.Contains(settings.SuspendExcParts, p) }):
-		return "SuspendExcParts names a partition of its"
-	case settings.SuspendTimeFor(partitions) >= slurm.Infinite:
-		return "it has no finite SuspendTime"
-	case !n.Sliced() && hostlist.Contains(settings.AlwaysSpared(), n.Name):
-		return "SuspendExcNodes names it"
+	if n.Set.SuspendTime > 0 || n.Set.TimedByDaemon() && settings.SuspendTimeFor(partitions) < slurm.Infinite {
+		return ""
 	}
-	return ""
+	return settings.KeepsOn(n.Name, partitions)
+}
+
+func suspendTimeOf(set *config.Nodeset) string {
+	if set.SuspendTime > 0 {
+		return set.SuspendTime.String()
+	}
+	return "SuspendTime"
 }

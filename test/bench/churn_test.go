@@ -29,7 +29,7 @@ func TestChurn(t *testing.T) {
 	slurmtest.Run(t, func(t *testing.T) {
 		const size, reports = 60, 12
 		sets := []string{"plain", "fixed", "short"}
-		s := newSite(t, setup{slurmdOn: "hpc-jobs-", slurm: "prolog = true", syncInterval: "5s", tables: nodeset("plain", size) +
+		s := newSite(t, setup{slurmdOn: "hpc-jobs-", syncInterval: "5s", tables: nodeset("plain", size) +
 			nodeset("fixed", size, `static_ips = ["127.65.0.1-127.65.0.60"]`) +
 			nodeset("jobs", 4, `machine_type = "c2-standard-4"`, `placement = { type = "compact", scope = "job" }`) +
 			nodeset("short", size, `machine_type = "c2-standard-8"`, `zones = ["us-central1-a"]`, `fallback = [{ zones = ["us-central1-b"] }]`)})

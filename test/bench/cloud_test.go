@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type cloud struct {
 	mu       sync.Mutex
 	requests []arrival
 	changes  []arrival // of VMs
+
+	lastList, syncBegan time.Time
 }
 
 type arrival struct {
@@ -57,7 +60,7 @@ func newCloud(s *site) *cloud {
 	if prefix := s.setup.slurmdOn; prefix != "" {
 		opts.OnBoot = func(vm gcesim.VM) {
 			if strings.HasPrefix(vm.Name, prefix) {
-				s.StartSlurmd(vm.Name)
+				time.AfterFunc(s.setup.boot, func() { s.StartSlurmd(vm.Name) })
 			}
 		}
 		opts.OnDeath = func(vm gcesim.VM) { s.KillSlurmd(vm.Name) }
@@ -66,12 +69,17 @@ func newCloud(s *site) *cloud {
 	c.AddRegion(project, region)
 	s.check(c.AddSubnet(gcesim.Subnet{Project: project, Region: region, Name: "hpc", CIDR: "127.64.0.0/14"}))
 	// A record as Cluster Toolkit's templates make it, most of which is metadata.
-	c.AddTemplate(gcesim.Template{
+	template := gcesim.Template{
 		Project: project, Name: "compute", NICs: []gcesim.NIC{{Subnet: "hpc"}}, Tags: []string{"hpc"},
 		Labels:   map[string]string{"ghpc_blueprint": "hpc-slurm", "ghpc_deployment": "hpc", "ghpc_module": "nodeset", "ghpc_role": "compute"},
 		Metadata: map[string]string{"startup-script": strings.Repeat("# join the cluster\n", 250), "enable-oslogin": "TRUE"},
 		Disks:    []gcesim.Disk{{SizeGB: 50}, {SizeGB: 100}},
-	})
+	}
+	c.AddTemplate(template)
+	for i := range s.setup.templates {
+		template.Name = fmt.Sprint("t", i)
+		c.AddTemplate(template)
+	}
 	server := httptest.NewServer(c.Cloud)
 	c.url = server.URL
 	s.t.Cleanup(func() {
@@ -84,7 +92,12 @@ func newCloud(s *site) *cloud {
 func (c *cloud) add(to *[]arrival, a arrival) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	*to = append(*to, a)
+	if *to = append(*to, a); a.what == "instances.list" {
+		if a.at.Sub(c.lastList) > time.Second {
+			c.syncBegan = a.at
+		}
+		c.lastList = a.at
+	}
 }
 
 func (c *cloud) forget() {
@@ -134,14 +147,17 @@ func (c *cloud) reads(from, to time.Time) float64 {
 	return float64(len(c.since(from, &c.requests, func(a arrival) bool { return !a.write && a.at.Before(to) })))
 }
 
-// waitSync returns as soon as the next sync begins, which it does by reading the templates.
+// waitSync returns as soon as the next sync begins, which it does with the first list for a second.
 func (c *cloud) waitSync() {
 	c.site.t.Helper()
-	seen, began := c.Counts()["instanceTemplates.get"], time.Now()
-	for ; c.Counts()["instanceTemplates.get"] == seen; time.Sleep(2 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
+	for began := time.Now(); ; time.Sleep(2 * time.Millisecond) {
+		c.mu.Lock()
+		begun := c.syncBegan.After(began)
+		c.mu.Unlock()
+		if begun {
+			return
+		} else if time.Since(began) > time.Minute {
 			c.site.t.Fatal("no sync began")
 		}
 	}
-	time.Sleep(requestLatency / 5) // the other nodesets' reads
 }

@@ -40,9 +40,26 @@ const (
 	largeStatus    figure = "  status during a sync, worst of 12"
 	largeResumeOne figure = "  a one-node resume during a sync, worst of 12"
 	idleCPU        figure = "idle, 5,000 nodes defined and off"
-	prologBatch    figure = "last slurmd registered to batch script, with the prolog"
-	prologSrun     figure = "last slurmd registered to srun's task, with the prolog"
-	prologWarm     figure = "the prolog of a job whose nodes are up"
+	fewSetsReads   figure = "reads a minute, idle, 50 nodesets with a template each"
+	manySetsReads  figure = "  500 nodesets"
+	fewSetsCPU     figure = "CPU a minute, idle, 50 nodesets"
+	manySetsCPU    figure = "  500 nodesets against 50"
+	crowdedResume  figure = "hook start to bulkInsert, 20,000 nodes, 100 browsers on the page, worst of 12"
+	suspendSeen    figure = "suspend of 1,000 VMs, until all nodes are off"
+	suspendUnseen  figure = "  before a sync has seen them, against that"
+
+	coldJob     figure = "a cold job with a 10 s boot, submission to batch script"
+	coldCall    figure = "  submission to bulkInsert arriving"
+	coldBoot    figure = "  from there to slurmd registered"
+	prologBatch figure = "  registration to batch script"
+	prologSrun  figure = "  registration to srun's task"
+	idleBatch   figure = "submission to batch script on an idle node, with no prolog"
+	spareBatch  figure = "  on a spare, against that"
+	idleSrun    figure = "submission to srun's task on an idle node, with no prolog"
+	spareSrun   figure = "  srun on a spare"
+	prologOwn   figure = "the prolog of a job on the site's own nodes"
+	prologWarm  figure = "  of a job whose nodes are up"
+	prologCrowd figure = "  of 1,000 such jobs at once"
 )
 
 type row struct {
@@ -54,6 +71,9 @@ type row struct {
 
 func rows() []row {
 	return []row{
+		{coldJob, "s", -1, ""}, {coldCall, "s", -1, ""}, {coldBoot, "s", -1, ""}, {prologBatch, "s", 1, ""}, {prologSrun, "s", 4, ""},
+		{idleBatch, "s", -1, ""}, {spareBatch, "times", 1.2, idleBatch}, {idleSrun, "s", -1, ""}, {spareSrun, "s", -1, ""},
+		{prologOwn, "ms", -1, ""}, {prologWarm, "ms", -1, ""}, {prologCrowd, "s", -1, ""},
 		{hookExit, "ms", 30, ""}, {resumeOne, "ms", 70, ""}, {resumeAll, "ms", 120, ""}, {resumeJob, "ms", 70, ""}, {resumeReads, "", 0, ""},
 		{placedJobs, "s", 1.5, ""}, {staticNodes, "s", 1, ""},
 		{suspendAll, "s", 2.5, ""}, {suspendReads, "", 99, ""}, {quotaOverrun, "%", 5, ""}, {quotaResume, "s", 60, ""},
@@ -63,7 +83,8 @@ func rows() []row {
 		{largeResumeCPU, "times", 12, resumeCPU}, {largeSyncCPU, "times", 12, syncCPU}, {largeSuspend, "times", 12, suspendCPU},
 		{largeStatus, "s", 0.5, ""}, {largeResumeOne, "s", 0.2, ""},
 		{idleCPU, "% of a core", 1, ""},
-		{prologBatch, "s", 2, ""}, {prologSrun, "s", 4, ""}, {prologWarm, "ms", -1, ""},
+		{fewSetsReads, "", 15, ""}, {manySetsReads, "", 15, ""}, {fewSetsCPU, "s", -1, ""}, {manySetsCPU, "times", 12, fewSetsCPU},
+		{crowdedResume, "s", 0.5, ""}, {suspendSeen, "s", -1, ""}, {suspendUnseen, "times", 1.5, suspendSeen},
 	}
 }
 

@@ -3,13 +3,21 @@
 package bench
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 )
 
 const (
@@ -173,12 +181,54 @@ func (s *site) worstInASync(probe func(i int) time.Duration) (worst time.Duratio
 	return worst
 }
 
-func TestIdle(t *testing.T) {
+// Until a list has shown a VM, its absence from one does not mean that it has gone.
+func TestSuspendOfNewVMs(t *testing.T) {
+	const count = 1000
+	for _, what := range []figure{suspendSeen, suspendUnseen} {
+		rounds(t, 3, func(t *testing.T) {
+			s := newSite(t, setup{tables: nodeset("cpu", count), syncInterval: noSyncs})
+			began, _ := s.hook(s.powerUp(nodesOf("cpu", count), count))
+			s.cloud.waitChanges(began, gcesim.MutationCreate, "", count)
+			s.waitQuietly(control.Booting, count)
+			if s.register(nodesOf("cpu", count)); what == suspendSeen {
+				s.stopSyncs()
+			}
+			began, _ = s.hook(s.powerDown(nodesOf("cpu", count), count))
+			s.waitNodes("cpu", control.Off, count)
+			s.record(what, time.Since(began).Seconds(), operationDuration.Seconds())
+		})
+	}
+}
+
+func TestResumeUnderACrowdOfBrowsers(t *testing.T) {
+	const nodes, browsers = 20000, 100
 	rounds(t, 1, func(t *testing.T) {
-		s := newSite(t, setup{tables: nodeset("cpu", fleet), syncInterval: "15s"})
-		const watched = time.Minute
-		before := s.cpu() + s.commandsCPU()
-		time.Sleep(watched)
-		s.record(idleCPU, 100*(s.cpu()+s.commandsCPU()-before).Seconds()/watched.Seconds(), 0)
+		s := newSite(t, setup{tables: nodeset("cpu", nodes) + nodeset("spare", probes), syncInterval: "15s"})
+		ctx, stop := context.WithCancel(t.Context())
+		var crowd sync.WaitGroup
+		var pages atomic.Int64
+		client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: browsers}}
+		for range browsers {
+			crowd.Go(func() {
+				request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+config.DefaultListen, nil)
+				for ctx.Err() == nil {
+					if page, err := client.Do(request); err == nil {
+						_, err = io.Copy(io.Discard, page.Body)
+						if errors.Join(err, page.Body.Close()) == nil && page.StatusCode == http.StatusOK {
+							pages.Add(1)
+						}
+					}
+				}
+			})
+		}
+		s.WaitFor("pages", func() bool { return pages.Load() > browsers })
+		var worst time.Duration
+		for i := range probes {
+			time.Sleep(time.Second)
+			worst = max(worst, s.timeResume(i))
+		}
+		stop()
+		crowd.Wait()
+		s.record(crowdedResume, worst.Seconds(), s.hookFloor().Seconds())
 	})
 }

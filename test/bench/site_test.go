@@ -26,7 +26,10 @@ type setup struct {
 	syncInterval string
 	// slurmdOn begins the names of the VMs that run slurmd. If there are none, Slurm's calls are
 	// caught, so that the benchmark can start the hook and knows when it did.
-	slurmdOn string
+	slurmdOn  string
+	boot      time.Duration // until a VM starts its slurmd
+	plain     bool          // Slurm schedules by its defaults
+	templates int           // named t0 and so on, besides "compute"
 }
 
 // site is a real slurmctld, a simulated cloud, and the program between them.
@@ -41,12 +44,15 @@ type site struct {
 
 func newSite(t *testing.T, with setup) *site {
 	t.Helper()
-	s := &site{Cluster: slurmtest.New(t, slurmtest.Options{Brisk: true}), t: t, setup: with}
+	s := &site{Cluster: slurmtest.New(t, slurmtest.Options{Brisk: !with.plain}), t: t, setup: with}
 	s.cloud, s.control = newCloud(s), control.Client{Socket: s.Path("sock")}
 	s.writeConfig(with.syncInterval)
 
 	// With no SlurmdTimeout, nodes can pass for up without a slurmd each.
 	conf := []string{"SlurmctldParameters=power_save_interval=1", "SlurmdTimeout=0", "SlurmctldLogFile=" + s.Path("slurmctld.txt")}
+	if with.plain {
+		conf = conf[2:]
+	}
 	s.Configure(conf...)
 	s.Must(os.Getenv(binaryVar), "--config", s.Path("config.toml"), "slurm-conf", "--out", s.Dir)
 	if with.slurmdOn == "" {
@@ -75,6 +81,10 @@ func (s *site) readFile(name string) string {
 }
 
 func (s *site) writeConfig(syncInterval string) {
+	keys := s.setup.slurm
+	if s.setup.slurmdOn == "" {
+		keys += "\nprolog = false" // no node registers, so it would poll throughout
+	}
 	s.WriteFile("config.toml", fmt.Sprintf(`
 cluster = "hpc"
 project = %q
@@ -88,7 +98,7 @@ resume_timeout = "1h"
 suspend_timeout = "1h"
 suspend_time = "2h"
 %s
-%s`, project, region, s.cloud.url, s.Path("daemon"), s.control.Socket, syncInterval, s.Conf, s.setup.slurm, s.setup.tables))
+%s`, project, region, s.cloud.url, s.Path("daemon"), s.control.Socket, syncInterval, s.Conf, keys, s.setup.tables))
 }
 
 func (s *site) setSyncInterval(interval string) {

@@ -14,7 +14,7 @@ import (
 // withProlog has our prolog beside one of the site's, which fails while the file "refuse" exists.
 func withProlog(slurmConf string) setup {
 	return setup{
-		config: keepIdleNodes + "slurm.prolog = true" + cpuNodes, slurmConf: "PrologSlurmctld=$DIR/own-prolog\n" + slurmConf,
+		config: keepIdleNodes + cpuNodes, slurmConf: "PrologSlurmctld=$DIR/own-prolog\n" + slurmConf,
 		prepare: func(s *site) {
 			s.WriteScript("own-prolog", "cd "+s.Dir+"; echo $SLURM_JOB_ID >>own-prolog.txt; ! [ -e refuse ]")
 		},
@@ -102,8 +102,44 @@ func TestPrologLetsAFailedJobRunAgain(t *testing.T) {
 }
 
 func TestCheckFindsAPrologThatSlurmDoesNotRun(t *testing.T) {
-	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
+	runSite(t, setup{config: "slurm.prolog = false" + cpuNodes}, func(_ *testing.T, s *site) {
 		s.writeConfig("slurm.prolog = true" + cpuNodes)
 		s.wantText("check", s.daemon.must("check"), "slurm.prolog")
+
+		s.wantText("apply", s.apply(cpuNodes), "Applied.")
+		s.cloud.holdBack(node0)
+		s.submitLongJob("--nodelist=" + node0)
+		s.WaitFor("the prolog", s.prologRuns)
+	})
+}
+
+func TestJobsStartWithoutTheProgramOrTheDaemon(t *testing.T) {
+	with := withProlog(ownMachine)
+	with.config = "slurm.hook_dir = '$DIR/hooks'\n" + with.config
+	prepare := with.prepare
+	with.prepare = func(s *site) {
+		prepare(s)
+		s.check(os.Mkdir(s.Path("hooks"), 0o755))
+		for _, hook := range []string{"resume", "suspend", "resume-fail"} {
+			s.WriteScript("hooks/slurm-gcpd-"+hook, "exec "+os.Getenv(binaryVar)+" --config "+s.daemon.config+" "+hook+` "$@"`)
+		}
+	}
+	runSite(t, with, func(t *testing.T, s *site) {
+		s.StartStaleSlurmd("own")
+		s.powerUp(node0)
+		runEverywhere := func() {
+			s.Must("srun", "--partition=own", "--mem=1", "true")
+			s.Must("srun", "--nodelist="+node0, "true")
+		}
+		runEverywhere()
+		s.check(s.daemon.process.Process.Signal(syscall.SIGSTOP))
+		runEverywhere()
+		s.daemon.kill()
+		runEverywhere()
+		s.WriteScript("slurm-gcpd-prolog", strings.ReplaceAll(s.readFile("slurm-gcpd-prolog"), os.Getenv(binaryVar), s.Path("removed")))
+		runEverywhere()
+		if runs := strings.Count(s.readFile("own-prolog.txt"), "\n"); runs != 8 {
+			t.Errorf("the site's prolog ran %d times for 8 jobs", runs)
+		}
 	})
 }

@@ -64,6 +64,9 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 MailProg=/bin/true
 SlurmdParameters=config_overrides
+SlurmdPidFile=/run/slurmd-%n.pid
+NodeName=own NodeAddr=127.0.0.1 Port=7001
+PartitionName=own Nodes=own
 END
 	check "apply installs the cluster" slurm-gcpd apply --yes
 	check "slurmctld answers" sinfo
@@ -74,6 +77,8 @@ END
 	systemctl start slurmctld
 	eventually "slurmctld answers again" sinfo
 	check "starting it made the state directory" owns_state slurm
+	systemd-run --quiet --unit=slurmd-own slurmd -D -N own
+	check "the prolog is on by default" says '^PrologSlurmctld.*slurm-gcpd-prolog' scontrol show config
 }
 
 first_job() {
@@ -165,6 +170,8 @@ removal() {
 	check "the hooks are gone" test ! -L /usr/bin/slurm-gcpd-resume
 	check "the state is kept" says '\.db$' ls $state
 	check "and the VM" same_vm
+	check "a job still runs on a node of the site's own" timeout 600 srun --partition=own true
+	check "and the prolog would let one onto ours" env SLURM_JOB_ID=9 SLURM_JOB_NODELIST=$node /etc/slurm/slurm-gcpd-prolog
 }
 
 deb() {
@@ -187,6 +194,7 @@ rpm_package() {
 	upgrade rpm --upgrade --nodeps /test/new/*.rpm
 	removal rpm --erase slurm-gcpd
 	check "the config is saved" cmp /test/config.toml $config.rpmsave
+	systemctl stop slurmd-own
 }
 
 # The drop-in is that of docs/operations.md.

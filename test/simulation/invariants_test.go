@@ -148,6 +148,24 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 	}
 	s.downOnIdle = random.IntN(3) == 0 && s.slurm.Version.AtLeast(23, 2)
 	s.slurm.CloudDNS = random.IntN(3) == 0 && !s.slurm.Version.AtLeast(23, 2)
+	s.prolog = random.IntN(4) > 0
+	s.nodesets = withRandomSpares(s.nodesets, random)
 	s.cloud.ClockLead = pick(random, 0, 0, -clockError, clockError)
 	return s
+}
+
+// withRandomSpares gives some nodesets spares, a schedule that changes amid the faults, or a suspend time.
+func withRandomSpares(nodesets string, random *rand.Rand) string {
+	tables := strings.SplitAfter(nodesets, "\n[")
+	for i, table := range tables {
+		head, keys, _ := strings.Cut(table, "\n")
+		if !strings.HasPrefix(head, "nodeset.") || strings.Contains(keys, "flex-start") || strings.Contains(keys, `scope = "job"`) {
+			continue
+		}
+		count := ifElse(strings.Contains(keys, "tpu_topology"), 4, 1+random.IntN(2))
+		window := `schedule = { from = "01:02", until = "01:05", time_zone = "Europe/Berlin", spare_nodes = %d }`
+		tables[i] = head + "\n" + pick(random, "", "", "", "", `suspend_time = "20s"`, fmt.Sprint("spare_nodes = ", count), fmt.Sprintf(window, count),
+			fmt.Sprintf("spare_nodes = %d\nsuspend_time = '2m'\n"+window, count, 0)) + "\n" + keys
+	}
+	return strings.Join(tables, "")
 }

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -116,4 +118,20 @@ func TestOnlySoManyPrologsWait(t *testing.T) {
 		}
 		equal(w, "prologs that wait", waiting, 256)
 	})
+}
+
+// jobEvent stands in for the prolog's first request. The simulated Slurm does not wait for its end.
+func (w *world) jobEvent(e slurmsim.JobEvent) {
+	if w.judge.job(e); e.Kind != slurmsim.JobAllocated || !w.setup.prolog {
+		return
+	}
+	for _, h := range w.hosts {
+		if p := h.process.Load(); p != nil && !p.dead.Load() {
+			h.running.Go(func() {
+				w.dawdle(fmt.Sprint("prolog", h.name, e.Job.ID))
+				// With no start, it has run into any limit, and so is not watched.
+				_, _ = p.Prolog(context.Background(), control.Prolog{Job: e.Job.ID, Nodes: strings.Join(e.Job.Nodes, ","), First: true})
+			})
+		}
+	}
 }

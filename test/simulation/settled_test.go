@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -27,8 +28,12 @@ func (j *judge) unsettled() (invariant int, what string) {
 		vms[vm.Name] = append(vms[vm.Name], vm)
 	}
 	for _, set := range w.config().Nodesets {
+		spares, invariant, what := j.unsettledSpares(set)
+		if invariant != 0 {
+			return invariant, what
+		}
 		for i, name := range set.Nodes {
-			if invariant, what := j.unsettledNode(w.node(name), i < set.MinNodes, vms[name]); invariant != 0 {
+			if invariant, what := j.unsettledNode(w.node(name), i < set.MinNodes || slices.Contains(spares, name), vms[name]); invariant != 0 {
 				return invariant, what
 			}
 			delete(vms, name)
@@ -60,6 +65,31 @@ func (j *judge) unsettled() (invariant int, what string) {
 		return 3, "reservation " + left[0].Name + " remains"
 	}
 	return 0, ""
+}
+
+// unsettledSpares returns the nodes that are ready for a job. They must be as many as the config
+// calls for, unless no other can be started, and no more than that or min_nodes.
+func (j *judge) unsettledSpares(set *config.Nodeset) (ready []string, invariant int, what string) {
+	if !set.Spares.Any() {
+		return nil, 0, ""
+	}
+	startable, always := 0, 0
+	for i, name := range set.Nodes {
+		switch {
+		case j.sliceSidelined(name):
+		case !j.w.node(name).Has(slurm.PoweredDown):
+			ready, always = append(ready, name), always+ifElse(i < set.MinNodes, 1, 0)
+		case !slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return slices.Contains(j.w.sliceOf(name), vm.Name) }):
+			startable++
+		}
+	}
+	wanted := set.Spares.At(time.Now())
+	if len(ready) > max(wanted, always) {
+		return nil, 3, fmt.Sprintf("%v are up and idle, for %d spares", ready, wanted)
+	} else if len(ready) < wanted && startable > 0 {
+		return nil, 1, fmt.Sprintf("%s has %v for %d spares: %+v", set.Name, ready, wanted, j.w.spares(set.Name))
+	}
+	return ready, 0, ""
 }
 
 func (j *judge) everyNodeHeld(reservations []slurm.Reservation) bool {

@@ -63,6 +63,7 @@ type setup struct {
 	seeded      bool     // the cloud has all that the config names, and grants only what "check" asks about
 	credentials bool     // the cloud wants a token
 	noDate      bool     // something on the way drops the replies' Date header
+	prolog      bool     // each job's prolog tells the daemon of it
 	downOnIdle  bool     // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
 }
 
@@ -171,7 +172,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 		cluster.SuspendTime = suspendTime
 	}
 	cluster.JobStartTick, cluster.SlurmctldTimeout, cluster.Latency = time.Second, 20*time.Second, 20*time.Millisecond
-	cluster.OnHook, cluster.OnCommand, cluster.OnJob, cluster.Fault = w.hook, w.judge.command, w.judge.job, w.slurmFault
+	cluster.OnHook, cluster.OnCommand, cluster.OnJob, cluster.Fault = w.hook, w.judge.command, w.jobEvent, w.slurmFault
 	cluster.OnReboot, cluster.OnLookUp = w.reboot, w.judge.lookUp
 	cluster.Partitions = []slurm.Partition{{Name: "all", Nodes: "ALL"}}
 	var always []string
@@ -186,7 +187,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 			partition.ResumeTimeout = new(w.cfg.ResumeTimeoutOf([]string{set.Name}, resumeTimeout))
 		}
 		cluster.Partitions = append(cluster.Partitions, partition)
-		always = append(always, set.Nodes[:ifElse(set.SliceSize > 1, len(set.Nodes), set.MinNodes)]...)
+		always = append(always, set.Nodes[:ifElse(set.TimedByDaemon(), len(set.Nodes), set.MinNodes)]...)
 	}
 	cluster.SuspendExcNodes = strings.Trim(cluster.SuspendExcNodes+","+hostlist.Compress(always), ",")
 	if len(cluster.Controllers) == 0 {
