@@ -60,6 +60,8 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	n.prove(v)
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.evidence.SlurmAgreedAt = f.Now
+	} else if n.Resuming() && v.Up() {
+		n.evidence.SlurmAgreedAt = time.Time{} // however recent the hook
 	}
 	n.seen.take(v, f.Now)
 	n.observeSize(v)

@@ -25,7 +25,7 @@ func (n node) readiness(now time.Time) readiness {
 	const barred = slurm.PowerDownRequested | slurm.PoweringDown | slurm.InvalidReg | slurm.Reserved | slurm.Maintenance
 	v, fresh := n.LastView(), n.Slurm() != nil
 	switch {
-	case v.Busy(), !fresh && len(n.Jobs()) > 0, v.SetAside() != "", v.Has(barred), !v.InAPartition(),
+	case v.Busy(), !fresh && len(n.Jobs()) > 0, v.SetAside() != "", v.Has(barred), fresh && !v.InAPartition(),
 		n.HasFailure(), n.Suspending(), n.HasWork(), n.Closed(), n.Changing(), n.Paused():
 		return unavailable
 	case fresh && v.Up() && !v.Has(slurm.NotResponding) && !v.Rebooting():

@@ -232,3 +232,15 @@ func TestSpareSlice(t *testing.T) {
 		equal(w, "VMs bought", w.purchases(), 8)
 	})
 }
+
+func TestIdleNodeGoesWhileItWaitsForRoomInARollout(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 1\nsuspend_time = '5m'"), func(w *world) {
+		w.slurm.Cancel(w.run("c-n-[0-1]"))
+		must(t, w.holdVM("c-n-0", true))
+		w.admin("c-n-0", "power_down") // and so it fills the budget
+		time.Sleep(2 * oneSync)
+		vm := w.vm("c-n-1")
+		must(t, w.slurm.Admin("update", "nodename=c-n-1", "state=drain", "reason=slurm-gcpd: unhealthy: a GPU has errors"))
+		w.await(6*time.Minute, "the VM goes", func() bool { return !w.exists(vm) })
+	})
+}

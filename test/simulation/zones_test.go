@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -117,5 +118,18 @@ func TestKeptVMInAnUnreadableZoneOutlastsARestart(t *testing.T) {
 		w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		time.Sleep(time.Minute)
 		equal(w, "creates", w.creates(), 0)
+	})
+}
+
+func TestHookByHandBuysNoSecondVMWhileTheFirstCannotBeSeen(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+`fallback = [{ zones = ["us-central1-b"] }]`), func(w *world) {
+		w.run("c-n-0")
+		w.hosts[0].loseState(false)
+		w.cloud.SetUnreachable(zoneA, true)
+		w.hosts[0].start()
+		time.Sleep(50 * time.Millisecond)
+		w.byHand(inbox.Resume, "c-n-0")
+		time.Sleep(5 * time.Minute)
+		equal(w, "creates", w.creates(), 1)
 	})
 }
