@@ -53,7 +53,10 @@ func (c *Catalog) Rotate(now time.Time, hasVMs func(*config.Nodeset) bool) {
 		firstTemplate, firstReservation := len(templates), len(reservations)
 		for _, r := range set.Rungs {
 			if templates = append(templates, &entry(c.templates, r.Template).attempt); r.Reservation != nil {
-				reservations = append(reservations, &c.reservationOf(r).attempt)
+				read := c.reservationOf(r)
+				reservations = append(reservations, &read.attempt)
+				// Only a read shows that a calendar reservation has opened, and each minute of it is paid for.
+				read.doubted = read.doubted || read.value != nil && read.value.Dormant(now) && (read.value.End.IsZero() || now.Before(read.value.End))
 			}
 		}
 		if hasVMs(set) {

@@ -38,13 +38,15 @@ func (d *Daemon) create(call order.Call, readOwners func() *owners) {
 		}
 		var outcomes map[string]gce.Outcome
 		// A group takes its copy of the template now, and its VMs may come hours later.
-		if len(creation.MIGs) > 0 && d.remade(ctx, recheck) {
-			outcomes = order.Outdated(o.Names, nil)
-		} else if outcomes = d.opts.Cloud.CreateParts(ctx, creation, call.Parts, makePolicy); len(creation.MIGs) == 0 && order.ShowsTemplate(outcomes) && d.remade(ctx, recheck) {
-			outcomes = order.Outdated(o.Names, outcomes)
+		remade := len(creation.MIGs) > 0 && d.remade(ctx, recheck)
+		if !remade {
+			outcomes = d.opts.Cloud.CreateParts(ctx, creation, call.Parts, makePolicy)
+			remade = len(creation.MIGs) == 0 && order.ShowsTemplate(outcomes) && d.remade(ctx, recheck)
 		}
 		return func() {
-			d.withdraw(o)
+			if d.withdraw(o); remade {
+				outcomes = d.Orders.Outdated(call, outcomes)
+			}
 			d.Orders.End(o, outcomes)
 		}
 	})

@@ -84,6 +84,7 @@ func (n *Node) cameUnseen() {
 func (n *Node) Register(vm VM, upToDate bool) {
 	if f := n.fleet; n.Serves(vm) {
 		n.Note(Registered, "slurmd has registered", "")
+		n.countColdStarts()
 		f.Took(n.Nodeset(), StageBoot, n.record.Boot.Since)
 		f.SetHealth(n.Nodeset(), afterRegistration(n.health(), len(n.record.Boot.Jobs) > 0))
 		if n.spare && !n.Static {

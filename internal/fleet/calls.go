@@ -44,7 +44,7 @@ type Calls struct {
 	LastError *gce.Error          // what has kept the node waiting
 	Retries   [HostWork + 1]uint8 // failures in a row, of each kind
 	Mishaps   int                 // creates for this resume that have failed inside Google
-	Rivals    Rivals
+	Contest   Contest
 	deletes   int // VMs whose delete is running
 
 	// What the call to Slurm is about. A hook may bring others meanwhile.

@@ -84,7 +84,7 @@ func byRank(a, b *Node) int { return a.rank - b.rank }
 func New(w World, ledger *ownership.Ledger) *Fleet {
 	f := &Fleet{
 		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, doubting: set{}, asking: [2]set{{}, {}},
-		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]time.Time{}},
+		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
 	}
 	f.Configure(w.Config)
 	return f

@@ -17,8 +17,8 @@ const failureLimit = 3
 // Resting reports whether a nodeset's powered-down nodes are kept from jobs.
 func Resting(h store.Health, now time.Time) bool { return h.Breaker || now.Before(h.Until) }
 
-// shortage reports whether a smaller request might have succeeded.
-func shortage(class gce.Class) bool {
+// Shortage reports whether a smaller request might have succeeded.
+func Shortage(class gce.Class) bool {
 	return class == gce.Stockout || class == gce.Quota || class == gce.IPExhausted || class == gce.Reservation
 }
 
@@ -28,11 +28,11 @@ func AfterFailedCreate(h store.Health, cfg config.Daemon, now time.Time, e *gce.
 	switch {
 	case Resting(h, now):
 		return h // the call is from before the rest, or is a trial
-	case shortage(e.Class) && job == 0:
+	case Shortage(e.Class) && job == 0:
 		h.Failures = failureLimit // not even one VM could be had
-	case shortage(e.Class) && slices.Contains(h.FailedJobs, job):
+	case Shortage(e.Class) && slices.Contains(h.FailedJobs, job):
 		return h // one oversized job says nothing about the others
-	case shortage(e.Class):
+	case Shortage(e.Class):
 		h.FailedJobs = append(slices.Clone(h.FailedJobs[max(0, len(h.FailedJobs)-maxFailedJobs):]), job)
 		h.Failures++
 	default:

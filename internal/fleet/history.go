@@ -16,9 +16,10 @@ type History struct {
 	BenchedFor    *gce.Error
 	Sick          Sick
 
-	mute   *store.Boot // the one that did not register, from its failure until its VM has gone
-	lostVM uint64      // the id of the last VM that was counted as lost
-	struck gce.MIGName // the slice that has counted against the breaker
+	yieldsUntil time.Time
+	mute        *store.Boot // the one that did not register, from its failure until its VM has gone
+	lostVM      uint64      // the id of the last VM that was counted as lost
+	struck      gce.MIGName // the slice that has counted against the breaker
 }
 
 // Sick is the last VM that has failed a health check. Its console has the evidence.

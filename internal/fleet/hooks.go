@@ -220,6 +220,6 @@ func (n *Node) Finish(reason Reason, detail string) {
 func (n *Node) endRequest() {
 	c, e := &n.calls, &n.evidence
 	n.record.Request, e.SlurmAgreedAt, e.Swept, e.LacksJobData = nil, time.Time{}, false, false
-	c.NotBefore, c.LastError, c.Retries, c.Mishaps, c.Rivals = time.Time{}, nil, [len(c.Retries)]uint8{}, 0, Rivals{}
+	c.NotBefore, c.LastError, c.Retries, c.Mishaps, c.Contest = time.Time{}, nil, [len(c.Retries)]uint8{}, 0, Contest{}
 	n.save()
 }

@@ -64,7 +64,9 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		n.evidence.SlurmAgreedAt = time.Time{} // however recent the hook
 	}
 	n.seen.take(v, f.Now)
-	n.observeSize(v)
+	if n.observeSize(v); v.Busy() || v.Has(slurm.PoweredDown) {
+		n.history.yieldsUntil = time.Time{} // it was no spare after all, or has made way
+	}
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running

@@ -19,20 +19,36 @@ const (
 
 // starts counts each job once, whether its prolog, a hook or a read of Slurm shows it first.
 type starts struct {
-	seen   map[slurm.JobID]time.Time // last
-	primed bool                      // a sync has shown the jobs that began before our term
+	seen   map[slurm.JobID]sighting
+	primed bool // a sync has shown the jobs that began before our term
 }
 
-// sawJob counts a job under the node's nodeset, if it is new.
+type sighting struct {
+	last  time.Time
+	waits bool // for a VM, and is counted when one registers: it may never get one
+}
+
+// sawJob counts a job under the node's nodeset, if it is new and warm.
 func (n *Node) sawJob(job slurm.JobID, start Start) {
 	f := n.fleet
 	if n.Set == nil {
 		return
 	}
-	if _, known := f.starts.seen[job]; !known && f.starts.primed {
-		f.Count(JobStarts, n.Set.Name, string(start))
+	s, known := f.starts.seen[job]
+	if !known && start == Warm && f.starts.primed {
+		f.Count(JobStarts, n.Set.Name, string(Warm))
 	}
-	f.starts.seen[job] = f.Now
+	f.starts.seen[job] = sighting{last: f.Now, waits: s.waits || !known && start == Cold}
+}
+
+// countColdStarts follows the node's registration.
+func (n *Node) countColdStarts() {
+	for _, job := range n.Boot().Jobs {
+		if n.fleet.starts.seen[job].waits {
+			n.fleet.Count(JobStarts, n.Nodeset(), string(Cold))
+			n.fleet.starts.seen[job] = sighting{last: n.fleet.Now}
+		}
+	}
 }
 
 func (n *Node) observeStart(job slurm.Job) {
@@ -49,8 +65,8 @@ func (n *Node) observeStart(job slurm.Job) {
 
 // forgetStarts follows a sync. A job that is requeued starts anew.
 func (f *Fleet) forgetStarts() {
-	maps.DeleteFunc(f.starts.seen, func(_ slurm.JobID, at time.Time) bool {
-		return f.Now.Sub(at) > max(time.Minute, 3*f.Config.Daemon.SyncInterval)
+	maps.DeleteFunc(f.starts.seen, func(_ slurm.JobID, s sighting) bool {
+		return f.Now.Sub(s.last) > max(time.Minute, 3*f.Config.Daemon.SyncInterval)
 	})
 	f.starts.primed = true
 }

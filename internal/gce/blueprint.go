@@ -59,6 +59,11 @@ func (t *Template) With(m config.Machine) *Blueprint {
 	return b
 }
 
+// Resends reports whether a request repeats lists of the template's, in order to add to them.
+func (b *Blueprint) Resends() bool {
+	return b.patch.Metadata != nil || b.patch.NetworkInterfaces != nil
+}
+
 // Machine returns what is known of its machine type.
 func (b *Blueprint) Machine() machine.Type { return machine.Of(b.MachineType) }
 

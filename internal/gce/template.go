@@ -3,6 +3,7 @@ package gce
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
@@ -14,6 +15,7 @@ import (
 type Template struct {
 	Ref              config.TemplateRef
 	ID               uint64
+	Created          time.Time
 	MachineType      string
 	Labels           map[string]string
 	Accelerators     []Accelerator // those attached by hand; a machine type's own are not here
@@ -55,6 +57,7 @@ func (c *Client) Template(ctx context.Context, ref config.TemplateRef) (*Templat
 	t := &Template{
 		Ref:              ref,
 		ID:               reply.GetId(),
+		Created:          c.transport.clock.past(reply.GetCreationTimestamp()),
 		MachineType:      lastSegment(p.GetMachineType()),
 		Labels:           p.GetLabels(),
 		ThreadsPerCore:   int(p.GetAdvancedMachineFeatures().GetThreadsPerCore()),

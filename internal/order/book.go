@@ -31,13 +31,14 @@ type Book struct {
 	shortages placement.Shortages
 	zonal     map[string]bool // machine types that a regional call was refused
 	limits    limits
+	respites  map[string]respite // by the nodeset whose jobs spares have made way for in vain
 }
 
 // NewBook takes a source of UUIDs.
 func NewBook(f *fleet.Fleet, c *catalog.Catalog, u *upkeep.Upkeep, problems *problem.Set, newID func() string) *Book {
 	return &Book{
 		fleet: f, catalog: c, upkeep: u, problems: problems, newID: newID,
-		byID: map[string]*Order{}, unsent: map[string]*store.Attempt{}, unsaved: map[string]bool{}, zonal: map[string]bool{},
+		byID: map[string]*Order{}, unsent: map[string]*store.Attempt{}, unsaved: map[string]bool{}, zonal: map[string]bool{}, respites: map[string]respite{},
 	}
 }
 

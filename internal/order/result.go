@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
@@ -33,7 +32,7 @@ type result struct {
 	zones           func() jobZones
 	policyIsLeaving func() bool
 	hopeless        map[slurm.JobID]string
-	idleVMs         map[*config.Nodeset]bool
+	madeWay         *bool // nil until spares have been asked to
 }
 
 // End gives each node of an order its own outcome.
@@ -42,7 +41,7 @@ func (b *Book) End(o *Order, outcomes map[string]gce.Outcome) {
 	delete(b.byID, o.RequestID)
 	o.explainWithdrawal(outcomes)
 	r := &result{
-		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{}, idleVMs: map[*config.Nodeset]bool{},
+		Order: o, zones: sync.OnceValue(b.jobZones), hopeless: map[slurm.JobID]string{},
 		policyIsLeaving: sync.OnceValue(func() bool { return b.upkeep.PolicyIsLeaving(o.Started) }),
 	}
 	r.tally(outcomes)
@@ -121,7 +120,9 @@ func (b *Book) endNode(n *fleet.Node, r *result, outcome gce.Outcome) *gce.Error
 		return nil
 	}
 	if isNew && r.lost == nil {
-		n.Note(fleet.Resume, "VMs created", vm.Zone)
+		if n.Note(fleet.Resume, "VMs created", vm.Zone); n.Calls().Contest.Begun {
+			delete(b.respites, r.Nodeset)
+		}
 		b.fleet.Took(r.Nodeset, fleet.StageCreate, r.Started)
 		b.fleet.Count(fleet.Creates, r.Nodeset, vm.MachineType, string(vm.Provisioning()), strconv.Itoa(r.Rung))
 		n.Serve(vm, r.Started)
@@ -224,12 +225,12 @@ func (b *Book) tryOtherwise(n *fleet.Node, r *result, e *gce.Error, hasVM bool) 
 	if e.Class == gce.Stockout {
 		b.fleet.Count(fleet.Stockouts, r.Nodeset, cmp.Or(placement.Agreed(e.Zones), SeveralZones))
 	}
-	switch b.noteRivals(n, r, e); {
+	switch noteLack(n, r, e); {
 	case b.descend(n, r, e):
 		n.Note(fleet.Reason(e.Class), "create failed, so another zone or fallback is tried", placed(e))
 		b.fleet.Count(fleet.Fallbacks, r.Nodeset, string(e.Class))
 		n.HeldUp(e)
-	case b.sparesMakeWay(n, r, e):
+	case b.sparesMakeWay(n, r):
 		n.Note(fleet.Reason(e.Class), "create failed, and is tried again as spare nodes make way", placed(e))
 		n.RuleOut(nil)
 		n.SetBack(fleet.Create, e)

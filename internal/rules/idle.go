@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
@@ -17,9 +18,9 @@ func idle(w *World, n node) (Action, bool) {
 
 // suspendTime is how long a node that the daemon times may idle.
 func (n node) suspendTime(w *World) time.Duration {
-	switch table := w.Tables[n.Set.Name]; {
-	case n.Set.Spares.Any() && !table.Counted: // it may be the next spare
-	case w.Now.Before(table.Spares.YieldUntil):
+	switch {
+	case n.Set.Spares.Any() && !w.Tables[n.Set.Name].Counted: // it may be the next spare
+	case slices.ContainsFunc(n.Hosts(), (*fleet.Node).Yields):
 		return 0
 	case n.Set.SuspendTime > 0:
 		return n.Set.SuspendTime

@@ -33,7 +33,14 @@ func (w *World) Stale(of *fleet.Node) (instance.Cause, bool) {
 	case n.Condemned(vm):
 		return CauseCommand, true
 	}
-	return vm.Fingerprint.Stale(spec.FingerprintOf(n.Index), replace.When)
+	want := spec.FingerprintOf(n.Index)
+	if made := spec.Blueprint.Template.Created; n.Set != nil && !made.IsZero() && vm.Created.After(made) {
+		// It came from this template before we had read it, so its fingerprint is false.
+		if cause, _ := vm.Fingerprint.Stale(want, config.WhenChanged); cause == instance.CauseTemplate {
+			return cause, true
+		}
+	}
+	return vm.Fingerprint.Stale(want, replace.When)
 }
 
 // StaleDetail words why a VM is stale.

@@ -26,11 +26,11 @@ func (n node) readiness(now time.Time) readiness {
 	v, fresh := n.LastView(), n.Slurm() != nil
 	switch {
 	case v.Busy(), !fresh && len(n.Jobs()) > 0, v.SetAside() != "", v.Has(barred), fresh && !v.InAPartition(),
-		n.HasFailure(), n.Suspending(), n.HasWork(), n.Closed(), n.Changing(), n.Paused():
+		n.HasFailure(), n.Suspending(), n.HasWork(), n.Closed(), n.Changing(), n.Paused(), n.Yields():
 		return unavailable
 	case fresh && v.Up() && !v.Has(slurm.NotResponding) && !v.Rebooting():
 		return ready
-	case !fresh, v.Active(), v.Has(slurm.PowerUpRequested), n.Starting():
+	case !fresh, v.Active(), v.Has(slurm.PowerUpRequested), n.Resuming():
 		return starting
 	case n.Available() && !now.Before(n.History().BenchedUntil):
 		return startable
@@ -64,25 +64,25 @@ func ChooseSpares(w *World, set *config.Nodeset, nodes []*fleet.Node) (kept []*f
 	}
 	slices.SortStableFunc(candidates, candidate.compare)
 
+	unproven := !table.Proven && slices.ContainsFunc(nodes, (*fleet.Node).Replacing)
 	for _, c := range candidates {
 		if len(kept) >= wanted {
 			return kept, census
 		}
-		switch yields := w.Now.Before(table.Spares.YieldUntil) && !c.hosts[0].Static; {
-		case c.readiness == startable || yields:
-			if census.Obstacle = spareObstacle(w, c.hosts[0], nodes); census.Obstacle != "" {
+		if c.readiness == startable {
+			if census.Obstacle = spareObstacle(w, c.hosts[0], census, unproven); census.Obstacle != "" {
 				return kept, census
 			}
-			fallthrough
-		case c.readiness == starting:
-			census.Starting += len(c.hosts)
-		default:
+		}
+		if c.readiness == ready {
 			census.Ready += len(c.hosts)
+		} else {
+			census.Starting += len(c.hosts)
 		}
 		kept = append(kept, c.hosts...)
 	}
 	if len(kept) < wanted {
-		census.Obstacle = cmp.Or(spareObstacle(w, nodes[0], nodes), "no other node is free")
+		census.Obstacle = cmp.Or(spareObstacle(w, nodes[0], census, unproven), "no other node is free")
 	}
 	return kept, census
 }
@@ -100,7 +100,7 @@ func (c candidate) compare(other candidate) int {
 }
 
 // spareObstacle says why a node is not to be started as a spare, or returns "".
-func spareObstacle(w *World, n *fleet.Node, nodes []*fleet.Node) string {
+func spareObstacle(w *World, n *fleet.Node, census fleet.Census, unproven bool) string {
 	switch t := w.Tables[n.Set.Name]; {
 	case n.Paused():
 		return "the nodeset is paused"
@@ -110,8 +110,8 @@ func spareObstacle(w *World, n *fleet.Node, nodes []*fleet.Node) string {
 		return "the nodeset rests"
 	case !t.Ready:
 		return "its template has yet to be read"
-	case t.Halted != "", !t.Proven && slices.ContainsFunc(nodes, (*fleet.Node).Replacing):
-		return "a rollout has yet to show that new VMs work"
+	case (unproven || t.Halted != "") && census.Starting > 0:
+		return "one is started at a time, until a rollout has shown that new VMs work"
 	case t.TooSmallFor(n, w.Slurm), w.Slurm != nil && w.Slurm.KeepsOn(n.Name, n.LastView().Partitions) == "":
 		return `Slurm's files are not ready for them; run "slurm-gcpd apply"`
 	}

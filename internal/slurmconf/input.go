@@ -85,10 +85,15 @@ func (in Input) Paths() []string {
 // were written. Unless hook_dir says where the hooks are, their paths do not count: they depend on
 // where the binary and the config lie, and a plan is often made from a copy.
 func (o *Output) Outdated(in Input) (names []string, err error) {
+	// Files that were printed or moved here have no prolog, and would lack it again.
+	installed, _ := readFile(in.pathOf(CloudConf)) // reported below
+	withoutProlog := strings.Contains(installed, noProlog) && !in.Config.Slurm.Explicit.Prolog
 	significant := func(text string) []string {
 		var lines []string
 		for l := range logicalLines(text) {
-			if key := keyOf(l.text); key == early.SocketVar || in.Config.Slurm.HookDir == "" && strings.HasSuffix(key, "Program") {
+			if key := keyOf(l.text); key == prologKey && withoutProlog {
+				continue
+			} else if key == early.SocketVar || in.Config.Slurm.HookDir == "" && strings.HasSuffix(key, "Program") {
 				l.text = key
 			}
 			lines = append(lines, l.text)
@@ -100,7 +105,7 @@ func (o *Output) Outdated(in Input) (names []string, err error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		if (isRead(file.Name) || file.Name == prologName) && !slices.Equal(significant(text), significant(file.Content)) {
+		if (isRead(file.Name) || file.Name == prologName && !withoutProlog) && !slices.Equal(significant(text), significant(file.Content)) {
 			names = append(names, file.Name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 const (
 	prologKey  = "PrologSlurmctld"
 	prologName = hookPrefix + "prolog"
+	noProlog   = "# " + prologKey + " is left out.\n"
 )
 
 // prolog names our PrologSlurmctld beside the site's own. Slurm fails every job if that is
@@ -23,11 +24,12 @@ func (r *renderer) prolog() {
 		return
 	}
 	if theirs == path {
-		r.Files = append(r.Files, File{prologName, r.prologScript(""), 0o755})
+		r.Files = append(r.Files, File{prologName, r.prologScript("", nil), 0o755})
 		return
 	}
 	if why := r.prologObstacle(theirs); why != "" {
 		r.note("%s is left out, so jobs on new VMs start up to 30 seconds late: %s", prologKey, why)
+		r.conf.WriteString(noProlog)
 		return
 	}
 	if r.Version.AtLeast(24, 11) {
@@ -35,7 +37,7 @@ func (r *renderer) prolog() {
 	} else if own != nil && own.Late {
 		r.noteLate(own, prologKey)
 	}
-	r.Files = append(r.Files, File{prologName, r.prologScript(theirs), 0o755})
+	r.Files = append(r.Files, File{prologName, r.prologScript(theirs, own), 0o755})
 	r.conf.WriteString(line(prologKey, path).String())
 }
 
@@ -63,15 +65,16 @@ func (r *renderer) prologObstacle(theirs string) string {
 
 // prologScript starts our program only for a job that has nodes named like ours. It also runs the
 // site's prolog, if given, and has its exit status. 22.05 starts it with SIGTERM blocked.
-func (r *renderer) prologScript(theirs string) string {
+func (r *renderer) prologScript(theirs string, named *Line) string {
 	ours := early.SocketVar + "=" + shellWord(r.Config.Daemon.Socket) + " " + r.Hooks.command("prolog")
-	script := "#!/bin/sh\n" + header + "# Keep it while cloud.conf names it. It works without slurm-gcpd.\n" +
-		"case ,$SLURM_JOB_NODELIST, in\n" + r.nodePatterns() + ") ;;\n"
+	head := "#!/bin/sh\n" + header + "# Keep it while cloud.conf names it. It works without slurm-gcpd.\n"
+	sift := "case ,$SLURM_JOB_NODELIST, in\n" + r.nodePatterns() + ") ;;\n"
 	if theirs == "" {
-		return script + "*) exit 0 ;;\nesac\n" + ours + "\nexit 0\n"
+		return head + sift + "*) exit 0 ;;\nesac\n" + ours + "\nexit 0\n"
 	}
-	theirs = shellWord(theirs) + ` "$@"`
-	return script + "*) exec " + theirs + " ;;\nesac\n" + ours + " &\n" + theirs + " || { status=$?; kill -9 $!; exit $status; }\nwait\n"
+	// One that the site has done away with must not fail its jobs.
+	which := "theirs=" + shellWord(theirs) + "\n" + `[ -e "$theirs" ] || grep -v '^[[:space:]]*#' ` + shellWord(named.Place.Path) + ` | grep -qF "$theirs" || theirs=/bin/true` + "\n"
+	return head + which + sift + `*) exec "$theirs" "$@" ;;` + "\nesac\n" + ours + " &\n" + `"$theirs" "$@" || { status=$?; kill -9 $!; exit $status; }` + "\nwait\n"
 }
 
 // nodePatterns match a hostlist between commas that has one of our nodes. Their names are VMs', and so plain.

@@ -89,3 +89,32 @@ func TestPrologScriptIsOutdatedOnceTheSiteHasAProlog(t *testing.T) {
 		must(t, err)
 	}
 }
+
+func TestPrintedFilesAreNotOutdatedForTheirLackOfAProlog(t *testing.T) {
+	in := inPlace(t, "24.11", "", "")
+	printed := in
+	printed.Hooks.OutDir = ""
+	out, err := Render(printed)
+	must(t, err)
+	must(t, out.Write(in.Dir))
+	out, err = Render(in)
+	must(t, err)
+	if names, err := out.Outdated(in); err != nil || len(names) > 0 {
+		t.Error(names, err)
+	}
+}
+
+func TestSitesPrologThatHasGoneFailsJobsOnlyWhileItIsNamed(t *testing.T) {
+	in := inPlace(t, "22.05", prologKey+"=/no/such/prolog", "")
+	out, err := Render(in)
+	must(t, err)
+	must(t, out.Write(in.Dir))
+	for conf, fails := range map[string]bool{prologKey + "=/no/such/prolog": true, " #" + prologKey + "=/no/such/prolog": false, "": false} {
+		must(t, os.WriteFile(in.Site.Path, []byte(conf), 0o644))
+		script := exec.CommandContext(t.Context(), filepath.Join(in.Dir, prologName))
+		script.Env = []string{"SLURM_JOB_NODELIST=own"}
+		if err := script.Run(); (err != nil) != fails {
+			t.Errorf("with %q it ends with %v", conf, err)
+		}
+	}
+}

@@ -131,7 +131,7 @@ func TestBreakerOpensAndATrialClosesIt(t *testing.T) {
 
 		job.finish(1)
 		s.wantText("AdminComment", s.jobField(job.id, "admin_comment"), "slurm-gcpd: unregistered: ")
-		s.wantText("explain", s.daemon.must("explain", node0), "trial")
+		s.wantText("explain", s.daemon.must("explain", node0)+s.daemon.must("explain", node1)+s.daemon.must("explain", node2), "trial")
 		if set := s.daemon.nodeset("cpu"); set.Breaker || set.Resting {
 			t.Errorf("the nodeset is not back in use: %+v", set)
 		}

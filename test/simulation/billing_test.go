@@ -31,7 +31,8 @@ func billedNodes(t *testing.T, story func(w *world, next func(slurmsim.JobSpec))
 		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "base", Disks: []gcesim.Disk{
 			{Image: "projects/debian-cloud/global/images/family/debian-12", Labels: map[string]string{"team": "hpc"}}, {SizeGB: 100, Keep: true}, {LocalSSD: true},
 		}})
-		time.Sleep(2 * oneSync)
+		must(t, w.daemon().Reload(w.t.Context()))
+		time.Sleep(oneSync)
 		var job slurm.JobID
 		story(w, func(spec slurmsim.JobSpec) {
 			if spec.NodeList = "c-n-0"; job != 0 {

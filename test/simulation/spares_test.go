@@ -12,6 +12,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+const otherNodeset = "[nodeset.other]\ninstance_template = 'base'\nmax_nodes = 20\n"
+
 func withSpares(count int, more string) setup {
 	s := oneNodeset(fmt.Sprintln("spare_nodes =", count) + more)
 	s.prolog = true
@@ -118,12 +120,12 @@ func TestSparesMakeWayForAJob(t *testing.T) {
 		"capacity": func(w *world) { w.stockOut(2, zoneA) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, withSpares(2, inZoneA+"[nodeset.other]\ninstance_template = 'base'\nmax_nodes = 2\n"+inZoneA), func(w *world) {
+			simulate(t, withSpares(2, inZoneA+otherNodeset+inZoneA), func(w *world) {
 				limit(w)
 				w.awaitSpares(time.Minute, 2, 2)
 				job := w.submit(slurmsim.JobSpec{Partition: "other", Nodes: 2, Interactive: true, Duration: time.Hour})
 				w.awaitJob(90*time.Second, job, slurm.Running)
-				w.contains("obstacle", w.spares("n").Obstacle, "a job of nodeset other")
+				w.explain("c-n-0", "a job of nodeset other")
 				w.awaitJob(time.Hour+time.Minute, job, slurmsim.Completed)
 				w.awaitSpares(20*time.Minute, 2, 2)
 			})
@@ -131,13 +133,91 @@ func TestSparesMakeWayForAJob(t *testing.T) {
 	}
 }
 
+func TestOnlyAsManySparesMakeWayAsAreNeeded(t *testing.T) {
+	simulate(t, withSpares(4, otherNodeset), func(w *world) {
+		must(t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 8))
+		w.awaitSpares(time.Minute, 4, 4)
+		w.awaitJob(90*time.Second, w.submit(slurmsim.JobSpec{Partition: "other", Nodes: 1}), slurm.Running)
+		time.Sleep(time.Hour)
+		w.awaitSpares(time.Second, 3, 4)
+		equal(w, "VMs bought", w.purchases(), 5)
+	})
+}
+
 func TestSparesStayForAJobThatTheyCannotHelp(t *testing.T) {
-	simulate(t, withSpares(2, inZoneA+"[nodeset.other]\ninstance_template = 'base'\nmax_nodes = 2\nzones = ['us-central1-b']"), func(w *world) {
-		w.stockOut(0, zoneB)
-		w.awaitSpares(time.Minute, 2, 2)
-		w.awaitRequeue(30*time.Second, w.submit(slurmsim.JobSpec{Partition: "other", Nodes: 1}))
-		time.Sleep(10 * time.Minute)
-		equal(w, "VMs bought", w.purchases(), 2)
+	for name, c := range map[string]struct {
+		own, other string
+		nodes      int
+		lack       func(*world)
+		purchases  int
+	}{
+		"in another zone": {"", inZoneA, 1, func(w *world) { w.stockOut(0, zoneA) }, 2},
+		"of another type": {inZoneA + "fallback = { machine_type = 'n2-standard-8' }\n", inZoneA + "machine_type = 'n2-standard-8'", 1, func(w *world) {
+			w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA, MachineType: "n2-standard-8"}, 0)
+		}, 2},
+		"too few for a stockout": {inZoneA, inZoneA, 20, func(w *world) { w.stockOut(2, zoneA) }, 2},
+		// Nothing says how much of a quota is in use, so it is tried: at once, and after one hour and two more.
+		"too few for a quota": {"", "", 20, func(w *world) {
+			must(w.t, w.cloud.SetQuota(project, region, gcesim.QuotaCPUs, 40))
+			_, err := w.addStranger("bystander", zoneA, map[string]string{})
+			must(w.t, err)
+		}, 2 + 3*2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, withSpares(2, c.own+otherNodeset+c.other), func(w *world) {
+				c.lack(w)
+				w.await(2*time.Minute, "the spares", func() bool { return w.spares("n").Ready == 2 })
+				job := w.submit(slurmsim.JobSpec{Partition: "other", Nodes: c.nodes})
+				time.Sleep(6 * time.Hour)
+				w.slurm.Cancel(job)
+				equal(w, "VMs bought", w.purchases(), c.purchases)
+				equal(w, "starts", w.counter("job_starts_total"), 0)
+			})
+		})
+	}
+}
+
+func TestSparesOutlastTheStockoutOfAJobThatHasTakenThem(t *testing.T) {
+	for _, prolog := range []bool{false, true} {
+		s := withSpares(2, inZoneA)
+		s.prolog = prolog
+		simulate(t, s, func(w *world) {
+			w.awaitSpares(time.Minute, 2, 2)
+			w.stockOut(2, zoneA)
+			job := w.submit(anyNodes(3, time.Hour))
+			w.awaitRequeue(time.Minute, job)
+			w.slurm.Cancel(job)
+			time.Sleep(10 * time.Minute)
+			w.awaitSpares(time.Second, 2, 2)
+			equal(w, "VMs bought", w.purchases(), 2)
+		})
+	}
+}
+
+func TestSparesComeBesideANodeThatCannot(t *testing.T) {
+	t.Run("whose held VM was never seen to register", func(t *testing.T) {
+		simulate(t, withSpares(1, ""), func(w *world) {
+			w.set(func(s *switches) { s.mute = true })
+			w.await(time.Minute, "a VM", func() bool { return w.purchases() == 1 })
+			must(t, w.holdVM("c-n-0", true))
+			w.hosts[0].kill()
+			w.set(func(s *switches) { s.mute, s.loseHooks = false, true })
+			w.admin("c-n-0", "power_down_force")
+			time.Sleep(5 * time.Minute)
+			w.set(func(s *switches) { s.loseHooks = false })
+			w.hosts[0].start()
+			w.awaitSpares(5*time.Minute, 1, 2)
+		})
+	})
+	t.Run("that a rollout would try first", func(t *testing.T) {
+		simulate(t, spareSlices("replace_trigger = 'old'"), func(w *world) {
+			w.awaitSpares(2*time.Minute, 4, 4)
+			must(t, w.reconfigure(spareSlices("replace_trigger = 'new'").nodesets))
+			w.await(time.Minute, "the drain", func() bool { return w.node("c-n-0").Has(slurm.PoweringDown) })
+			w.judge.hold("c-n-1", slurm.SetDrain)
+			time.Sleep(10 * time.Minute)
+			w.awaitSpares(time.Second, 4, 4)
+		})
 	})
 }
 
@@ -146,7 +226,7 @@ func TestSparesRespectPausesBreakersAndRollouts(t *testing.T) {
 		simulate(t, withSpares(2, ""), func(w *world) {
 			w.awaitSpares(time.Minute, 2, 2)
 			for _, paused := range []bool{true, false} {
-				_, err := w.daemon().Pause(t.Context(), control.Pause{Nodeset: "n", Paused: paused})
+				_, err := w.daemon().Pause(w.t.Context(), control.Pause{Nodeset: "n", Paused: paused})
 				must(t, err)
 				time.Sleep(10 * time.Minute)
 				w.awaitSpares(time.Second, ifElse(paused, 0, 2), ifElse(paused, 0, 2))
@@ -218,11 +298,14 @@ func TestSuspendTimeOfANodeset(t *testing.T) {
 	}
 }
 
-func TestSpareSlice(t *testing.T) {
-	s := setup{prolog: true, nodesets: strings.Join([]string{
-		"[nodeset.n]", "instance_template = 'base'", "machine_type = 'ct6e-standard-4t'", "placement.tpu_topology = '4x4'", "max_nodes = 12", "spare_nodes = 4", inZoneA,
+func spareSlices(more string) setup {
+	return setup{prolog: true, nodesets: strings.Join([]string{
+		"[nodeset.n]", "instance_template = 'base'", "machine_type = 'ct6e-standard-4t'", "placement.tpu_topology = '4x4'", "max_nodes = 12", "spare_nodes = 4", inZoneA, more,
 	}, "\n")}
-	simulate(t, s, func(w *world) {
+}
+
+func TestSpareSlice(t *testing.T) {
+	simulate(t, spareSlices(""), func(w *world) {
 		w.awaitSpares(2*time.Minute, 4, 4)
 		job := w.submit(anyNodes(4, 10*time.Minute))
 		w.awaitJob(2*time.Second, job, slurm.Running)

@@ -167,7 +167,7 @@ func newWorld(t *testing.T, s setup, dir string) *world {
 	w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "spot-stop", Scheduling: gcesim.Scheduling{Provisioning: gcesim.Spot, TerminationAction: "STOP", OnHostMaintenance: "TERMINATE"}})
 
 	cluster := s.slurm
-	cluster.ResumeTimeout, cluster.SuspendTimeout = resumeTimeout, 2*time.Minute
+	cluster.ResumeTimeout, cluster.SuspendTimeout = cmp.Or(cluster.ResumeTimeout, resumeTimeout), 2*time.Minute
 	if cluster.SuspendTime == 0 {
 		cluster.SuspendTime = suspendTime
 	}
