@@ -24,16 +24,18 @@ func alone[T any](ctx context.Context, d *Daemon, read func() (T, error)) (T, er
 
 // snapshot takes one on the loop, where it also runs more if the daemon is in charge.
 func (d *Daemon) snapshot(ctx context.Context, more func()) (*status.Snapshot, error) {
-	take := func() (*status.Snapshot, error) {
+	take := func() *status.Snapshot {
 		self := control.Status{Version: version.String(), Role: d.role.Role, Started: d.started, Failures: []store.Event{}}
 		if d.term == nil {
-			return status.Take(self, d.cfg, d.problems, nil), nil
+			return status.Take(self, d.cfg, d.problems, nil)
 		}
 		more()
 		self.LastSync, self.Failures = d.syncs.lastGood, append(self.Failures, d.history.failures...)
-		return status.Take(self, d.cfg, d.problems, d.Cluster), nil
+		return status.Take(self, d.cfg, d.problems, d.Cluster)
 	}
-	return alone(ctx, d, func() (*status.Snapshot, error) { return onLoop(ctx, d, take) })
+	return alone(ctx, d, func() (*status.Snapshot, error) {
+		return onLoop(ctx, d, func() (*status.Snapshot, error) { return take(), nil })
+	})
 }
 
 // Status returns what the daemon is doing.

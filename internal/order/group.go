@@ -58,11 +58,12 @@ func (b *Book) wholeJobs(isReady func(*fleet.Node) bool) []placement.Node {
 		if n.Set.SpreadOverZones || staysTogether(n) && len(b.upkeep.Strays(n.Name)) > 0 {
 			node.Jobs = nil // it stays all or nothing through the rollback
 		}
-		if len(n.Set.StaticIPs) > 0 {
+		switch {
+		case len(n.Set.StaticIPs) > 0:
 			node.Kind = n.Name // sharing an order would save no call
-		} else if n.OnlySpare() {
+		case n.OnlySpare():
 			node.Kind += " spare" // of a shared order that is filled in part, it could get a job's VM
-		} else if n.Set.JobLabels {
+		case n.Set.JobLabels:
 			node.Kind += fmt.Sprint(r.Jobs)
 		}
 		nodes = append(nodes, node)

@@ -8,7 +8,7 @@ import (
 
 // spares says how many are ready, what keeps the rest, and what the schedule brings next.
 func spares(s control.Spares) Progress {
-	p := Progress{Verb: "Spares of", Total: s.Wanted, Parts: []Part{{control.Up, s.Ready}, {control.Booting, s.Starting}}}
+	p := Progress{Verb: "Spares", Total: s.Wanted, Parts: []Part{{control.Up, s.Ready}, {control.Booting, s.Starting}}}
 	if p.Text = fmt.Sprintf("%d/%d ready", s.Ready, s.Wanted); s.Starting > 0 {
 		p.Text += fmt.Sprintf(", %d starting", s.Starting)
 	}

@@ -12,8 +12,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
 
-// waitSpares waits until Slurm has so many nodes idle and up, the daemon agrees, and there are so many VMs in all.
-func (s *site) waitSpares(ready, vms int) {
+// waitSpares waits until Slurm has two nodes idle and up, the daemon agrees, and there are so many VMs in all.
+func (s *site) waitSpares(vms int) {
+	const ready = 2
 	s.t.Helper()
 	s.WaitFor(fmt.Sprint(ready, " spares among ", vms, " VMs"), func() bool {
 		idle := slices.DeleteFunc(strings.Fields(s.Must("sinfo", "--noheader", "--Node", "--partition=main", "--format=%t")), func(state string) bool { return state != "idle" })
@@ -38,25 +39,25 @@ func TestSparesHoldTheirNumber(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config := strings.NewReplacer("max_nodes = 3", "max_nodes = 6\nspare_nodes = 2", "default  = true\n", "default = true\n"+key).Replace(cpuNodes)
 			runSite(t, setup{config: config}, func(t *testing.T, s *site) {
-				s.waitSpares(2, 2)
+				s.waitSpares(2)
 				s.daemon.waitSyncs(8) // more than twice SuspendTime
 				s.wantBought(2)
 				s.wantText("status", s.daemon.must("status"), "2/2 ready")
 				s.wantText("plan", s.daemon.must("plan"), "keeps 2 spare nodes now", "No changes")
 
 				job := s.runLongJob("--exclusive")
-				s.waitSpares(2, 3)
+				s.waitSpares(3)
 				s.Must("scontrol", "reconfigure")
 				s.daemon.waitSyncs(3)
-				s.waitSpares(2, 3)
+				s.waitSpares(3)
 				s.StopController(slurmtest.Primary)
 				s.StartController(slurmtest.Primary)
 				s.daemon.kill()
 				s.daemon.start()
 				s.daemon.waitSyncs(3)
-				s.waitSpares(2, 3)
+				s.waitSpares(3)
 				job.finish(1)
-				s.waitSpares(2, 2)
+				s.waitSpares(2)
 				s.wantBought(3)
 
 				s.cloud.setStock("", 0)
@@ -65,12 +66,12 @@ func TestSparesHoldTheirNumber(t *testing.T) {
 					return strings.Contains(status.Nodesets[0].Spares.Obstacle, "stockout") && !status.Nodesets[0].Resting
 				})
 				s.cloud.setStock("", gcesim.Unlimited)
-				s.waitSpares(2, 3)
+				s.waitSpares(3)
 				if comment := s.jobField(job.id, "admin_comment"); strings.Contains(comment, "slurm-gcpd") {
 					t.Errorf("a job was told %q", comment)
 				}
 				job.finish(1)
-				s.waitSpares(2, 2)
+				s.waitSpares(2)
 				s.wantBought(4)
 				s.daemon.waitMetric(1, "job_starts_total", `start="warm"`)
 				if s.daemon.metric("job_starts_total", `start="cold"`) != 0 || s.daemon.metric("spare_idle_seconds_total") == 0 {
