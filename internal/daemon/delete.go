@@ -41,6 +41,7 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 				plain = append(plain, target)
 			}
 		}
+		deletes[i].VMs = nil // the rest is kept for as long as the deletes take
 	}
 	cluster, began := instance.Cluster(d.cfg), time.Now()
 	send := func(vms []gce.Doomed, consoles int) {

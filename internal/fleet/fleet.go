@@ -223,18 +223,25 @@ func Names(nodes []*Node) []string {
 	return list
 }
 
-// GroupBy splits items by key, keeping their order.
+// GroupBy splits items by key, keeping their order. A lone group is the items themselves.
 func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
+	// Sizes come first: append would leave four times a large group as garbage.
+	var sizes []int
+	index, groupOf := map[K]int{}, make([]int, len(items))
+	for at, item := range items {
 		k := key(item)
 		i, seen := index[k]
 		if !seen {
-			i, index[k] = len(groups), len(groups)
-			groups = append(groups, nil)
+			i, index[k], sizes = len(sizes), len(sizes), append(sizes, 0)
 		}
-		groups[i] = append(groups[i], item)
+		groupOf[at], sizes[i] = i, sizes[i]+1
+	}
+	if len(sizes) == 1 {
+		return [][]T{slices.Clip(items)}
+	}
+	groups := make([][]T, len(sizes))
+	for at, i := range groupOf {
+		groups[i] = append(slices.Grow(groups[i], sizes[i]-len(groups[i])), items[at])
 	}
 	return groups
 }

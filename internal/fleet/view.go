@@ -1,8 +1,7 @@
 package fleet
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -74,13 +73,22 @@ func (v *View) says(reason Reason) bool {
 	return v.ByUs() && strings.HasPrefix(v.Reason[len(slurm.OwnPrefix):], string(reason)+":")
 }
 
-// Lapsed returns an error if a delete that was decided on this answer, and has waited, is to be called off.
-func (v *View) Lapsed(now *View) error {
-	cameUp := now.Up() && (!v.Up() || now.Addr != v.Addr)
+// Basis is the part of an answer that a delete was decided on.
+type Basis struct {
+	addr            string
+	known, up, down bool
+}
+
+// Basis returns that.
+func (v *View) Basis() Basis { return Basis{v.Addr, v.Known, v.Up(), v.Base == slurm.Down} }
+
+// Lapsed returns an error if the delete has waited, and is to be called off.
+func (b *Basis) Lapsed(now *View) error {
+	cameUp := now.Up() && (!b.up || now.Addr != b.addr)
 	// A job does not matter to the duplicate beside the VM that it runs on.
-	newJob := now.Started() && (!v.Up() || v.Base == slurm.Down)
-	if now.Known != v.Known || cameUp || newJob {
-		return fmt.Errorf("%s has changed in Slurm since the delete was decided", cmp.Or(now.Name, v.Name))
+	newJob := now.Started() && (!b.up || b.down)
+	if now.Known != b.known || cameUp || newJob {
+		return errors.New("the node has changed in Slurm since the delete was decided")
 	}
 	return nil
 }

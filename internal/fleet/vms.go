@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -121,11 +122,16 @@ func (n *Node) Ends() (at time.Time, withReservation bool) {
 }
 
 // VMs returns those of all nodes.
-func (f *Fleet) VMs() (all []instance.VM) {
-	for _, n := range f.roster {
-		all = n.appendInstances(all)
+func (f *Fleet) VMs() iter.Seq[instance.VM] {
+	return func(yield func(instance.VM) bool) {
+		for _, n := range f.roster {
+			for i := range n.vms.list {
+				if !yield(n.vms.list[i].VM) {
+					return
+				}
+			}
+		}
 	}
-	return all
 }
 
 func (n *Node) appendInstances(all []instance.VM) []instance.VM {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"unique"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -101,7 +102,9 @@ func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, vi
 		err := json.Unmarshal(body, &page)
 		vms, next = append(vms[:0], make([]Instance, len(page.Items))...), page.NextPageToken
 		for i := 0; i < len(vms) && err == nil; i++ {
-			vms[i], err = page.Items[i].instance(zone, &c.transport.clock)
+			if vms[i], err = page.Items[i].instance(zone, &c.transport.clock); i > 0 && maps.Equal(vms[i].Labels, vms[i-1].Labels) {
+				vms[i].Labels = vms[i-1].Labels
+			}
 		}
 		return err
 	}}

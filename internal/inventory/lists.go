@@ -96,6 +96,7 @@ type Lister struct {
 	Cloud   *gce.Client
 	Go      func(func()) // starts a goroutine, which ends with the context
 	overdue map[Key]*listing
+	sizes   map[Key]int // of the last lists, which the next most likely have too
 }
 
 // List returns the best that there is for each key: a new list, else one that an earlier
@@ -106,6 +107,7 @@ func (lister *Lister) List(ctx context.Context, cfg *config.Config, keys []Key, 
 	for i, key := range keys {
 		if all[i] = before[key]; all[i] == nil || all[i].ended() {
 			l := &listing{List: List{Key: key, Read: read}, began: time.Now(), done: make(chan struct{})}
+			l.VMs = make([]instance.VM, 0, lister.sizes[key])
 			all[i], begun = l, append(begun, l)
 			lister.Go(func() {
 				inturn.Wait(i)
@@ -114,13 +116,14 @@ func (lister *Lister) List(ctx context.Context, cfg *config.Config, keys []Key, 
 		}
 	}
 	await(ctx, begun, min(max(cfg.Daemon.SyncInterval/2, leastListPatience), ZoneSilence))
-	lister.overdue = map[Key]*listing{}
+	lister.overdue, lister.sizes = map[Key]*listing{}, map[Key]int{}
 	lists := make([]List, len(keys))
 	for i, l := range all {
 		if !l.ended() {
 			lister.overdue[l.Key], l = l, cmp.Or(before[l.Key], l)
 		}
 		lists[i] = l.result()
+		lister.sizes[l.Key] = len(lists[i].VMs)
 	}
 	return lists
 }

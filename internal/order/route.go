@@ -32,8 +32,10 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 	)
 	for _, choice := range b.candidates(group, nodes, strays, zones) {
 		r, queues := &route{Choice: choice}, ladder[choice.Rung].Offer.FlexStart
-		if parts := apart(group, nodes); independent && (queues || len(strays) > 0) && len(parts) > 1 {
-			return nil, parts // a queue gives all or nothing
+		if independent && (queues || len(strays) > 0) {
+			if parts := apart(group, nodes); len(parts) > 1 {
+				return nil, parts // a queue gives all or nothing
+			}
 		}
 		if run, limited := ladder[choice.Rung].LongestRun(set, now); limited {
 			if !b.limitsKnown(nodes) {

@@ -116,7 +116,7 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	}
 	actions := p.preview()
 	p.queues()
-	if err := upkeep.AddressConflicts(nil, cfg, p.inventory.VMs); err != nil {
+	if err := upkeep.AddressConflicts(nil, cfg, slices.Values(p.inventory.VMs)); err != nil {
 		return nil, err
 	}
 	files, err := readFiles(ctx, cfg, cloud, controller)

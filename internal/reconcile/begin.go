@@ -11,9 +11,11 @@ import (
 
 // Delete is a node's VMs to delete.
 type Delete struct {
-	rules.Action
+	Node            *fleet.Node
+	VMs             []fleet.VM
+	Reason, Console fleet.Reason // as in the action
 	// Seen is what Slurm said when that was decided, or nil if no job could be there.
-	Seen *fleet.View
+	Seen *fleet.Basis
 }
 
 // needsAnswer is false of a node that has had its answer, and waits for Slurm to move. It asks again at the next tick.
@@ -34,9 +36,9 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 	work.ReadCatalog = len(todo[rules.ReadSpec]) > 0
 	c.beginSearches(todo[rules.Search], work)
 	for _, a := range todo[rules.Delete] {
-		d := Delete{Action: a}
+		d := Delete{Node: a.Node, VMs: a.VMs, Reason: a.Reason, Console: a.Console}
 		if v := a.Node.Slurm(); v != nil && !a.Node.InGroup() {
-			d.Seen = new(*v)
+			d.Seen = new(v.Basis())
 		}
 		a.Node.BeginDelete(a.VMs, a.Reason, a.Detail)
 		work.Deletes = append(work.Deletes, d)

@@ -13,17 +13,21 @@ import (
 func (c *Cluster) gate(w *rules.World, actions []rules.Action, isSync bool) agenda {
 	todo := agenda{}
 	var repairs, replacements []rules.Action
+	free := actions[:0]
 	for _, a := range actions {
 		switch {
 		case w.Mode == fleet.Preview:
-			todo.add(a)
+			free = append(free, a)
 		case a.Rollout:
 			replacements = append(replacements, a)
 		case a.Verb == rules.Search && a.Repair:
 			repairs = append(repairs, a)
 		default:
-			todo.add(a)
+			free = append(free, a)
 		}
+	}
+	for _, alike := range fleet.GroupBy(free, func(a rules.Action) rules.Verb { return a.Verb }) {
+		todo[alike[0].Verb] = alike
 	}
 	if isSync {
 		if todo.add(c.guard(repairs)...); w.Mode != fleet.Watching {

@@ -15,6 +15,9 @@ import (
 // A node's record-keeping settles within a few steps; this only bounds a bug.
 const maxSteps = 8
 
+// A turn that has this many actions most likely has one for each node, and growing the list bit by bit would set the peak of memory.
+const manyActions = 1000
+
 // Work is the calls that a turn has decided on. Each is on record as begun, and its result
 // goes to the method that is named here.
 type Work struct {
@@ -76,7 +79,10 @@ func Plan(c *Cluster) (work Work) {
 // decide returns each node's next action on the outside, having done the record-keeping that comes before it.
 func (c *Cluster) decide(w *rules.World, due []*fleet.Node, work *Work) (actions []rules.Action) {
 	sliced := map[*fleet.Node]rules.Action{}
-	for _, n := range due {
+	for i, n := range due {
+		if len(actions) == manyActions {
+			actions = slices.Grow(actions, len(due)-i)
+		}
 		action, decided := sliced[n]
 		if !decided && n.Sliced() {
 			for _, a := range c.decideSlice(w, n.Hosts(), work) {

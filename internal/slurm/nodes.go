@@ -60,7 +60,8 @@ func newNodeParser(wanted func(name []byte) bool) *nodeParser {
 
 type nodeParser struct {
 	wanted  func(name []byte) bool
-	skipped bool // a node that was not wanted
+	skipped bool   // a node that was not wanted
+	unread  []byte // the last line, if it is such a one's; it matters only if the next is no node's
 
 	table NodeTable
 	texts map[string]string   // values that many nodes have in common
@@ -75,6 +76,9 @@ type nodeParser struct {
 func (p *nodeParser) add(line []byte) {
 	rest, isNode := bytes.CutPrefix(line, []byte("NodeName="))
 	if !isNode {
+		if len(p.unread) > 0 {
+			p.inText, p.unread = hasText(p.unread), p.unread[:0]
+		}
 		if node, ok := p.table.Nodes[p.last]; ok && p.inText {
 			p.parseTail(&node, line)
 			p.table.Nodes[p.last] = node
@@ -90,9 +94,10 @@ func (p *nodeParser) add(line []byte) {
 		return
 	}
 	if !p.wanted(name) {
-		p.skipped, p.last, p.inText = true, "", hasText(rest)
+		p.skipped, p.last, p.unread = true, "", append(p.unread[:0], rest...)
 		return
 	}
+	p.unread = p.unread[:0]
 	node := Node{Name: string(name)}
 	p.last = node.Name
 	// Of two lines for a node one comes from somebody's Comment, and nothing says which.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
@@ -29,6 +30,14 @@ const (
 
 // maxReason keeps a reason well within the limit for one argument.
 const maxReason = 32 << 10
+
+// Updates are decided on a read that has just come. Sent after a wait, they could end a job that has started since.
+const (
+	liftTurn = 200 * time.Millisecond
+	slowLift = 5 * time.Second
+)
+
+var errHeldUp = errors.New("updating nodes: held up for so long that the nodes must be read again")
 
 // NodeUpdate is one change to some nodes.
 type NodeUpdate struct {
@@ -55,8 +64,10 @@ func (c *Client) UpdateNodesSparing(ctx context.Context, jobs []JobRef, updates 
 		}
 	}
 	if len(jobs) > 0 {
-		if err := c.lifting.Acquire(ctx, 1); err != nil {
-			return fmt.Errorf("updating nodes: %w", err)
+		turn, cancel := context.WithTimeout(ctx, liftTurn)
+		defer cancel()
+		if c.lifting.Acquire(turn, 1) != nil {
+			return errHeldUp
 		}
 		defer c.lifting.Release(1)
 	}
@@ -69,7 +80,11 @@ func (c *Client) UpdateNodesSparing(ctx context.Context, jobs []JobRef, updates 
 	steps.setRequeue(jobs, "0")
 
 	var failures []error
-	for _, step := range slices.Concat(lift, steps) {
+	began := time.Now()
+	for i, step := range slices.Concat(lift, steps) {
+		if i > 0 && i == len(lift) && time.Since(began) > slowLift {
+			return errHeldUp
+		}
 		var err error
 		if step.args != nil {
 			err = c.command(ctx, step.args...)

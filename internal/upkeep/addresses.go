@@ -3,6 +3,7 @@ package upkeep
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 
@@ -39,7 +40,7 @@ func tables(cfg *config.Config) []table {
 
 // AddressConflicts refuses a config that gives the address of one of our VMs to
 // another name. What the config before it did too, if there is one, is no news.
-func AddressConflicts(before, after *config.Config, vms []instance.VM) error {
+func AddressConflicts(before, after *config.Config, vms iter.Seq[instance.VM]) error {
 	owners := map[netip.Addr]string{}
 	for _, t := range tables(after) {
 		for i, name := range t.vms {
@@ -49,7 +50,7 @@ func AddressConflicts(before, after *config.Config, vms []instance.VM) error {
 		}
 	}
 	var conflicts []error
-	for _, vm := range vms {
+	for vm := range vms {
 		addr, err := netip.ParseAddr(vm.IP)
 		owner := owners[addr]
 		if err != nil || owner == "" || owner == vm.Name || !vm.Ours && vm.Group == "" {

@@ -115,7 +115,7 @@ func sortOut[T any](u *Upkeep, kind store.Kind, answers []inventory.Found[T], ju
 	return ours, doubted, failure
 }
 
-func (u *Upkeep) use() ownership.Use { return ownership.UseOf(slices.Values(u.fleet.VMs())) }
+func (u *Upkeep) use() ownership.Use { return ownership.UseOf(u.fleet.VMs()) }
 
 // Searched ends a look at a region.
 func (u *Upkeep) Searched(kind store.Kind, r ownership.Region, err error) {

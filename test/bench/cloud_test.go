@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -31,9 +32,8 @@ type cloud struct {
 
 	mu       sync.Mutex
 	requests []arrival
-	changes  []arrival // of VMs
-
-	lastList, syncBegan time.Time
+	changes  []arrival    // of VMs
+	listed   atomic.Int64 // first pages of lists
 }
 
 type arrival struct {
@@ -53,7 +53,9 @@ func newCloud(s *site) *cloud {
 			if len(r.Names) > 0 {
 				a.name = r.Names[0]
 			}
-			c.add(&c.requests, a)
+			if c.add(&c.requests, a); r.Method == "instances.list" && !r.Continues {
+				c.listed.Add(1)
+			}
 		},
 		OnMutation: func(m gcesim.Mutation) { c.add(&c.changes, arrival{m.Time, string(m.Kind), m.VM.Name, true}) },
 	}
@@ -92,12 +94,7 @@ func newCloud(s *site) *cloud {
 func (c *cloud) add(to *[]arrival, a arrival) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if *to = append(*to, a); a.what == "instances.list" {
-		if a.at.Sub(c.lastList) > time.Second {
-			c.syncBegan = a.at
-		}
-		c.lastList = a.at
-	}
+	*to = append(*to, a)
 }
 
 func (c *cloud) forget() {
@@ -147,17 +144,13 @@ func (c *cloud) reads(from, to time.Time) float64 {
 	return float64(len(c.since(from, &c.requests, func(a arrival) bool { return !a.write && a.at.Before(to) })))
 }
 
-// waitSync returns as soon as the next sync begins, which it does with the first list for a second.
+// waitSync returns as soon as the next sync begins, which it does by listing each zone.
 func (c *cloud) waitSync() {
 	c.site.t.Helper()
-	for began := time.Now(); ; time.Sleep(2 * time.Millisecond) {
-		c.mu.Lock()
-		begun := c.syncBegan.After(began)
-		c.mu.Unlock()
-		if begun {
-			return
-		} else if time.Since(began) > time.Minute {
+	for seen, began := c.listed.Load(), time.Now(); c.listed.Load() == seen; time.Sleep(2 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
 			c.site.t.Fatal("no sync began")
 		}
 	}
+	time.Sleep(requestLatency / 2) // the other zones' lists
 }

@@ -225,3 +225,27 @@ func TestVMThatIsRepairedDuringASlowSearchKeepsItsJob(t *testing.T) {
 		w.keepsRunning(job)
 	})
 }
+
+// The first failure hangs while it has a job's --no-requeue lifted, and the second is decided meanwhile.
+func TestFailureThatWaitsForAnotherIsDecidedAgain(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		var jobs []slurm.JobID
+		for _, node := range []string{"c-n-0", "c-n-1"} {
+			jobs = append(jobs, w.submit(slurmsim.JobSpec{NodeList: node, NoRequeue: true, Duration: time.Hour}))
+			time.Sleep(10 * time.Second)
+		}
+		w.judge.blind()
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				return ifElse(strings.Contains(c.String(), "jobid="+jobs[0].String()+" requeue=1"), slurmsim.Hang, slurmsim.NoFault)
+			}
+		})
+		w.await(resumeTimeout, "the second job is told", func() bool { return w.job(jobs[1]).AdminComment != "" })
+		time.Sleep(3 * time.Second)
+		vm := w.vm("c-n-1")
+		must(t, w.slurm.StartSlurmd(vm.Name, slurmsim.Slurmd{Addr: vm.IP, BootTime: vm.Created}))
+		time.Sleep(2 * time.Minute)
+		equal(w, "the second job's failures", len(w.job(jobs[1]).Failures), 0)
+	})
+}

@@ -101,6 +101,7 @@ type Request struct {
 	Names          []string
 	RequestID      string
 	Filter, Fields string
+	Continues      bool // it asks for a further page
 	// Write is whether the call is a mutation.
 	Write bool
 }

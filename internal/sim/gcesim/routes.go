@@ -152,6 +152,7 @@ func (c *Cloud) route(r *http.Request) (*call, *refusal) {
 	}
 	k.Method, k.Write = k.route.method, slices.Contains(k.route.params, "requestId")
 	k.RequestID, k.Filter, k.Fields = k.query.Get("requestId"), k.query.Get("filter"), k.query.Get("fields")
+	k.Continues = k.query.Get("pageToken") != ""
 	k.authorization = r.Header.Get("Authorization")
 	// In memory the SDK's lower-case header keys arrive as they are.
 	for key := range r.Header {
