@@ -63,7 +63,7 @@ func (s set) anyFailure() bool {
 
 // AnyFailure reports whether some node has one.
 func (f *Fleet) AnyFailure() bool {
-	return f.pending.anyFailure() || slices.ContainsFunc(f.due, (*Node).HasFailure)
+	return f.failing.anyFailure() || slices.ContainsFunc(f.due, (*Node).HasFailure)
 }
 
 // Mute returns the VM that did not register, from its failure until it has gone.

@@ -63,6 +63,7 @@ type Fleet struct {
 
 	due      []*Node // with news
 	pending  set     // with unfinished work
+	failing  set     // those of them with a failure
 	doubting set     // with a hook that only the inbox has
 	asking   [2]set  // by Question
 	reads    Read
@@ -83,7 +84,7 @@ func byRank(a, b *Node) int { return a.rank - b.rank }
 // New returns the config's nodes, all off.
 func New(w World, ledger *ownership.Ledger) *Fleet {
 	f := &Fleet{
-		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, doubting: set{}, asking: [2]set{{}, {}},
+		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
 		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
 	}
 	f.Configure(w.Config)
@@ -197,6 +198,9 @@ func (f *Fleet) EndReview() {
 		n.recordHiddenVM()
 		if delete(f.pending, n); n.Pending() || n.Starting() {
 			f.pending[n] = true
+		}
+		if delete(f.failing, n); n.failure != nil {
+			f.failing[n] = true
 		}
 		if n.blank() && f.nodes[n.Name] == n {
 			delete(f.nodes, n.Name)
