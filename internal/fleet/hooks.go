@@ -88,13 +88,12 @@ func (n *Node) take(r *store.Request) {
 	n.record.Request = r
 	waited := f.Now.Sub(r.At) > lateRequest
 	late := waited || r.At.Before(f.Listening)
+	if !late && !r.At.After(f.Now) && (r.Kind == inbox.Resume || !n.LastView().Busy()) {
+		e.SlurmAgreedAt = r.At
+	}
 	// Slurm may be repeating itself, and lists lag behind what was made before our term. Even records can have gaps, after a full disk.
 	unlisted := !n.HasBoot() && f.Now.Sub(f.Listening) < ListCatchesUp
 	unrecorded := unlisted && (f.HasBackup || !f.Recorded)
-	mayBeInUse := r.Kind == inbox.Resume && unrecorded && !n.view.Known || r.Kind != inbox.Resume && n.view.Busy()
-	if !late && !r.At.After(f.Now) && !mayBeInUse {
-		e.SlurmAgreedAt = r.At
-	}
 	if r.Kind == inbox.Resume && (unrecorded && n.view.Active() || unlisted && n.view.Up() && len(n.VMs()) == 0) {
 		n.Unaccounted()
 	} else if r.Kind == inbox.Resume && (late || !f.Listed || unrecorded && !n.view.Known) {

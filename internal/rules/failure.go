@@ -105,6 +105,8 @@ func restoreAdminState(w *World, n node) (Action, bool) {
 	switch {
 	case !admin.Restore:
 		return pass()
+	case n.LastView().Busy() && !n.LastView().Up() && !n.LastView().DownByUs() && (v != nil || n.Resuming()):
+		return pass() // a job got in while we were away, and until the node is up even a drain would end it
 	case v == nil, v.Leaving() && !n.isStuckOn(w):
 		return askSlurm()
 	case v.Has(slurm.PowerDownRequested):

@@ -51,9 +51,10 @@ func registeredMeanwhile(_ *World, n node) (Action, bool) {
 	return Action{Verb: Adopt, Reason: fleet.Adopted, VMs: alive}, v != nil && v.Up() && !v.Leaving() && n.Request().Tries > 0 && len(alive) == 1
 }
 
-func resumeWithdrawn(_ *World, n node) (Action, bool) {
+// resumeWithdrawn also asks about a node that neither Slurm nor a whole listing has shown: it may be up.
+func resumeWithdrawn(w *World, n node) (Action, bool) {
 	switch v := n.Slurm(); {
-	case !n.HasWaited():
+	case !n.HasWaited() && (n.LastView().Known || len(w.Unreadable) == 0 || w.Slurm != nil):
 		return pass()
 	case v == nil:
 		return askSlurm()

@@ -229,3 +229,26 @@ func TestSlurmdGetsItsChanceWhenSlurmctldReturnsAtTheDeadline(t *testing.T) {
 		equal(w, "failures", len(w.job(job).Failures), 0)
 	})
 }
+
+func TestFailureThatWaitedForSlurmctldLetsTheSlurmdRegisterFirst(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(hourOn("c-n-0"))
+		w.await(resumeTimeout, "the job is told", func() bool {
+			time.Sleep(time.Until(w.job(job).Submitted.Add(resumeTimeout - 20*time.Second)))
+			w.set(func(s *switches) {
+				s.slurmFault = func(slurmsim.Command) slurmsim.Fault {
+					return ifElse(w.job(job).AdminComment != "", slurmsim.Refuse, slurmsim.NoFault)
+				}
+			})
+			return w.job(job).AdminComment != ""
+		})
+		time.Sleep(4 * time.Second)
+		w.set(func(s *switches) { s.slurmFault = nil })
+		time.Sleep(4 * time.Second)
+		vm := w.vm("c-n-0")
+		must(t, w.slurm.StartSlurmd(vm.Name, slurmsim.Slurmd{Addr: vm.IP, BootTime: vm.Created}))
+		w.awaitJob(time.Minute, job, slurm.Running)
+		equal(w, "failures", len(w.job(job).Failures), 0)
+	})
+}

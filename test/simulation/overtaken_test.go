@@ -249,3 +249,30 @@ func TestFailureThatWaitsForAnotherIsDecidedAgain(t *testing.T) {
 		equal(w, "the second job's failures", len(w.job(jobs[1]).Failures), 0)
 	})
 }
+
+func TestDrainIsPutBackOnlyOnceTheNodeOfAJobThatGotInIsUp(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		first := w.run("c-n-0")
+		w.judge.hold("c-n-0", slurm.SetDrain)
+		time.Sleep(oneSync)
+		w.judge.blind()
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				return ifElse(c.Value("state") == "drain", slurmsim.Refuse, slurmsim.NoFault)
+			}
+		})
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		w.awaitRequeue(2*oneSync, first)
+		w.slurm.Cancel(first)
+		w.await(time.Minute, "the drain is dropped", func() bool { return !w.node("c-n-0").Has(slurm.Drain) })
+		w.hosts[0].kill()
+		w.judge.touch("c-n-0")
+		w.set(func(s *switches) { s.slurmFault = nil })
+		w.admin("c-n-0", "idle")
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true, Duration: time.Hour})
+		w.await(5*time.Minute, "the resume", func() bool { return w.node("c-n-0").Has(slurm.PoweringUp) })
+		w.hosts[0].start()
+		w.awaitJob(time.Minute, job, slurm.Running)
+		w.await(oneSync, "the drain", func() bool { return w.node("c-n-0").Has(slurm.Drain) })
+	})
+}
