@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -19,6 +20,10 @@ const (
 	region  = "us-central1"
 
 	brokenConsole = "slurmd: fatal: cannot read munge.key"
+
+	// For ten seconds, slurmctld keeps trying to end a lost node's job at its old address. No real VM
+	// is replaced that soon, but a slurmd that starts at once would end the job's next run.
+	bootAfterLoss = 12 * time.Second
 )
 
 // cloud is a simulated Compute Engine whose VMs run slurmd. It has one template, "compute".
@@ -35,13 +40,15 @@ type cloud struct {
 	mu      sync.Mutex
 	creates map[string]int
 	written map[string]int // by method
+	deleted map[uint64]bool
+	lost    map[string]bool // the nodes whose last VM died without a delete
 	granted []iam.Use
 	closed  bool
 }
 
 func newCloud(t *testing.T, slurm *slurmtest.Cluster, opts gcesim.Options) *cloud {
-	c := &cloud{t: t, slurm: slurm, creates: map[string]int{}, written: map[string]int{}}
-	opts.OnBoot, opts.OnMutation = c.boot, c.mutated
+	c := &cloud{t: t, slurm: slurm, creates: map[string]int{}, written: map[string]int{}, deleted: map[uint64]bool{}, lost: map[string]bool{}}
+	opts.OnBoot, opts.OnDeath, opts.OnMutation = c.boot, c.died, c.mutated
 	opts.OnRequest = func(r gcesim.Request) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -49,7 +56,6 @@ func newCloud(t *testing.T, slurm *slurmtest.Cluster, opts gcesim.Options) *clou
 			c.written[r.Method]++
 		}
 	}
-	opts.OnDeath = func(vm gcesim.VM) { slurm.KillSlurmd(vm.Name) }
 	c.Cloud = gcesim.New(opts)
 	c.AddRegion(project, region)
 	c.AddTemplate(gcesim.Template{Project: project, Name: "compute"})
@@ -80,12 +86,28 @@ func (c *cloud) boot(vm gcesim.VM) {
 		c.slurm.StartDynamicSlurmd(vm.Name, "Feature=dyn")
 		return
 	}
-	c.slurm.StartSlurmd(vm.Name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lost[vm.Name] {
+		c.slurm.StartSlurmdAfter(vm.Name, bootAfterLoss)
+	} else {
+		c.slurm.StartSlurmd(vm.Name)
+	}
+}
+
+func (c *cloud) died(vm gcesim.VM) {
+	c.slurm.KillSlurmd(vm.Name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lost[vm.Name] = !c.deleted[vm.ID]
 }
 
 func (c *cloud) mutated(m gcesim.Mutation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if m.Kind == gcesim.MutationDelete {
+		c.deleted[m.VM.ID] = true
+	}
 	if m.Kind != gcesim.MutationCreate || c.closed {
 		return
 	}

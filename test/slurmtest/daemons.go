@@ -131,24 +131,29 @@ func (c *Cluster) controller(host string) *process {
 
 // StartSlurmd boots a machine for a node, in place of any other. It returns at once, and may be
 // called from any goroutine.
-func (c *Cluster) StartSlurmd(node string) { c.replaceSlurmd(node, "-b", "-N", node) }
+func (c *Cluster) StartSlurmd(node string) { c.StartSlurmdAfter(node, 0) }
+
+// StartSlurmdAfter is StartSlurmd for a machine that takes a while to boot.
+func (c *Cluster) StartSlurmdAfter(node string, boot time.Duration) {
+	c.replaceSlurmd(node, boot, "-b", "-N", node)
+}
 
 // StartStaleSlurmd is StartSlurmd for a machine that has been up for long, which Slurm does not
 // accept as the answer to a resume.
-func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, "-N", node) }
+func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, 0, "-N", node) }
 
 // StartDynamicSlurmd is StartSlurmd for a node that slurm.conf lacks. It takes the default port, so there can be one.
 func (c *Cluster) StartDynamicSlurmd(node, settings string) {
-	c.replaceSlurmd(node, "-Z", "-N", node, "--conf", settings)
+	c.replaceSlurmd(node, 0, "-Z", "-N", node, "--conf", settings)
 }
 
 // KillSlurmd ends a node's machine, if it has one, with the jobs on it. It may be called from any goroutine.
-func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node) }
+func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node, 0) }
 
-func (c *Cluster) replaceSlurmd(node string, args ...string) {
+func (c *Cluster) replaceSlurmd(node string, boot time.Duration, args ...string) {
 	// Slurm works out boot times in whole seconds, and may be one off either way: too early for the
 	// resume call, or so late that it looks like another boot. So start at the top of a later second.
-	bootTime := time.Until(time.Now().Add(1300 * time.Millisecond).Truncate(time.Second))
+	bootTime := time.Until(time.Now().Add(boot + 1300*time.Millisecond).Truncate(time.Second))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.slurmds[node].end(os.Kill)
