@@ -183,9 +183,9 @@ func (n *Node) wantAgain() {
 }
 
 // presumedResume dates a resume that no hook has brought. The ResumeTimeout of a boot that
-// Slurm still waits for runs on, whatever has become of its VM.
+// Slurm still waits for runs on, whatever has become of its VM, and also if Slurm has forgotten its end.
 func (n *Node) presumedResume() time.Time {
-	if asked := n.Boot().Asked; n.Unregistered() && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
+	if asked := n.Boot().Asked; (n.Unregistered() || n.seen.Stranded) && n.fleet.Now.Sub(asked) < n.seen.ResumeTimeout {
 		return asked
 	}
 	// Too late a date would let Slurm end the jobs untold, and too early a one cuts the boot short.

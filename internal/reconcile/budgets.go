@@ -91,7 +91,9 @@ func (c *Cluster) roomIn(w *rules.World, set *config.Nodeset, proposed []rules.A
 	}
 	taken := map[int]bool{}
 	for _, n := range c.Fleet.In(set) {
-		if n.Replacing() || n.Closed() && n.HasBoot() || n.Static && !n.Closed() && !n.Boot().Registered {
+		_, obstacle := n.Obstacle()
+		kept := obstacle != "" && n.LastView().Off() // for as long as a person likes
+		if n.Replacing() || n.Closed() && n.HasBoot() && !kept || n.Static && !n.Closed() && !n.Boot().Registered {
 			taken[n.Index/size] = true
 		}
 	}

@@ -214,3 +214,15 @@ func TestRecoveredNodeWhoseEpilogFailsIsReplaced(t *testing.T) {
 		w.awaitPool(5*time.Minute, "c-n-0")
 	})
 }
+
+func TestHeldSliceThatIsOffDoesNotKeepAnUnhealthyOneFromBeingReplaced(t *testing.T) {
+	simulate(t, twoSlices("min_nodes = 4"), func(w *world) {
+		job := w.run("c-n-4")
+		must(t, w.holdVM("c-n-4", true))
+		w.slurm.Cancel(job)
+		w.await(10*time.Minute, "the held node is down", func() bool { return w.node("c-n-4").Base == slurm.Down })
+		sick := w.vm("c-n-0")
+		equal(w, "drained", w.report("c-n-0", sickReason), true)
+		w.await(10*time.Minute, "the unhealthy VM goes", func() bool { return !w.exists(sick) })
+	})
+}

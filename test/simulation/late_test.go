@@ -252,3 +252,18 @@ func TestFailureThatWaitedForSlurmctldLetsTheSlurmdRegisterFirst(t *testing.T) {
 		equal(w, "failures", len(w.job(job).Failures), 0)
 	})
 }
+
+func TestJobIsToldBeforeTheTimeoutOfABootThatSlurmHasForgotten(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud = gcesim.Options{RequestLatency: 50 * time.Millisecond, InsertDuration: time.Second, DeleteDuration: 2 * time.Minute}
+	simulate(t, s, func(w *world) {
+		first := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", Duration: 80 * time.Second})
+		w.awaitJob(time.Minute, first, slurm.Running)
+		time.Sleep(40 * time.Second)
+		w.set(func(s *switches) { s.mute = true })
+		second := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]", Interactive: true})
+		w.awaitJob(5*time.Second, second, slurm.Configuring)
+		w.slurm.Rewind("c-n-0")
+		w.contains("AdminComment", w.awaitRequeue(resumeTimeout, second), "timeout")
+	})
+}
