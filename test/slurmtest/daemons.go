@@ -2,6 +2,7 @@ package slurmtest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -10,6 +11,15 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
+
+// bootedMachine returns unshare's flags for a machine whose uptime begins at the time returned. That is
+// in a later second than now, because Slurm can put a boot a second early, and so before its resume call.
+func bootedMachine() (flags []string, booted time.Time) {
+	now := time.Now()
+	hostBooted := now.Add(-uptime())
+	offset := now.Truncate(time.Second).Add(2 * time.Second).Sub(hostBooted).Truncate(time.Second)
+	return []string{"--time", fmt.Sprintf("--boottime=-%d", offset/time.Second)}, hostBooted.Add(offset)
+}
 
 // process is a daemon that runs, or is about to.
 type process struct {
@@ -135,33 +145,32 @@ func (c *Cluster) StartSlurmd(node string) { c.StartSlurmdAfter(node, 0) }
 
 // StartSlurmdAfter is StartSlurmd for a machine that takes a while to boot.
 func (c *Cluster) StartSlurmdAfter(node string, boot time.Duration) {
-	c.replaceSlurmd(node, boot, "-b", "-N", node)
+	flags, booted := bootedMachine()
+	// Slurm takes a boot that seems later than a node's last answer for a reboot, and a late message makes it seem so.
+	c.replaceSlurmd(node, max(boot, time.Until(booted)+time.Second), flags, "-N", node)
 }
 
 // StartStaleSlurmd is StartSlurmd for a machine that has been up for long, which Slurm does not
 // accept as the answer to a resume.
-func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, 0, "-N", node) }
+func (c *Cluster) StartStaleSlurmd(node string) { c.replaceSlurmd(node, 0, nil, "-N", node) }
 
 // StartDynamicSlurmd is StartSlurmd for a node that slurm.conf lacks. It takes the default port, so there can be one.
 func (c *Cluster) StartDynamicSlurmd(node, settings string) {
-	c.replaceSlurmd(node, 0, "-Z", "-N", node, "--conf", settings)
+	c.replaceSlurmd(node, 0, nil, "-Z", "-N", node, "--conf", settings)
 }
 
 // KillSlurmd ends a node's machine, if it has one, with the jobs on it. It may be called from any goroutine.
-func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node, 0) }
+func (c *Cluster) KillSlurmd(node string) { c.replaceSlurmd(node, 0, nil) }
 
-func (c *Cluster) replaceSlurmd(node string, boot time.Duration, args ...string) {
-	// Slurm works out boot times in whole seconds, and may be one off either way: too early for the
-	// resume call, or so late that it looks like another boot. So start at the top of a later second.
-	bootTime := time.Until(time.Now().Add(boot + 1300*time.Millisecond).Truncate(time.Second))
+func (c *Cluster) replaceSlurmd(node string, delay time.Duration, namespaces []string, args ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.slurmds[node].end(os.Kill)
 	if c.closed || len(args) == 0 {
 		return
 	}
-	cmd := c.inCluster(isolated(nil, append([]string{"slurmd", "-D"}, args...)...))
-	c.slurmds[node] = c.spawn(cmd, "slurmd-"+node+".txt", bootTime, func() error {
+	cmd := c.inCluster(isolated(namespaces, append([]string{"slurmd", "-D"}, args...)...))
+	c.slurmds[node] = c.spawn(cmd, "slurmd-"+node+".txt", delay, func() error {
 		spool := c.Path("spool/" + node)
 		return errors.Join(os.RemoveAll(spool), os.MkdirAll(spool, 0o755))
 	})

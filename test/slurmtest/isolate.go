@@ -120,7 +120,7 @@ func unavailable() string {
 			return program + " is not installed: run scripts/setup-slurm.sh"
 		}
 	}
-	if output, err := isolated(append(userFlags(), "--net", "--uts"), "true").CombinedOutput(); err != nil {
+	if output, err := isolated(append(userFlags(), "--net", "--uts", "--time"), "true").CombinedOutput(); err != nil {
 		return fmt.Sprintf("this user cannot make namespaces (%v: %s): allow user namespaces, or run as root",
 			err, strings.TrimSpace(string(output)))
 	}

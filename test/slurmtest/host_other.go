@@ -2,7 +2,12 @@
 
 package slurmtest
 
-import "os/exec"
+import (
+	"os/exec"
+	"time"
+)
 
 // dieWithParent has nothing to do where every test is skipped.
 func dieWithParent(*exec.Cmd) {}
+
+func uptime() time.Duration { return 0 }
