@@ -52,6 +52,7 @@ type Order struct {
 	trustedPolicy bool
 	otherModel    bool     // it has the provisioning model that its reservation does not suggest
 	unrecognised  []string // the codes that have been counted
+	resent        bool     // a call that may have taken effect was sent again
 	unwanted      bool     // it is to be called off
 	withdrawn     bool     // and has been
 }

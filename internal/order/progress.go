@@ -34,6 +34,7 @@ func describeOperation(op gce.Operation) string { return op.Name + " in " + cmp.
 
 // HeldUp notes why a call will be sent again, or with nil that it need not be.
 func (b *Book) HeldUp(o *Order, e *gce.Error) {
+	o.resent = o.resent || e != nil && e.MayHaveApplied
 	if e != nil && e.Class == gce.RateLimit {
 		b.problems.Raise(problem.Throttled, e.Error())
 	}

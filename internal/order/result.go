@@ -113,7 +113,8 @@ func (b *Book) endNode(n *fleet.Node, r *result, outcome gce.Outcome) *gce.Error
 			n.Spend(vm.Ref) // it goes when its node is tried elsewhere or powered down
 		}
 	}
-	if outcome.Err != nil && outcome.Err.MayHaveApplied {
+	// Should Google have forgotten a request, its resend has made a twin in another zone.
+	if outcome.Err != nil && outcome.Err.MayHaveApplied || r.resent && len(r.Zones) > 1 {
 		n.Unaccounted()
 	}
 	if !n.Awaits(r.RequestID) {

@@ -30,7 +30,7 @@ func needsPromptAnswer(w *World, n node) bool {
 	switch f, v := n.Failure(), n.Slurm(); {
 	case v.Booting() && n.mayHaveComeUp():
 		return true // if every answer is late, ResumeTimeout fails the node
-	case v.Booting() && n.Has(fleet.VM.Alive) && w.Now.Sub(w.SlurmSince) < registerRetry:
+	case v.Booting() && n.Has(fleet.VM.Alive) && !f.OfSlice && w.Now.Sub(w.SlurmSince) < registerRetry:
 		return true // its slurmd has most likely been waiting for slurmctld
 	case v.Age <= lateAnswer || n.Resuming() || n.Slurm().DownByUs():
 		return false

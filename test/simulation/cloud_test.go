@@ -139,3 +139,20 @@ func TestListLagDoesNotDelayAPreemption(t *testing.T) {
 		}
 	})
 }
+
+func TestTwinFromAResentCallGoesWithItsNode(t *testing.T) {
+	s := oneNodeset("")
+	s.cloud.ListLag = time.Hour
+	simulate(t, s, func(w *world) {
+		w.failing("bulkInsert", 1, gcesim.Fault{Hang: true, AfterEffect: true})
+		w.admin("c-n-0", "power_up")
+		time.Sleep(20 * time.Second)
+		w.stockOut(0, w.vm("c-n-0").Zone)
+		w.judge.note(func() { w.judge.expiredAt = append(w.judge.expiredAt, time.Now()) })
+		w.cloud.ExpireOperations()
+		w.await(time.Minute, "the resend makes a twin", func() bool { return len(w.nodeVMs()) == 2 })
+		time.Sleep(9 * time.Second) // until it is made, and before a sync misses it in the list
+		w.admin("c-n-0", "power_down")
+		w.awaitNoVMs(5 * time.Minute)
+	})
+}
