@@ -224,3 +224,13 @@ func (f *Fleet) RollBack(lost LostJobs) {
 		n.touch()
 	}
 }
+
+// StillLost reports whether a job, as Slurm has shown it on the node, has another that is failing or has failed.
+func (n *Node) StillLost(job slurm.Job) bool {
+	return slices.ContainsFunc(job.Whole(), func(part slurm.Job) bool {
+		return slices.ContainsFunc(part.Nodes, func(name string) bool {
+			other := n.fleet.nodes[name]
+			return other != nil && other != n && (other.HasFailure() && other.failure.Reason != Rollback || other.Suspending() || other.view.Base == slurm.Down)
+		})
+	})
+}

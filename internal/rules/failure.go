@@ -36,6 +36,9 @@ func deliverFailure(w *World, n node) (Action, bool) {
 	if failing {
 		for _, job := range v.Jobs {
 			if f.Reason == fleet.Rollback && slices.Contains(f.Told, job.ID) {
+				if !n.StillLost(job) {
+					untold = append(untold, job.ID) // this is its next run
+				}
 				continue // its other parts are lost with it
 			}
 			for _, part := range job.Whole() {

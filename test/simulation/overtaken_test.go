@@ -276,3 +276,17 @@ func TestDrainIsPutBackOnlyOnceTheNodeOfAJobThatGotInIsUp(t *testing.T) {
 		w.await(oneSync, "the drain", func() bool { return w.node("c-n-0").Has(slurm.Drain) })
 	})
 }
+
+func TestLateRollbackSparesTheJobsNextRun(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+`provisioning = "spot"`), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(slurmsim.JobSpec{Nodes: 2})
+		time.Sleep(15 * time.Second)
+		w.hosts[0].kill()
+		must(t, w.cloud.Preempt(w.vm("c-n-1").ID))
+		w.hosts[0].start()
+		time.Sleep(30 * time.Second)
+		equal(w, "the job's failures", len(w.job(job).Failures), 1)
+		w.slurm.Cancel(job)
+	})
+}
