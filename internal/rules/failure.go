@@ -28,8 +28,8 @@ func deliverFailure(w *World, n node) (Action, bool) {
 			return do(action)
 		}
 	}
-	if failing && lacksJobs(w, n) {
-		return askSlurm()
+	if failing && (lacksJobs(w, n) || mayBeAboutToRegister(w, n)) {
+		return askSlurm() // before any job is told, since it may be in its next run by then
 	}
 	var untold []slurm.JobID
 	jobs := slices.Clone(f.Jobs)

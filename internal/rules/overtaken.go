@@ -30,8 +30,6 @@ func needsPromptAnswer(w *World, n node) bool {
 	switch f, v := n.Failure(), n.Slurm(); {
 	case v.Booting() && n.mayHaveComeUp():
 		return true // if every answer is late, ResumeTimeout fails the node
-	case v.Booting() && n.Has(fleet.VM.Alive) && !f.OfSlice && w.Now.Sub(w.SlurmSince) < registerRetry:
-		return true // its slurmd has most likely been waiting for slurmctld
 	case v.Age <= lateAnswer || n.Resuming() || n.Slurm().DownByUs():
 		return false
 	case f.Reason == fleet.HostError && !f.OfSlice:
@@ -39,6 +37,11 @@ func needsPromptAnswer(w *World, n node) bool {
 	default:
 		return f.Reason == fleet.Expiring
 	}
+}
+
+// mayBeAboutToRegister reports whether the node's slurmd has most likely been waiting for a slurmctld that is just back.
+func mayBeAboutToRegister(w *World, n node) bool {
+	return n.Slurm().Booting() && n.Has(fleet.VM.Alive) && !n.Failure().OfSlice && w.Now.Sub(w.SlurmSince) < registerRetry
 }
 
 // upAfterAll drops the failure of a resume whose node has registered all the
