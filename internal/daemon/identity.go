@@ -36,7 +36,7 @@ func (d *Daemon) askIdentity() {
 	if !intro.free() {
 		return
 	}
-	if f.Ledger.Stamped() || slices.ContainsFunc(intro.idle, func(name string) bool { return f.Node(name) != nil && f.Node(name).Suspending() }) {
+	if f.Registry.Stamped() || slices.ContainsFunc(intro.idle, func(name string) bool { return f.Node(name) != nil && f.Node(name).Suspending() }) {
 		intro.registered, intro.idle = nil, nil
 	}
 	var id gce.Identity
@@ -51,21 +51,21 @@ func (d *Daemon) askIdentity() {
 		}
 		return err
 	}, func(err error) { // the sync reports an error
-		if err == nil && id != f.Ledger.Identity() {
+		if err == nil && id != f.Registry.Identity() {
 			d.identified(id, len(table.Unreadable) == 0 && ownership.Denies(table.Nodes, registered))
 		}
 	})
 }
 
 func (d *Daemon) identified(id gce.Identity, denied bool) {
-	ledger := d.Fleet.Ledger
-	if ledger.Identify(id, denied) {
+	registry := d.Fleet.Registry
+	if registry.Identify(id, denied) {
 		d.log.Info("Slurm has said which cluster this is", zap.String("identity", string(id)))
 		d.Identified()
 		return
 	}
 	d.log.Warn("the records are of another cluster, or the controller has moved; the VMs that they name are left alone", zap.String("identity", string(id)))
-	ledger.Saved(true) // its new stamp must not reach the disk before the records are disowned
+	registry.Saved(true) // its new stamp must not reach the disk before the records are disowned
 	d.endTerm()
-	d.beginTerm(ledger)
+	d.beginTerm(registry)
 }

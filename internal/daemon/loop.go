@@ -86,7 +86,7 @@ func (d *Daemon) onTick() {
 	}
 	d.history.lines = 0
 	d.takeInbox() // in case a wake-up was lost
-	if d.Fleet.Ledger.Identity() == "" {
+	if d.Fleet.Registry.Identity() == "" {
 		d.askIdentity()
 	}
 	if d.Fleet.Tick(); !d.syncs.running && !time.Now().Before(d.syncs.next) {

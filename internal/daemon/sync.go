@@ -31,7 +31,7 @@ type syncs struct {
 }
 
 func (d *Daemon) readCatalog() {
-	d.runReads(d.Catalog.Refresh(d.Fleet.Ledger.Regions(store.VMs), time.Now()))
+	d.runReads(d.Catalog.Refresh(d.Fleet.Registry.Regions(store.VMs), time.Now()))
 }
 
 func (d *Daemon) runReads(reads []catalog.Read) {
@@ -139,7 +139,7 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 			if !d.answered(q, err) {
 				return
 			}
-			if id := identityIn(settings); id != "" && id != d.Fleet.Ledger.Identity() {
+			if id := identityIn(settings); id != "" && id != d.Fleet.Registry.Identity() {
 				s.next = time.Now() // until it is settled whose the VMs are, this answer may be about another cluster's nodes
 				d.askIdentity()
 				return

@@ -41,8 +41,8 @@ func (d *Daemon) takeCharge() {
 	}
 }
 
-// beginTerm is given a ledger if that has found the records to be another cluster's.
-func (d *Daemon) beginTerm(ledger *ownership.Ledger) {
+// beginTerm is given a registry if that has found the records to be another cluster's.
+func (d *Daemon) beginTerm(registry *ownership.Registry) {
 	d.log.Info("in charge", zap.String("cluster", d.cfg.Cluster))
 	records, err := d.opts.Store.Load()
 	if err != nil {
@@ -53,7 +53,7 @@ func (d *Daemon) beginTerm(ledger *ownership.Ledger) {
 	t.syncs.searches, t.syncs.endSearches = context.WithCancel(t.ctx)
 	t.syncs.lister = &inventory.Lister{Cloud: d.opts.Cloud, Go: d.tasks.Go}
 
-	world, disowns := fleet.World{Config: d.cfg, Now: time.Now(), Listening: d.started, HasBackup: d.role.shared}, ledger != nil
+	world, disowns := fleet.World{Config: d.cfg, Now: time.Now(), Listening: d.started, HasBackup: d.role.shared}, registry != nil
 	if d.role.Role == control.Standby {
 		world.Listening = world.Now
 	}
@@ -61,9 +61,9 @@ func (d *Daemon) beginTerm(ledger *ownership.Ledger) {
 		world.Mode = fleet.Shadow
 	}
 	if !disowns {
-		ledger, t.introduction, world.Recorded = ownership.NewLedger(d.cfg, records), introductionFor(records), err == nil && records.Estate != nil
+		registry, t.introduction, world.Recorded = ownership.NewRegistry(d.cfg, records), introductionFor(records), err == nil && records.Estate != nil
 	}
-	t.Cluster = reconcile.New(fleet.New(world, ledger), catalog.New(d.cfg), d.problems, d.opts.NewID)
+	t.Cluster = reconcile.New(fleet.New(world, registry), catalog.New(d.cfg), d.problems, d.opts.NewID)
 	if d.term, d.role.Role = t, control.Active; disowns {
 		t.SaveAll(records)
 		ownership.Disown(records)

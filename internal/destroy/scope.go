@@ -24,7 +24,7 @@ func (s scope) empty() bool { return !s.all && !s.leftovers && s.table == "" && 
 
 func (s scope) covers(table string) bool { return s.all || s.table != "" && s.table == table }
 
-func (s scope) leftBehind(place store.Place) bool { return s.leftovers && s.found.Ledger.Left(place) }
+func (s scope) leftBehind(place store.Place) bool { return s.leftovers && s.found.Registry.Left(place) }
 
 func (s scope) has(vm instance.VM) bool { return isOurs(vm) && s.wouldHave(vm) }
 

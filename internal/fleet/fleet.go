@@ -54,7 +54,7 @@ func (w *World) MayTidy() bool { return w.Slurm != nil && w.Mode == Acting }
 // Fleet is a cluster's nodes. It is not safe for concurrent use.
 type Fleet struct {
 	World
-	Ledger *ownership.Ledger
+	Registry *ownership.Registry
 
 	nodes    map[string]*Node
 	roster   []*Node // the same in a fixed order, which is also far quicker to walk
@@ -82,9 +82,9 @@ func (s set) inOrder() []*Node { return slices.SortedFunc(maps.Keys(s), byRank) 
 func byRank(a, b *Node) int { return a.rank - b.rank }
 
 // New returns the config's nodes, all off.
-func New(w World, ledger *ownership.Ledger) *Fleet {
+func New(w World, registry *ownership.Registry) *Fleet {
 	f := &Fleet{
-		World: w, Ledger: ledger, nodes: map[string]*Node{}, pending: set{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
+		World: w, Registry: registry, nodes: map[string]*Node{}, pending: set{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
 		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
 	}
 	f.Configure(w.Config)

@@ -45,13 +45,13 @@ func (f *Fleet) SaveAll(others ...string) {
 	for name := range f.nodesets {
 		f.journal.health[name] = true
 	}
-	f.Ledger.Saved(false)
+	f.Registry.Saved(false)
 }
 
 // Unsaved adds the records that have changed to a commit. A nil one is to be dropped.
 func (f *Fleet) Unsaved(changes *store.State) {
-	if f.Ledger.Changed() {
-		changes.Estate = f.Ledger.Estate()
+	if f.Registry.Changed() {
+		changes.Estate = f.Registry.Estate()
 	}
 	for name := range f.journal.nodes {
 		changes.Nodes[name] = nil
@@ -71,5 +71,5 @@ func (f *Fleet) Unsaved(changes *store.State) {
 func (f *Fleet) Saved() {
 	f.journal.nodes = map[string]bool{} // not cleared: it would stay as large as the largest burst, and as slow
 	clear(f.journal.health)
-	f.Ledger.Saved(true)
+	f.Registry.Saved(true)
 }

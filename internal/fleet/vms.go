@@ -143,9 +143,9 @@ func (n *Node) appendInstances(all []instance.VM) []instance.VM {
 
 // Judge says whose a VM is.
 func (f *Fleet) Judge(vm instance.VM) instance.VM {
-	vm = f.Ledger.VM(vm)
+	vm = f.Registry.VM(vm)
 	if n := f.nodes[vm.Name]; vm.Standing.Doubted() && n != nil && n.Has(func(known VM) bool { return known.Ref == vm.Ref && known.Standing == instance.Own }) {
-		return f.Ledger.Works(vm) // somebody has removed its label
+		return f.Registry.Works(vm) // somebody has removed its label
 	}
 	return vm
 }
@@ -167,7 +167,7 @@ func (n *Node) prove(v *View) {
 	}
 	vms := n.appendInstances(nil)
 	if i := ownership.Worker(n.fleet.Config, v.Node, vms, n.Boot().VM); i >= 0 && !n.vms.list[i].MissingFromList {
-		n.Remember(n.fleet.Ledger.Works(vms[i]))
+		n.Remember(n.fleet.Registry.Works(vms[i]))
 	}
 }
 

@@ -20,8 +20,8 @@ import (
 // Inventory is what a cluster has in the regions that its config names, and in
 // those that the daemon's records remember.
 type Inventory struct {
-	Ledger *ownership.Ledger
-	VMs    []instance.VM // ours, and all others with the cluster's name, by name
+	Registry *ownership.Registry
+	VMs      []instance.VM // ours, and all others with the cluster's name, by name
 	// Working are those of the VMs whose slurmd has registered with this Slurm.
 	Working map[gce.Ref]bool
 	// Ours has the Names that each instance group still waits for.
@@ -45,8 +45,8 @@ func Take(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	if err != nil {
 		inv.Notes = append(inv.Notes, "the daemon's records cannot be read, so what only they know of is left out: "+err.Error())
 	}
-	inv.Ledger = ownership.NewLedger(cfg, records)
-	all, err := survey(ctx, cfg, cloud, inv.Ledger)
+	inv.Registry = ownership.NewRegistry(cfg, records)
+	all, err := survey(ctx, cfg, cloud, inv.Registry)
 	if err != nil {
 		return nil, err
 	}
@@ -55,11 +55,11 @@ func Take(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	var site Site
 	site, inv.siteErr = ReadSite(ctx, cfg, controller)
 	inv.Cluster, inv.SlurmErr = ReadCluster(ctx, controller)
-	if site.Identity != "" && !inv.Ledger.Identify(site.Identity, inv.Cluster != nil && ownership.Denies(inv.Cluster.Nodes, ownership.Registered(records))) {
+	if site.Identity != "" && !inv.Registry.Identify(site.Identity, inv.Cluster != nil && ownership.Denies(inv.Cluster.Nodes, ownership.Registered(records))) {
 		ownership.Disown(records)
 	}
 	inv.judge(all.vms, records)
-	inv.Ours, inv.Doubted = inv.Ledger.Sort(all.Things, ownership.UseOf(slices.Values(inv.VMs)))
+	inv.Ours, inv.Doubted = inv.Registry.Sort(all.Things, ownership.UseOf(slices.Values(inv.VMs)))
 	for i := 0; i < len(inv.Ours.MIGs) && err == nil; i++ {
 		inv.Ours.MIGs[i].Names, err = cloud.Awaited(ctx, inv.Ours.MIGs[i])
 	}
@@ -70,10 +70,10 @@ func Take(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 func (inv *Inventory) judge(vms []instance.VM, records store.State) {
 	// A VM of ours can show an earlier name, under which others are then doubted.
 	for _, vm := range vms {
-		inv.Ledger.VM(vm)
+		inv.Registry.VM(vm)
 	}
 	for _, vm := range vms {
-		if vm = inv.Ledger.VM(vm); vm.Standing != instance.Stranger || vm.Cluster == inv.cfg.Cluster {
+		if vm = inv.Registry.VM(vm); vm.Standing != instance.Stranger || vm.Cluster == inv.cfg.Cluster {
 			inv.VMs = append(inv.VMs, vm)
 		}
 	}
@@ -88,7 +88,7 @@ func (inv *Inventory) judge(vms []instance.VM, records store.State) {
 			recorded = n.Boot.VM
 		}
 		if i := ownership.Worker(inv.cfg, inv.Cluster.Nodes[name], rest[:count], recorded); i >= 0 {
-			rest[i], inv.Working[rest[i].Ref] = inv.Ledger.Works(rest[i]), true
+			rest[i], inv.Working[rest[i].Ref] = inv.Registry.Works(rest[i]), true
 		}
 		rest = rest[count:]
 	}
@@ -96,7 +96,7 @@ func (inv *Inventory) judge(vms []instance.VM, records store.State) {
 
 // Decided returns an error if there is something of which it cannot be told whose it is.
 func (inv *Inventory) Decided() error {
-	if inv.Ledger.Identity() != "" || inv.Doubted.Empty() && !slices.ContainsFunc(inv.VMs, func(vm instance.VM) bool { return vm.Standing.Doubted() }) {
+	if inv.Registry.Identity() != "" || inv.Doubted.Empty() && !slices.ContainsFunc(inv.VMs, func(vm instance.VM) bool { return vm.Standing.Doubted() }) {
 		return nil
 	}
 	return fmt.Errorf("cannot tell this cluster's VMs from another's without its ClusterName and SlurmctldHost; start slurmctld, or point slurm.conf in the config at its file: %w",

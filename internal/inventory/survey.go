@@ -23,15 +23,15 @@ type need struct {
 	occupied                       bool     // by what an earlier config made
 }
 
-func needsOf(cfg *config.Config, ledger *ownership.Ledger) map[ownership.Region]*need {
+func needsOf(cfg *config.Config, registry *ownership.Registry) map[ownership.Region]*need {
 	top := ownership.Region{Project: cfg.Project, Name: cfg.Region}
 	needs := map[ownership.Region]*need{top: {vms: len(cfg.Nodesets)+len(cfg.Groups) == 0}}
 	for _, kind := range []store.Kind{store.VMs, store.Addresses, store.Policies, store.MIGs} {
-		for _, place := range ledger.Places(kind) {
+		for _, place := range registry.Places(kind) {
 			r := ownership.RegionOf(place)
 			n := cmp.Or(needs[r], &need{})
-			n.vms, n.migs = ledger.Configured(store.VMs, r), ledger.Configured(store.MIGs, r)
-			n.clusters, n.occupied = append(n.clusters, place.Cluster), n.occupied || ledger.Occupied(kind, r)
+			n.vms, n.migs = registry.Configured(store.VMs, r), registry.Configured(store.MIGs, r)
+			n.clusters, n.occupied = append(n.clusters, place.Cluster), n.occupied || registry.Occupied(kind, r)
 			needs[r] = n
 		}
 	}
@@ -66,10 +66,10 @@ type surveyor struct {
 	findings
 }
 
-func survey(ctx context.Context, cfg *config.Config, cloud *gce.Client, ledger *ownership.Ledger) (findings, error) {
+func survey(ctx context.Context, cfg *config.Config, cloud *gce.Client, registry *ownership.Registry) (findings, error) {
 	s := &surveyor{cloud: cloud, cfg: cfg}
 	group, ctx := errgroup.WithContext(ctx)
-	for r, needs := range needsOf(cfg, ledger) {
+	for r, needs := range needsOf(cfg, registry) {
 		group.Go(func() error { return s.region(ctx, r, needs) })
 	}
 	if err := group.Wait(); err != nil {

@@ -32,7 +32,7 @@ func (b *Book) policyNames(nodes []*fleet.Node, job slurm.JobID, choice placemen
 			return placement.PolicyName(cluster, set.Name, job, p, place, *r.Placement)
 		}
 		if p != part {
-			if part, name = p, nameUnder(b.fleet.Config.Cluster, b.fleet.Ledger.Identity()); job == 0 {
+			if part, name = p, nameUnder(b.fleet.Config.Cluster, b.fleet.Registry.Identity()); job == 0 {
 				name = cmp.Or(b.neighboursPolicy(b.neighbours(set, p, size), p, choice, nameUnder), name)
 			}
 		}

@@ -81,27 +81,27 @@ func TestWorker(t *testing.T) {
 
 func TestRecordsWaitForSlurmAndNamesExpire(t *testing.T) {
 	id, now := IdentityOf("c", "h"), time.Unix(1e9, 0)
-	ledger := NewLedger(parse(t, "max_nodes = 1"), store.State{Estate: &store.Estate{Identity: id, Named: []string{"vm/1", "vm/2"}}})
-	if got := ledger.VM(nodeVM(1, "")); got.Standing != instance.Undecided || got.Ours {
+	registry := NewRegistry(parse(t, "max_nodes = 1"), store.State{Estate: &store.Estate{Identity: id, Named: []string{"vm/1", "vm/2"}}})
+	if got := registry.VM(nodeVM(1, "")); got.Standing != instance.Undecided || got.Ours {
 		t.Errorf("before Slurm has answered: %+v", got)
 	}
-	ledger.Identify(id, false)
+	registry.Identify(id, false)
 	for range 3 {
-		if got := ledger.VM(nodeVM(1, "")); !got.Ours {
+		if got := registry.VM(nodeVM(1, "")); !got.Ours {
 			t.Errorf("afterwards: %+v", got)
 		}
-		ledger.Tidy(now)
+		registry.Tidy(now)
 		now = now.Add(namesKeptFor)
 	}
-	if named := ledger.Estate().Named; len(named) != 1 || named[0] != "vm/1" {
+	if named := registry.Estate().Named; len(named) != 1 || named[0] != "vm/1" {
 		t.Errorf("still named: %v", named)
 	}
 }
 
 func TestStandings(t *testing.T) {
 	ours, theirs := IdentityOf("c", "h"), IdentityOf("staging", "h")
-	ledger := NewLedger(parse(t, "max_nodes = 1"), store.NewState())
-	ledger.Identify(ours, false)
+	registry := NewRegistry(parse(t, "max_nodes = 1"), store.NewState())
+	registry.Identify(ours, false)
 	for _, c := range []struct {
 		cluster string
 		id      gce.Identity
@@ -119,7 +119,7 @@ func TestStandings(t *testing.T) {
 	} {
 		vm := nodeVM(1, "")
 		vm.Cluster, vm.Identity = c.cluster, c.id
-		if vm = ledger.VM(vm); vm.Standing != c.want || vm.Ours != (c.want == instance.Own) {
+		if vm = registry.VM(vm); vm.Standing != c.want || vm.Ours != (c.want == instance.Own) {
 			t.Errorf("%+v: got %d, ours %t", c, vm.Standing, vm.Ours)
 		}
 	}
@@ -127,16 +127,16 @@ func TestStandings(t *testing.T) {
 
 func TestWhatOurVMsUse(t *testing.T) {
 	ours, before := IdentityOf("c", "h"), IdentityOf("c", "before")
-	ledger := NewLedger(parse(t, "max_nodes = 1"), store.NewState())
-	ledger.Identify(ours, false)
+	registry := NewRegistry(parse(t, "max_nodes = 1"), store.NewState())
+	registry.Identify(ours, false)
 	vm := nodeVM(1, "10.0.0.1")
 	vm.Policy, vm.Identity = "used", ours
-	use := UseOf(slices.Values([]instance.VM{ledger.VM(vm)}))
+	use := UseOf(slices.Values([]instance.VM{registry.VM(vm)}))
 	policy := func(name, cluster string, id gce.Identity) instance.Standing {
-		return ledger.Policy(gce.Policy{Project: "p", Region: "us-central1", Name: name, Cluster: cluster, Identity: id}, use)
+		return registry.Policy(gce.Policy{Project: "p", Region: "us-central1", Name: name, Cluster: cluster, Identity: id}, use)
 	}
 	address := func(id gce.Identity) instance.Standing {
-		return ledger.Address(gce.Address{Project: "p", Region: "us-central1", IP: netip.MustParseAddr(vm.IP), Cluster: "c", Identity: id}, use)
+		return registry.Address(gce.Address{Project: "p", Region: "us-central1", IP: netip.MustParseAddr(vm.IP), Cluster: "c", Identity: id}, use)
 	}
 	got := []instance.Standing{policy("used", "other", ""), policy("unused", "c", ""), policy("used", "c", before), address(before), address("")}
 	if want := []instance.Standing{instance.Stranger, instance.Unmarked, instance.Own, instance.Foreign, instance.Own}; !slices.Equal(got, want) {

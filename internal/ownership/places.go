@@ -53,13 +53,13 @@ func comparePlaces(a, b store.Place) int {
 }
 
 // Configure takes a config. The places of earlier ones stay until they are found empty.
-func (l *Ledger) Configure(cfg *config.Config) {
-	l.cfg, l.configured = cfg, map[store.Place]bool{}
+func (reg *Registry) Configure(cfg *config.Config) {
+	reg.cfg, reg.configured = cfg, map[store.Place]bool{}
 	add := func(m config.Machine, kinds ...store.Kind) {
 		for _, kind := range kinds {
 			where := store.Place{Kind: kind, Cluster: cfg.Cluster, Project: m.Project, Region: m.Region}
-			l.configured[where] = true
-			l.add(where)
+			reg.configured[where] = true
+			reg.add(where)
 		}
 	}
 	for _, set := range cfg.Nodesets {
@@ -73,18 +73,18 @@ func (l *Ledger) Configure(cfg *config.Config) {
 }
 
 // expect adds the regions that the first release's records point to. They do not say under which name.
-func (l *Ledger) expect(records store.State) {
+func (reg *Registry) expect(records store.State) {
 	if records.Estate != nil {
 		return
 	}
 	add := func(kind store.Kind, project, region string) {
-		l.add(store.Place{Kind: kind, Cluster: l.cfg.Cluster, Project: project, Region: region})
+		reg.add(store.Place{Kind: kind, Cluster: reg.cfg.Cluster, Project: project, Region: region})
 	}
 	for _, n := range records.Nodes {
 		if n.Boot != nil {
 			add(store.VMs, n.Boot.VM.Project, n.Boot.VM.Region())
 		} else if n.Member != nil && n.Member.Zone != "" {
-			add(store.VMs, l.cfg.Project, gce.Ref{Zone: n.Member.Zone}.Region())
+			add(store.VMs, reg.cfg.Project, gce.Ref{Zone: n.Member.Zone}.Region())
 		}
 	}
 	for _, a := range records.Attempts {
@@ -95,30 +95,30 @@ func (l *Ledger) expect(records store.State) {
 }
 
 // add makes a place one to look at. Where VMs have been, their policies and addresses may be.
-func (l *Ledger) add(where store.Place) *place {
-	if l.places[where] == nil {
-		l.places[where], l.changed = &place{}, true
+func (reg *Registry) add(where store.Place) *place {
+	if reg.places[where] == nil {
+		reg.places[where], reg.changed = &place{}, true
 		if where.Kind == store.VMs {
 			for _, kind := range []store.Kind{store.Policies, store.Addresses} {
-				l.add(store.Place{Kind: kind, Cluster: where.Cluster, Project: where.Project, Region: where.Region})
+				reg.add(store.Place{Kind: kind, Cluster: where.Cluster, Project: where.Project, Region: where.Region})
 			}
 		}
 	}
-	return l.places[where]
+	return reg.places[where]
 }
 
-func (l *Ledger) found(where store.Place) {
-	p := l.add(where)
-	l.changed = l.changed || !p.occupied
+func (reg *Registry) found(where store.Place) {
+	p := reg.add(where)
+	reg.changed = reg.changed || !p.occupied
 	p.occupied, p.seen = true, true
 }
 
 // hasHad reports whether the cluster has this name, or a place is still watched under it.
-func (l *Ledger) hasHad(cluster string) bool {
-	if cluster == l.cfg.Cluster {
+func (reg *Registry) hasHad(cluster string) bool {
+	if cluster == reg.cfg.Cluster {
 		return true
 	}
-	for where := range l.places {
+	for where := range reg.places {
 		if where.Cluster == cluster {
 			return true
 		}
@@ -127,8 +127,8 @@ func (l *Ledger) hasHad(cluster string) bool {
 }
 
 // Places returns where to look for a kind of thing.
-func (l *Ledger) Places(kind store.Kind) (places []store.Place) {
-	for where := range l.places {
+func (reg *Registry) Places(kind store.Kind) (places []store.Place) {
+	for where := range reg.places {
 		if where.Kind == kind {
 			places = append(places, where)
 		}
@@ -138,46 +138,46 @@ func (l *Ledger) Places(kind store.Kind) (places []store.Place) {
 }
 
 // Regions returns the regions of the Places.
-func (l *Ledger) Regions(kind store.Kind) (regions []Region) {
-	for _, where := range l.Places(kind) {
+func (reg *Registry) Regions(kind store.Kind) (regions []Region) {
+	for _, where := range reg.Places(kind) {
 		regions = append(regions, RegionOf(where))
 	}
 	return slices.Compact(regions)
 }
 
 // Configured reports whether the config has something of a kind in a region.
-func (l *Ledger) Configured(kind store.Kind, r Region) bool {
-	return l.configured[store.Place{Kind: kind, Cluster: l.cfg.Cluster, Project: r.Project, Region: r.Name}]
+func (reg *Registry) Configured(kind store.Kind, r Region) bool {
+	return reg.configured[store.Place{Kind: kind, Cluster: reg.cfg.Cluster, Project: r.Project, Region: r.Name}]
 }
 
 // Left reports whether the config has left a place behind, by an edit of cluster, project or region.
-func (l *Ledger) Left(where store.Place) bool {
+func (reg *Registry) Left(where store.Place) bool {
 	where.Kind = store.VMs
-	return where.Cluster != "" && !l.configured[where]
+	return where.Cluster != "" && !reg.configured[where]
 }
 
 // Occupied reports whether a region had something of a kind at the last look.
-func (l *Ledger) Occupied(kind store.Kind, r Region) bool {
-	return slices.ContainsFunc(l.Places(kind), func(where store.Place) bool { return RegionOf(where) == r && l.places[where].occupied })
+func (reg *Registry) Occupied(kind store.Kind, r Region) bool {
+	return slices.ContainsFunc(reg.Places(kind), func(where store.Place) bool { return RegionOf(where) == r && reg.places[where].occupied })
 }
 
 // Searched follows a look at a region, once all that it showed has been judged;
 // err is why it was not whole. settled says that nothing which an earlier config
 // ordered can still appear, so that an empty place may be let go.
-func (l *Ledger) Searched(kind store.Kind, r Region, err error, settled bool) {
-	for _, where := range l.Places(kind) {
+func (reg *Registry) Searched(kind store.Kind, r Region, err error, settled bool) {
+	for _, where := range reg.Places(kind) {
 		if RegionOf(where) != r {
 			continue
 		}
-		p, class := l.places[where], gce.ClassOf(err)
+		p, class := reg.places[where], gce.ClassOf(err)
 		// A project that has been deleted, or never was, is as likely to be forbidden as not found.
 		empty := !p.seen && (err == nil || class == gce.NotFound || class == gce.Denied && !p.occupied)
 		if p.seen = false; !empty {
 			continue
 		}
-		if l.changed, p.occupied = l.changed || p.occupied, false; settled && !l.configured[where] {
-			delete(l.places, where)
-			l.changed = true
+		if reg.changed, p.occupied = reg.changed || p.occupied, false; settled && !reg.configured[where] {
+			delete(reg.places, where)
+			reg.changed = true
 		}
 	}
 }

@@ -20,10 +20,10 @@ type Things struct {
 func (t Things) Empty() bool { return len(t.Policies)+len(t.Addresses)+len(t.MIGs) == 0 }
 
 // Sort returns those of the things that are ours, and those that are doubted.
-func (l *Ledger) Sort(all Things, use Use) (ours, doubted Things) {
-	ours.Policies, doubted.Policies = split(all.Policies, use, l.Policy)
-	ours.Addresses, doubted.Addresses = split(all.Addresses, use, l.Address)
-	ours.MIGs, doubted.MIGs = split(all.MIGs, use, l.MIG)
+func (reg *Registry) Sort(all Things, use Use) (ours, doubted Things) {
+	ours.Policies, doubted.Policies = split(all.Policies, use, reg.Policy)
+	ours.Addresses, doubted.Addresses = split(all.Addresses, use, reg.Address)
+	ours.MIGs, doubted.MIGs = split(all.MIGs, use, reg.MIG)
 	return ours, doubted
 }
 

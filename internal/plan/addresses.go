@@ -11,14 +11,14 @@ import (
 )
 
 func (p *planner) addresses() {
-	wanted := upkeep.PlanAddresses(p.cfg, p.inventory.Ledger, p.catalog, p.inventory.Addresses, p.inventory.Ours.Addresses)
+	wanted := upkeep.PlanAddresses(p.cfg, p.inventory.Registry, p.catalog, p.inventory.Addresses, p.inventory.Ours.Addresses)
 	for _, owned := range ByOwner(wanted.Reserve) {
 		p.add(owned.change(Create, "reserve_ips calls for a reservation, and there is none"))
 	}
 	for _, owned := range ByOwner(wanted.Release) {
 		p.add(owned.change(Delete, whyEdit+": reserve_ips no longer calls for the reservation"))
 	}
-	dropped := slices.DeleteFunc(wanted.Leftover, func(a gce.Address) bool { return p.inventory.Ledger.Left(ownership.PlaceOfAddress(a)) })
+	dropped := slices.DeleteFunc(wanted.Leftover, func(a gce.Address) bool { return p.inventory.Registry.Left(ownership.PlaceOfAddress(a)) })
 	for _, owned := range ByOwner(dropped) {
 		p.Notes = append(p.Notes, Note{Ranges(owned.IPs), `reserved for a table that the config has dropped; only "slurm-gcpd destroy ` + owned.Owner + `" releases them`})
 	}

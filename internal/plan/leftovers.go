@@ -20,12 +20,12 @@ func (p *planner) leftovers() {
 	found := p.inventory
 	vms, addresses := map[string][]string{}, map[string][]netip.Addr{}
 	for _, vm := range found.VMs {
-		if place := ownership.PlaceOfVM(vm); vm.Standing == instance.Own && found.Ledger.Left(place) {
+		if place := ownership.PlaceOfVM(vm); vm.Standing == instance.Own && found.Registry.Left(place) {
 			vms[leftBehind(place)] = append(vms[leftBehind(place)], vm.Name)
 		}
 	}
 	for _, a := range found.Ours.Addresses {
-		if place := ownership.PlaceOfAddress(a); found.Ledger.Left(place) && !found.Reserves(a) {
+		if place := ownership.PlaceOfAddress(a); found.Registry.Left(place) && !found.Reserves(a) {
 			addresses[leftBehind(place)] = append(addresses[leftBehind(place)], a.IP)
 		}
 	}

@@ -13,7 +13,7 @@ func (p *planner) queues() {
 			p.queued[name] = true
 		}
 		switch place := ownership.PlaceOfMIG(m); {
-		case p.inventory.Ledger.Left(place):
+		case p.inventory.Registry.Left(place):
 			p.Notes = append(p.Notes, Note{string(m.Name), leftBehind(place)})
 		case p.cfg.Nodeset(m.Nodeset) == nil:
 			p.Notes = append(p.Notes, Note{string(m.Name), `an instance group of a nodeset that the config lacks; "slurm-gcpd destroy ` + m.Nodeset + `" deletes it`})

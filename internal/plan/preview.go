@@ -18,7 +18,7 @@ import (
 
 // preview has the daemon's own planner decide on a throwaway fleet, and returns each node's action.
 func (p *planner) preview() map[*fleet.Node]rules.Action {
-	f := fleet.New(fleet.World{Config: p.cfg, Now: time.Now(), Mode: fleet.Preview, Listed: true}, p.inventory.Ledger)
+	f := fleet.New(fleet.World{Config: p.cfg, Now: time.Now(), Mode: fleet.Preview, Listed: true}, p.inventory.Registry)
 	p.state = reconcile.New(f, p.catalog, problem.NewSet(), nil)
 	for _, vm := range p.inventory.VMs {
 		f.Enrol(vm.Name).Remember(vm)
@@ -46,7 +46,7 @@ func (p *planner) nodes() []*fleet.Node {
 
 // readCatalog fails unless it has the template of each nodeset and group.
 func (p *planner) readCatalog(ctx context.Context) error {
-	p.catalog = catalog.Load(ctx, p.cfg, p.inventory.Ledger.Regions(store.VMs), p.cloud)
+	p.catalog = catalog.Load(ctx, p.cfg, p.inventory.Registry.Regions(store.VMs), p.cloud)
 	for _, set := range p.cfg.Nodesets {
 		if t := p.catalog.Nodeset(set); t.Spec == nil {
 			return t.Err

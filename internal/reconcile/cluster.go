@@ -44,7 +44,7 @@ func New(f *fleet.Fleet, cat *catalog.Catalog, problems *problem.Set, newID func
 		listing: listing{discovered: map[gce.Zone]bool{}}, shadowed: map[string]map[deed]bool{}, countable: map[*config.Nodeset]bool{},
 	}
 	c.Orders = order.NewBook(f, cat, c.Upkeep, problems, newID)
-	c.rebuilt(cat.Configure(f.Config, f.Ledger.Identity()))
+	c.rebuilt(cat.Configure(f.Config, f.Registry.Identity()))
 	return c
 }
 
@@ -71,10 +71,10 @@ func (c *Cluster) Configure(cfg *config.Config) error {
 	if err := upkeep.AddressConflicts(f.Config, cfg, f.VMs()); err != nil {
 		return err
 	}
-	f.Ledger.Configure(cfg)
+	f.Registry.Configure(cfg)
 	f.Configure(cfg)
 	c.Upkeep.Edited()
-	c.rebuilt(c.Catalog.Configure(cfg, f.Ledger.Identity()))
+	c.rebuilt(c.Catalog.Configure(cfg, f.Registry.Identity()))
 	return nil
 }
 
@@ -84,7 +84,7 @@ func (c *Cluster) Identified() {
 	c.Fleet.Identified()
 	clear(c.listing.discovered)
 	c.Upkeep.SweepSoon()
-	c.rebuilt(c.Catalog.Configure(c.Fleet.Config, c.Fleet.Ledger.Identity()))
+	c.rebuilt(c.Catalog.Configure(c.Fleet.Config, c.Fleet.Registry.Identity()))
 }
 
 // World returns what the rules need beside a node.

@@ -33,7 +33,7 @@ func (c *Cluster) ListKeys() []inventory.Key {
 			keys[inventory.Key{Zone: gce.Zone{Project: set.Project, Name: name}, Cluster: f.Config.Cluster}] = true
 		}
 	}
-	for _, place := range f.Ledger.Places(store.VMs) {
+	for _, place := range f.Registry.Places(store.VMs) {
 		names, _ := c.Catalog.Zones(ownership.RegionOf(place)) // Listed reports that
 		for _, name := range names {
 			zone := gce.Zone{Project: place.Project, Name: name}
@@ -83,7 +83,7 @@ func (c *Cluster) coverageOf(lists []inventory.List) coverage {
 			cover.failures[region], cover.unreadable[l.Zone] = l.Err, true
 		}
 		switch {
-		case !c.Fleet.Ledger.Configured(store.VMs, region):
+		case !c.Fleet.Registry.Configured(store.VMs, region):
 		case l.Err == nil:
 			cover.answered++
 		case !l.Slow || !cover.certain:
@@ -101,7 +101,7 @@ func (c *Cluster) Listed(lists []inventory.List) (whole bool) {
 	f, cover := c.Fleet, c.coverageOf(lists)
 	f.Unreadable, whole = cover.unreadable, cover.failure == nil
 	c.rememberListed(lists, whole)
-	for _, r := range f.Ledger.Regions(store.VMs) {
+	for _, r := range f.Registry.Regions(store.VMs) {
 		if zones, err := c.Catalog.Zones(r); len(zones) > 0 {
 			c.Upkeep.Searched(store.VMs, r, cover.failures[r])
 		} else if err != nil {
@@ -121,7 +121,7 @@ func (c *Cluster) Listed(lists []inventory.List) (whole bool) {
 		c.reportCloud(cover)
 	}
 	if len(cover.failures) == 0 {
-		f.Ledger.Tidy(f.Now)
+		f.Registry.Tidy(f.Now)
 	}
 	return whole
 }

@@ -75,9 +75,9 @@ func (c *Cluster) beginSearches(actions []rules.Action, work *Work) {
 
 // awaitsEarlierPlaces reports whether a login VM that seems missing may yet be found where an earlier config had it.
 func (c *Cluster) awaitsEarlierPlaces() bool {
-	ledger := c.Fleet.Ledger
-	return c.listing.count < 2 && slices.ContainsFunc(ledger.Regions(store.VMs), func(r ownership.Region) bool {
-		return !ledger.Configured(store.VMs, r) && ledger.Occupied(store.VMs, r)
+	registry := c.Fleet.Registry
+	return c.listing.count < 2 && slices.ContainsFunc(registry.Regions(store.VMs), func(r ownership.Region) bool {
+		return !registry.Configured(store.VMs, r) && registry.Occupied(store.VMs, r)
 	})
 }
 

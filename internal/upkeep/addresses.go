@@ -83,7 +83,7 @@ type AddressPlan struct {
 
 // PlanAddresses compares reserve_ips with the reservations that exist. A nodeset or a
 // group whose template is unread is left alone.
-func PlanAddresses(cfg *config.Config, ledger *ownership.Ledger, c *catalog.Catalog, existing, ours []gce.Address) AddressPlan {
+func PlanAddresses(cfg *config.Config, registry *ownership.Registry, c *catalog.Catalog, existing, ours []gce.Address) AddressPlan {
 	type place struct {
 		subnet gce.SubnetRef
 		ip     netip.Addr
@@ -108,7 +108,7 @@ func PlanAddresses(cfg *config.Config, ledger *ownership.Ledger, c *catalog.Cata
 			case !known:
 				unknown[ip], plan.Partial = true, true
 			case !reserved[p]:
-				plan.Reserve = append(plan.Reserve, gce.Address{Project: t.Project, Region: t.Region, IP: ip, Subnet: subnet, Cluster: cfg.Cluster, Owner: t.name, Identity: ledger.Identity()})
+				plan.Reserve = append(plan.Reserve, gce.Address{Project: t.Project, Region: t.Region, IP: ip, Subnet: subnet, Cluster: cfg.Cluster, Owner: t.name, Identity: registry.Identity()})
 			default:
 				wanted[p] = true
 			}
@@ -117,7 +117,7 @@ func PlanAddresses(cfg *config.Config, ledger *ownership.Ledger, c *catalog.Cata
 	for _, a := range ours {
 		switch {
 		case !a.IP.IsValid() || wanted[place{a.Subnet, a.IP}] || unknown[a.IP]:
-		case !configured[a.Owner], ledger.Left(ownership.PlaceOfAddress(a)):
+		case !configured[a.Owner], registry.Left(ownership.PlaceOfAddress(a)):
 			plan.Leftover = append(plan.Leftover, a)
 		case len(a.Users) == 0: // one in use goes once its VM has
 			plan.Release = append(plan.Release, a)
@@ -128,7 +128,7 @@ func PlanAddresses(cfg *config.Config, ledger *ownership.Ledger, c *catalog.Cata
 
 // AddressesFound returns what is to be done about them.
 func (u *Upkeep) AddressesFound(answers []inventory.Found[gce.Address]) (AddressPlan, error) {
-	ours, doubted, err := sortOut(u, store.Addresses, answers, u.fleet.Ledger.Address)
+	ours, doubted, err := sortOut(u, store.Addresses, answers, u.fleet.Registry.Address)
 	if err != nil {
 		return AddressPlan{}, err
 	}
@@ -137,7 +137,7 @@ func (u *Upkeep) AddressesFound(answers []inventory.Found[gce.Address]) (Address
 	for _, answer := range answers {
 		existing = append(existing, answer.Items...)
 	}
-	return PlanAddresses(u.fleet.Config, u.fleet.Ledger, u.catalog, existing, ours), nil
+	return PlanAddresses(u.fleet.Config, u.fleet.Registry, u.catalog, existing, ours), nil
 }
 
 // AddressesDone ends a sweep.

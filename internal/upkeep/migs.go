@@ -110,7 +110,7 @@ func (u *Upkeep) emptyMIGs() (empty []gce.MIG) {
 		if g.Spans != "" { // the Toolkit's scripts may be about to use it
 			inUse = len(g.Members) > 0 || !u.fleet.MayTidy()
 		}
-		if !g.followed && !g.deleting && !inUse && !u.fleet.Now.Before(g.notBefore) && u.fleet.Ledger.Trusted() {
+		if !g.followed && !g.deleting && !inUse && !u.fleet.Now.Before(g.notBefore) && u.fleet.Registry.Trusted() {
 			g.deleting, empty = true, append(empty, g.MIG)
 		}
 	}
@@ -147,7 +147,7 @@ func (u *Upkeep) MIGDeleted(name gce.MIGName, err error) {
 
 // MIGsListed returns those of ours that are new to us. It remains to read what they wait for.
 func (u *Upkeep) MIGsListed(answers []inventory.Found[gce.MIG]) (unknown []gce.MIG, failure error) {
-	ours, doubted, failure := sortOut(u, store.MIGs, answers, u.fleet.Ledger.MIG)
+	ours, doubted, failure := sortOut(u, store.MIGs, answers, u.fleet.Registry.MIG)
 	u.leftovers.doubted.MIGs = doubted
 	for _, m := range ours {
 		if g := u.migs.known[m.Name]; g != nil {
@@ -175,7 +175,7 @@ func (u *Upkeep) MIGsFound(found []gce.MIG, err error) {
 	for _, m := range found {
 		switch {
 		case u.migs.known[m.Name] != nil:
-		case u.fleet.Config.Nodeset(m.Nodeset) == nil, u.fleet.Ledger.Left(ownership.PlaceOfMIG(m)):
+		case u.fleet.Config.Nodeset(m.Nodeset) == nil, u.fleet.Registry.Left(ownership.PlaceOfMIG(m)):
 			leftover = append(leftover, m) // the edit may be a slip, and a place in a queue is hard to get back
 		case len(m.Names) > 0:
 			u.Stray(m)

@@ -42,7 +42,7 @@ func (u *Upkeep) Policy(name string) (p Policy, known bool) {
 func (u *Upkeep) NeedPolicy(set *config.Nodeset, name string) Policy {
 	if u.policies.known[name] == nil {
 		u.policies.known[name] = &Policy{Policy: gce.Policy{
-			Project: set.Project, Region: set.Region, Name: name, Cluster: u.fleet.Config.Cluster, Nodeset: set.Name, Identity: u.fleet.Ledger.Identity(),
+			Project: set.Project, Region: set.Region, Name: name, Cluster: u.fleet.Config.Cluster, Nodeset: set.Name, Identity: u.fleet.Registry.Identity(),
 		}}
 	}
 	return *u.policies.known[name]
@@ -131,7 +131,7 @@ func (u *Upkeep) nextSync() time.Time { return u.fleet.Now.Add(u.fleet.Config.Da
 // PoliciesFound ends a sweep.
 func (u *Upkeep) PoliciesFound(answers []inventory.Found[gce.Policy]) {
 	cfg := u.fleet.Config
-	ours, doubted, err := sortOut(u, store.Policies, answers, u.fleet.Ledger.Policy)
+	ours, doubted, err := sortOut(u, store.Policies, answers, u.fleet.Registry.Policy)
 	u.leftovers.doubted.Policies = doubted
 	for _, p := range ours {
 		if u.policies.known[p.Name] == nil {

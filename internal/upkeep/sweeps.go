@@ -64,12 +64,12 @@ func (u *Upkeep) dueSweeps() (due map[store.Kind][]ownership.Region) {
 		if s.due = false; !wanted {
 			continue
 		}
-		regions, interval := u.fleet.Ledger.Regions(kind), sweepInterval
+		regions, interval := u.fleet.Registry.Regions(kind), sweepInterval
 		if kind == store.Addresses {
 			interval = addressInterval
 		}
 		// A cluster that has never had an instance group makes no call for them.
-		if kind == store.MIGs && len(regions) == 0 || kind == store.Addresses && u.fleet.Ledger.Identity() == "" {
+		if kind == store.MIGs && len(regions) == 0 || kind == store.Addresses && u.fleet.Registry.Identity() == "" {
 			continue
 		}
 		if s.running, s.next = true, u.fleet.Now.Add(interval); due == nil {
@@ -108,7 +108,7 @@ func sortOut[T any](u *Upkeep, kind store.Kind, answers []inventory.Found[T], ju
 				doubted = append(doubted, item)
 			}
 		}
-		if u.Searched(kind, answer.Region, answer.Err); answer.Err != nil && u.fleet.Ledger.Configured(kind, answer.Region) {
+		if u.Searched(kind, answer.Region, answer.Err); answer.Err != nil && u.fleet.Registry.Configured(kind, answer.Region) {
 			failure = answer.Err
 		}
 	}
@@ -119,9 +119,9 @@ func (u *Upkeep) use() ownership.Use { return ownership.UseOf(u.fleet.VMs()) }
 
 // Searched ends a look at a region.
 func (u *Upkeep) Searched(kind store.Kind, r ownership.Region, err error) {
-	l, ledger, key := &u.leftovers, u.fleet.Ledger, fmt.Sprint(kind, r)
-	ledger.Searched(kind, r, err, u.fleet.Now.Sub(l.edited) > fleet.ListCatchesUp)
-	if delete(l.unreadable, key); err != nil && !ledger.Configured(kind, r) && ledger.Occupied(kind, r) {
+	l, registry, key := &u.leftovers, u.fleet.Registry, fmt.Sprint(kind, r)
+	registry.Searched(kind, r, err, u.fleet.Now.Sub(l.edited) > fleet.ListCatchesUp)
+	if delete(l.unreadable, key); err != nil && !registry.Configured(kind, r) && registry.Occupied(kind, r) {
 		l.unreadable[key] = fmt.Errorf("project %s: %w", r.Project, err)
 	}
 	var first error
@@ -137,7 +137,7 @@ func (u *Upkeep) reportLeftoverVMs() {
 	var where store.Place
 	for _, n := range u.fleet.All() {
 		for _, vm := range n.VMs() {
-			if place := ownership.PlaceOfVM(vm.VM); vm.Standing == instance.Own && !vm.MissingFromList && u.fleet.Ledger.Left(place) {
+			if place := ownership.PlaceOfVM(vm.VM); vm.Standing == instance.Own && !vm.MissingFromList && u.fleet.Registry.Left(place) {
 				left, where = append(left, n.Name), place
 			}
 		}
@@ -152,10 +152,10 @@ func (u *Upkeep) reportLeftoverVMs() {
 
 // reportDoubted follows a read of Slurm, which may have shown that the VMs which use them are ours.
 func (u *Upkeep) reportDoubted() {
-	doubted, identified := &u.leftovers.doubted, u.fleet.Ledger.Identity() != ""
+	doubted, identified := &u.leftovers.doubted, u.fleet.Registry.Identity() != ""
 	if identified && !doubted.Empty() {
 		var ours ownership.Things
-		if ours, *doubted = u.fleet.Ledger.Sort(*doubted, u.use()); !ours.Empty() {
+		if ours, *doubted = u.fleet.Registry.Sort(*doubted, u.use()); !ours.Empty() {
 			u.SweepSoon()
 		}
 	}

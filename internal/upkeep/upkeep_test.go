@@ -68,7 +68,7 @@ func TestPolicyGoesOnceItIsEmpty(t *testing.T) {
 func TestPlanAddresses(t *testing.T) {
 	c := tabletop.New(t, "static_ips = ['10.0.0.5', '10.0.0.6']\nreserve_ips = true")
 	plan := func(ours ...gce.Address) upkeep.AddressPlan {
-		return upkeep.PlanAddresses(c.Fleet.Config, c.Fleet.Ledger, c.Catalog, ours, ours)
+		return upkeep.PlanAddresses(c.Fleet.Config, c.Fleet.Registry, c.Catalog, ours, ours)
 	}
 	all := plan().Reserve
 	if len(all) != 2 {

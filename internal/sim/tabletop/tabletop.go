@@ -46,7 +46,7 @@ func New(t testing.TB, keys string) Cluster {
 	seed.Cloud(cloud, cfg, "n2-standard-2")
 	client, err := gce.New(t.Context(), cfg.Compute, gce.Options{Transport: cloud.Transport()})
 	c.must(err)
-	read := catalog.Load(t.Context(), cfg, ownership.NewLedger(cfg, store.State{}).Regions(store.VMs), client)
+	read := catalog.Load(t.Context(), cfg, ownership.NewRegistry(cfg, store.State{}).Regions(store.VMs), client)
 	return c.begin(cfg, read, time.Unix(1e9, 0), store.NewState())
 }
 
@@ -63,9 +63,9 @@ func (c Cluster) next() uint64 {
 
 func (c Cluster) begin(cfg *config.Config, read *catalog.Catalog, now time.Time, records store.State) Cluster {
 	settings := &slurm.Settings{Version: slurm.Version{Major: 22, Minor: 5}, ResumeTimeout: time.Hour, SuspendTime: time.Hour}
-	ledger := ownership.NewLedger(cfg, records)
-	ledger.Identify(ownership.IdentityOf("c", "controller"), false)
-	f := fleet.New(fleet.World{Config: cfg, Now: now, Listening: now.Add(-time.Hour), Slurm: settings, Pauses: fleet.Pauses{}, Listed: true}, ledger)
+	registry := ownership.NewRegistry(cfg, records)
+	registry.Identify(ownership.IdentityOf("c", "controller"), false)
+	f := fleet.New(fleet.World{Config: cfg, Now: now, Listening: now.Add(-time.Hour), Slurm: settings, Pauses: fleet.Pauses{}, Listed: true}, registry)
 	c.Cluster = reconcile.New(f, read, problem.NewSet(), func() string { return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, c.next())).String() })
 	f.Recover(records)
 	c.Orders.Recover(records.Attempts)

@@ -13,8 +13,8 @@ import (
 // A name is dropped when nothing has borne it for this long.
 const namesKeptFor = 24 * time.Hour
 
-// Ledger is what a cluster knows of its own. It is not safe for concurrent use.
-type Ledger struct {
+// Registry is what a cluster knows of its own. It is not safe for concurrent use.
+type Registry struct {
 	cfg      *config.Config
 	identity gce.Identity // as Slurm has said it; empty until then
 	stamp    gce.Identity // whose the records are
@@ -34,98 +34,98 @@ type name struct {
 	since  time.Time
 }
 
-// NewLedger starts from the records, and does not yet know the identity.
-func NewLedger(cfg *config.Config, records store.State) *Ledger {
-	l := &Ledger{names: map[key]*name{}, places: map[store.Place]*place{}}
+// NewRegistry starts from the records, and does not yet know the identity.
+func NewRegistry(cfg *config.Config, records store.State) *Registry {
+	reg := &Registry{names: map[key]*name{}, places: map[store.Place]*place{}}
 	// Without an estate, the records are the first release's and nothing has an identity.
 	for _, k := range keysIn(records) {
-		l.names[k] = &name{saved: records.Estate == nil}
+		reg.names[k] = &name{saved: records.Estate == nil}
 	}
 	if estate := records.Estate; estate != nil {
-		l.stamp, l.earlier = estate.Identity, estate.Earlier
+		reg.stamp, reg.earlier = estate.Identity, estate.Earlier
 		for _, k := range estate.Named {
-			l.names[key(k)] = &name{saved: true}
+			reg.names[key(k)] = &name{saved: true}
 		}
 		for _, held := range estate.Places {
-			l.places[held.Place] = &place{occupied: held.Occupied}
+			reg.places[held.Place] = &place{occupied: held.Occupied}
 		}
 	}
-	l.Configure(cfg)
-	l.expect(records)
-	return l
+	reg.Configure(cfg)
+	reg.expect(records)
+	return reg
 }
 
 // Identity returns the cluster's, or none before Slurm has answered.
-func (l *Ledger) Identity() gce.Identity { return l.identity }
+func (reg *Registry) Identity() gce.Identity { return reg.identity }
 
 // Stamped reports whether the records say whose they are.
-func (l *Ledger) Stamped() bool { return l.stamp != "" }
+func (reg *Registry) Stamped() bool { return reg.stamp != "" }
 
 // Trusted reports whether the records count. Those of a known cluster wait until
 // Slurm has said that it is this one.
-func (l *Ledger) Trusted() bool { return l.stamp == l.identity }
+func (reg *Registry) Trusted() bool { return reg.stamp == reg.identity }
 
 // Identify takes Slurm's word, and reports whether the records are this cluster's.
 // denied matters only if they do not say whose they are: see Denies.
-func (l *Ledger) Identify(id gce.Identity, denied bool) (ours bool) {
-	if ours = l.stamp == id || l.stamp == "" && !denied; !ours {
-		maps.DeleteFunc(l.names, func(_ key, n *name) bool { return !n.proved || l.identity != "" })
+func (reg *Registry) Identify(id gce.Identity, denied bool) (ours bool) {
+	if ours = reg.stamp == id || reg.stamp == "" && !denied; !ours {
+		maps.DeleteFunc(reg.names, func(_ key, n *name) bool { return !n.proved || reg.identity != "" })
 	}
-	if l.stamp != "" && !slices.Contains(l.earlier, l.stamp) {
-		l.earlier = append(slices.Clone(l.earlier), l.stamp)
+	if reg.stamp != "" && !slices.Contains(reg.earlier, reg.stamp) {
+		reg.earlier = append(slices.Clone(reg.earlier), reg.stamp)
 	}
-	l.earlier = slices.DeleteFunc(slices.Clone(l.earlier), func(other gce.Identity) bool { return other == id })
-	l.changed = l.changed || l.stamp != id
-	l.identity, l.stamp = id, id
+	reg.earlier = slices.DeleteFunc(slices.Clone(reg.earlier), func(other gce.Identity) bool { return other == id })
+	reg.changed = reg.changed || reg.stamp != id
+	reg.identity, reg.stamp = id, id
 	return ours
 }
 
 // vouch keeps our word for something.
-func (l *Ledger) vouch(k key) *name {
-	n := l.names[k]
+func (reg *Registry) vouch(k key) *name {
+	n := reg.names[k]
 	if n == nil {
 		n = &name{}
-		l.names[k] = n
+		reg.names[k] = n
 	}
-	l.changed = l.changed || !n.saved
+	reg.changed = reg.changed || !n.saved
 	n.saved, n.borne = true, true
 	return n
 }
 
-func (l *Ledger) vouches(k key) bool {
-	if n := l.names[k]; n == nil || !n.proved && !l.Trusted() {
+func (reg *Registry) vouches(k key) bool {
+	if n := reg.names[k]; n == nil || !n.proved && !reg.Trusted() {
 		return false
 	}
-	l.vouch(k)
+	reg.vouch(k)
 	return true
 }
 
 // Tidy drops the names of what has long gone. Call it after a whole read of the cloud.
-func (l *Ledger) Tidy(now time.Time) {
-	maps.DeleteFunc(l.names, func(_ key, n *name) bool {
+func (reg *Registry) Tidy(now time.Time) {
+	maps.DeleteFunc(reg.names, func(_ key, n *name) bool {
 		if n.borne || n.since.IsZero() {
 			n.borne, n.since = false, now
 		}
 		// One that is not saved has only been taken from a node's record, in case its VM lacks the identity.
-		gone := l.Trusted() && (now.Sub(n.since) > namesKeptFor || !n.saved && now.After(n.since))
-		l.changed = l.changed || gone && n.saved
+		gone := reg.Trusted() && (now.Sub(n.since) > namesKeptFor || !n.saved && now.After(n.since))
+		reg.changed = reg.changed || gone && n.saved
 		return gone
 	})
 }
 
 // Changed reports whether the estate has changed since it was last Saved.
-func (l *Ledger) Changed() bool { return l.changed }
+func (reg *Registry) Changed() bool { return reg.changed }
 
 // Saved says whether the store has the estate.
-func (l *Ledger) Saved(saved bool) { l.changed = !saved }
+func (reg *Registry) Saved(saved bool) { reg.changed = !saved }
 
 // Estate returns what is to outlast a restart.
-func (l *Ledger) Estate() *store.Estate {
-	estate := &store.Estate{Identity: l.stamp, Earlier: l.earlier}
-	for _, where := range slices.SortedFunc(maps.Keys(l.places), comparePlaces) {
-		estate.Places = append(estate.Places, store.Holding{Place: where, Occupied: l.places[where].occupied})
+func (reg *Registry) Estate() *store.Estate {
+	estate := &store.Estate{Identity: reg.stamp, Earlier: reg.earlier}
+	for _, where := range slices.SortedFunc(maps.Keys(reg.places), comparePlaces) {
+		estate.Places = append(estate.Places, store.Holding{Place: where, Occupied: reg.places[where].occupied})
 	}
-	for k, n := range l.names {
+	for k, n := range reg.names {
 		if n.saved {
 			estate.Named = append(estate.Named, string(k))
 		}
