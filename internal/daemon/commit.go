@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
@@ -54,7 +55,7 @@ func (d *Daemon) write() {
 		return
 	}
 	err := d.opts.Store.Commit(changes, h.unsaved)
-	if _, lost := errors.AsType[*store.LostError](err); lost { // the store has begun afresh
+	if _, lost := errors.AsType[*boltfile.LostError](err); lost { // the store has begun afresh
 		d.problems.Raise(problem.StateLost, err.Error())
 		d.SaveAll(store.State{})
 		err = d.opts.Store.Commit(d.Unsaved(), h.unsaved)

@@ -6,6 +6,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -47,7 +48,7 @@ type Holding struct {
 }
 
 func getEstate(tx *bolt.Tx) (*Estate, error) {
-	value := tx.Bucket([]byte(metaBucket)).Get([]byte(estateKey))
+	value := tx.Bucket([]byte(boltfile.MetaBucket)).Get([]byte(estateKey))
 	if value == nil {
 		return nil, nil
 	}
@@ -62,5 +63,5 @@ func putEstate(tx *bolt.Tx, estate *Estate) error {
 	if estate == nil {
 		return nil
 	}
-	return putJSON(tx.Bucket([]byte(metaBucket)), []byte(estateKey), estate)
+	return boltfile.Put(tx.Bucket([]byte(boltfile.MetaBucket)), []byte(estateKey), estate)
 }

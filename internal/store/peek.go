@@ -36,9 +36,9 @@ func Peek(dir string) (_ State, err error) {
 	if err := copyBetweenCommits(file, filepath.Join(scratch, fileName)); err != nil {
 		return NewState(), fmt.Errorf("copy %s: %w", path, err)
 	}
-	copied := &Store{dir: scratch}
+	copied := newStore(scratch)
 	defer func() { err = errors.Join(err, copied.Close()) }()
-	if err := copied.openFile(false); err != nil {
+	if err := copied.file.OpenAsItIs(false); err != nil {
 		return NewState(), fmt.Errorf("read a copy of %s: %w", path, err)
 	}
 	return copied.Load()

@@ -12,61 +12,43 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
-	"strconv"
-	"sync"
 	"syscall"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 )
 
 const (
 	formatVersion = 1
 	fileName      = "state.db"
 
-	metaBucket     = "meta"
 	nodesBucket    = "nodes"
 	attemptsBucket = "attempts"
 	healthBucket   = "health"
 	eventsBucket   = "events"
-	versionKey     = "version"
 )
-
-// LostError reports that the records are gone and the store has begun afresh.
-type LostError struct {
-	Cause error
-}
-
-func (e *LostError) Error() string { return e.Cause.Error() }
-
-type newerError struct {
-	path    string
-	version int
-}
-
-func (e *newerError) Error() string {
-	return fmt.Sprintf("%s has format %d, from a newer slurm-gcpd; this release reads format %d. "+
-		"Install the newer release again, or move the file away to start without its history", e.path, e.version, formatVersion)
-}
 
 // Store is an open state directory. It is safe for concurrent use.
 type Store struct {
-	dir string
+	dir  string
+	file *boltfile.File
+	lock *os.File // changed only under the file's own lock, and by Close
+}
 
-	mu   sync.Mutex
-	lock *os.File
-	db   *bolt.DB // nil while it cannot be created, and read-only while it cannot be written
-	file os.FileInfo
-	lost error // not yet reported
+func newStore(dir string) *Store {
+	s := &Store{dir: dir}
+	format := boltfile.Format{Version: formatVersion, Buckets: []string{nodesBucket, attemptsBucket, healthBucket, eventsBucket}, Verify: verify}
+	s.file = boltfile.New(s.path(), format, s.lockDir)
+	return s
 }
 
 // Open locks a state directory and opens its database. A disk that cannot be
 // written or a damaged file does not fail it; the next Commit reports those.
 func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir}
-	err := s.open()
+	s := newStore(dir)
+	err := s.file.Open()
 	if unwritable(err) {
 		err = s.openToRead()
 	}
@@ -89,8 +71,8 @@ func (s *Store) openToRead() error {
 		}
 		return nil
 	}
-	err := s.openFile(true)
-	if _, newer := errors.AsType[*newerError](err); newer {
+	err := s.file.OpenAsItIs(true)
+	if _, newer := errors.AsType[*boltfile.NewerError](err); newer {
 		return err
 	}
 	return nil
@@ -98,29 +80,13 @@ func (s *Store) openToRead() error {
 
 func (s *Store) path() string { return filepath.Join(s.dir, fileName) }
 
-func (s *Store) open() error {
-	if err := s.lockDir(); err != nil {
-		return err
-	}
-	err := s.openFile(false)
-	_, newer := errors.AsType[*newerError](err)
-	_, system := errors.AsType[syscall.Errno](err)
-	if err == nil || newer || system {
-		return err
-	}
-	if err := s.setAside(err); err != nil {
-		return err
-	}
-	return s.openFile(false)
-}
-
 // lockDir locks the directory, not the file, which may be deleted or replaced.
 func (s *Store) lockDir() error {
 	if err := os.MkdirAll(s.dir, 0o750); err != nil {
 		return fmt.Errorf("create the state directory: %w", err)
 	}
 	if s.lock != nil {
-		if held, err := s.lock.Stat(); err == nil && stillAt(s.dir, held) {
+		if held, err := s.lock.Stat(); err == nil && boltfile.StillAt(s.dir, held) {
 			return nil
 		}
 		_ = s.lock.Close() // its directory is gone
@@ -141,138 +107,17 @@ func (s *Store) lockDir() error {
 	return nil
 }
 
-func stillAt(path string, opened os.FileInfo) bool {
-	now, err := os.Stat(path)
-	return err == nil && os.SameFile(now, opened)
-}
-
-func (s *Store) openFile(readOnly bool) error {
-	if err := checkPages(s.path()); err != nil {
+func verify(tx *bolt.Tx) error {
+	_, err := load(tx)
+	return errors.Join(err, tx.Bucket([]byte(eventsBucket)).ForEach(func(_, value []byte) error {
+		_, err := decodeEvent(value)
 		return err
-	}
-	err := guarded(func() (err error) {
-		if s.db, err = bolt.Open(s.path(), 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType}); err != nil {
-			return fmt.Errorf("open %s: %w", s.path(), err)
-		}
-		if s.file, err = os.Stat(s.path()); err != nil {
-			return err
-		}
-		return s.verify()
-	})
-	if errors.Is(err, errDamaged) {
-		s.abandonFile()
-	} else if err != nil {
-		s.closeFile()
-	}
-	return err
-}
-
-// verify reads everything once, so that damage shows now and not in mid-work.
-func (s *Store) verify() error {
-	isNew := false
-	err := s.db.View(func(tx *bolt.Tx) error {
-		if first, _ := tx.Cursor().First(); first == nil {
-			isNew = true
-			return nil
-		}
-		version, err := strconv.Atoi(string(tx.Bucket([]byte(metaBucket)).Get([]byte(versionKey))))
-		if err != nil {
-			return errors.New("it has no format version")
-		}
-		if version > formatVersion {
-			return &newerError{s.path(), version}
-		}
-		_, err = load(tx)
-		return errors.Join(err, tx.Bucket([]byte(eventsBucket)).ForEach(func(_, value []byte) error {
-			_, err := decodeEvent(value)
-			return err
-		}))
-	})
-	if !isNew {
-		return err
-	}
-	return s.db.Update(func(tx *bolt.Tx) error {
-		for _, name := range []string{metaBucket, nodesBucket, attemptsBucket, healthBucket, eventsBucket} {
-			if _, err := tx.CreateBucket([]byte(name)); err != nil {
-				return err
-			}
-		}
-		return tx.Bucket([]byte(metaBucket)).Put([]byte(versionKey), []byte(strconv.Itoa(formatVersion)))
-	})
-}
-
-var errDamaged = errors.New("a page is unreadable")
-
-// guarded turns bbolt's reaction to a damaged page, a panic or a memory fault,
-// into an error.
-func guarded(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%w: %v", errDamaged, r)
-		}
-	}()
-	return f()
-}
-
-func (s *Store) setAside(damage error) error {
-	s.abandonFile()
-	kept := s.path() + ".damaged"
-	if err := os.Rename(s.path(), kept); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("set aside the damaged database: %w", err)
-	}
-	s.lost = fmt.Errorf("%s was damaged (%w) and is kept as %s", s.path(), damage, kept)
-	return nil
-}
-
-func (s *Store) closeFile() {
-	if s.db != nil {
-		_ = guarded(s.db.Close) // every commit was synced
-		s.db = nil
-	}
-}
-
-// abandonFile does not wait for the close: after a panic bbolt may hold its own locks for ever.
-func (s *Store) abandonFile() {
-	if db := s.db; db != nil {
-		s.db = nil
-		go func() { _ = guarded(db.Close) }()
-	}
-}
-
-// ensureOpen notices a file that was deleted or replaced under us; writes to it
-// would otherwise succeed, and vanish at the next start.
-func (s *Store) ensureOpen() error {
-	if s.db != nil && !stillAt(s.path(), s.file) {
-		s.closeFile()
-		s.lost = fmt.Errorf("%s was deleted or replaced", s.path())
-	}
-	if s.db != nil && s.db.IsReadOnly() {
-		probe, err := os.OpenFile(s.path(), os.O_RDWR, 0)
-		if err != nil {
-			return err
-		}
-		_ = probe.Close() // nothing was written
-		s.closeFile()
-	}
-	if s.db == nil {
-		if err := s.open(); err != nil {
-			return err
-		}
-	}
-	if lost := s.lost; lost != nil {
-		s.lost = nil
-		return &LostError{lost}
-	}
-	return nil
+	}))
 }
 
 // Close releases the directory.
 func (s *Store) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closeFile()
-	if s.lock == nil {
+	if s.file.Close(); s.lock == nil {
 		return nil
 	}
 	lock := s.lock

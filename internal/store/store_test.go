@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -79,7 +81,7 @@ func wantStored(t *testing.T, s *Store, state State, events []Event) {
 // wantRecovery checks that the loss is reported once, and that writes last from then on.
 func wantRecovery(t *testing.T, s *Store) {
 	t.Helper()
-	if err := s.Commit(sample()); !errors.As(err, new(*LostError)) {
+	if err := s.Commit(sample()); !errors.As(err, new(*boltfile.LostError)) {
 		t.Fatalf("got %v, want the loss reported", err)
 	}
 	must(t, s.Commit(sample()))
@@ -103,7 +105,9 @@ func TestSecondOpenIsRefused(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	s := open(t, t.TempDir())
-	must(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(versionKey), []byte("2")) }))
+	must(t, s.file.Update(func(tx *bolt.Tx) error {
+		return tx.Bucket([]byte(boltfile.MetaBucket)).Put([]byte("version"), []byte("2"))
+	}))
 	must(t, s.Close())
 	before, err := os.ReadFile(s.path())
 	must(t, err)
@@ -188,10 +192,10 @@ func bigFile(t *testing.T) []byte {
 		}
 		must(t, s.Commit(state, append(make([]Event, 50), Event{Console: strings.Repeat("x", 9000)})))
 	}
-	must(t, checkPages(s.path()))
+	must(t, boltfile.CheckPages(s.path()))
 	data, err := os.ReadFile(s.path())
 	must(t, err)
-	must(t, s.db.View(func(tx *bolt.Tx) error {
+	must(t, s.file.View(func(tx *bolt.Tx) error {
 		data = data[:tx.Size()]
 		return nil
 	}))
@@ -227,7 +231,7 @@ func TestRandomDamageIsSurvived(t *testing.T) {
 				return
 			}
 			// Damage to a free page, a key or a text need not show.
-			if err := s.Commit(sample()); errors.As(err, new(*LostError)) {
+			if err := s.Commit(sample()); errors.As(err, new(*boltfile.LostError)) {
 				must(t, s.Commit(sample()))
 			} else {
 				must(t, err)
@@ -240,9 +244,10 @@ func TestRandomDamageIsSurvived(t *testing.T) {
 }
 
 func TestPageThatPointsAtItselfIsDamage(t *testing.T) {
+	const branchPage, headerSize = 0x01, 16
 	data, pageSize := bigFile(t), os.Getpagesize()
 	for page := data; len(page) > 0; page = page[pageSize:] {
-		if short(page[8:]) == branchPage {
+		if binary.NativeEndian.Uint16(page[8:]) == branchPage {
 			copy(page[headerSize+8:], page[:8])
 		}
 	}
@@ -260,6 +265,6 @@ func TestHealthyFileIsNeverTakenForDamaged(t *testing.T) {
 			}
 		}
 		must(t, s.Commit(changes, make([]Event, random.IntN(500))))
-		must(t, checkPages(s.path()))
+		must(t, boltfile.CheckPages(s.path()))
 	}
 }

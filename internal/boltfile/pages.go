@@ -1,4 +1,4 @@
-package store
+package boltfile
 
 import (
 	"encoding/binary"
@@ -32,9 +32,9 @@ type pageCheck struct {
 	seen     []bool // by page id
 }
 
-// checkPages refuses a file unless each page in use lies within it, holds its
+// CheckPages refuses a file unless each page in use lies within it, holds its
 // elements, and is reached only once.
-func checkPages(path string) error {
+func CheckPages(path string) error {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
