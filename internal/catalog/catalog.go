@@ -12,7 +12,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ownership"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
 )
 
 // Catalog is what has been read for a config. It is not safe for concurrent use.
@@ -30,6 +32,12 @@ type Catalog struct {
 
 	specs   map[string]*instance.Spec // by nodeset or group
 	ladders map[string]Ladder
+
+	prices      prices
+	regionNames []string
+	groupKinds  map[string]*ledger.Kind
+	strayTypes  []machineTypeKey // of VMs that the config does not account for
+
 	// What refusals have taught us, by reservation.
 	takesNoPolicy, otherModel map[string]bool
 }
@@ -55,6 +63,7 @@ func New(cfg *config.Config) *Catalog {
 // Configure takes a config, and the cluster's identity if that is known. It returns what Build does.
 func (c *Catalog) Configure(cfg *config.Config, id gce.Identity) (reshaped []string) {
 	c.cfg, c.identity, c.takesNoPolicy, c.otherModel = cfg, id, map[string]bool{}, map[string]bool{}
+	c.regionNames, c.prices.table = Regions(cfg), price.NewTable(c.prices.list, cfg.Cost.Prices)
 	return c.build(true)
 }
 
@@ -63,7 +72,7 @@ func (c *Catalog) Build() (reshaped []string) { return c.build(false) }
 
 func (c *Catalog) build(anew bool) (reshaped []string) {
 	before := c.specs
-	c.specs, c.ladders = map[string]*instance.Spec{}, map[string]Ladder{}
+	c.specs, c.ladders, c.groupKinds = map[string]*instance.Spec{}, map[string]Ladder{}, map[string]*ledger.Kind{}
 	update := func(name string, m config.Machine, build func(*gce.Template) *instance.Spec) {
 		switch spec, template := before[name], entry(c.templates, m.Template).value; {
 		case template == nil:
@@ -82,6 +91,7 @@ func (c *Catalog) build(anew bool) (reshaped []string) {
 	}
 	for _, group := range c.cfg.Groups {
 		update(group.Name, group.Machine, func(t *gce.Template) *instance.Spec { return instance.ForGroup(c.cfg, group, t) })
+		c.groupKinds[group.Name] = c.buildGroupKind(group)
 	}
 	return reshaped
 }

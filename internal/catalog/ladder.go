@@ -7,6 +7,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/timelimit"
@@ -23,6 +24,7 @@ type Rung struct {
 	Reservation *gce.ReservationInfo // nil if it has none, or one that we may not read
 	MachineType gce.MachineType      // zero until read
 	Capacity    Capacity
+	Kind        *ledger.Kind      // nil with Spec
 	Placement   *config.Placement // nil if its VMs get no policy of ours
 	OtherModel  bool              // see UseOtherModel
 	tooSmall    bool
@@ -169,6 +171,11 @@ func (c *Catalog) buildLadder(set *config.Nodeset) Ladder {
 		if r.Spec = &spec; len(r.Zones) > 0 {
 			r.MachineType = entry(c.machineTypes, r.machineTypeKey()).value
 		}
+		reservation := ""
+		if settings.Reservation != nil {
+			reservation = r.Zones[0] + "/" + settings.Reservation.Name
+		}
+		r.Kind = c.kindOf(spec.Blueprint.Goods(settings.Region, r.Provisioning(), r.MachineType), reservation)
 	}
 	ladder.measure(set)
 	return ladder

@@ -105,12 +105,17 @@ func (c *Catalog) MachineTypes(now time.Time) (reads []Read) {
 		}
 		reads = append(reads, due(last, now, maxAge, read)...)
 	}
+	inZones := c.strayTypes
+	c.strayTypes = nil
 	for _, group := range c.cfg.Groups {
 		if key, ok := c.machineTypeOf(group); ok {
-			add(key, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
-				return cloud.MachineType(ctx, key.project, key.zone, key.name)
-			})
+			inZones = append(inZones, key)
 		}
+	}
+	for _, key := range inZones {
+		add(key, func(ctx context.Context, cloud *gce.Client) (gce.MachineType, error) {
+			return cloud.MachineType(ctx, key.project, key.zone, key.name)
+		})
 	}
 	for _, set := range c.cfg.Nodesets {
 		for _, r := range c.ladders[set.Name] {

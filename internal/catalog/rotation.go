@@ -72,6 +72,7 @@ func (c *Catalog) Rotate(now time.Time, hasVMs func(*config.Nodeset) bool) {
 
 // Doubt has the next Refresh read every template and reservation. It follows a person's command, which may well follow their edit.
 func (c *Catalog) Doubt() {
+	c.prices.doubted = true
 	for _, r := range c.templates {
 		r.doubted = true
 	}

@@ -25,6 +25,7 @@ type Config struct {
 	Daemon     Daemon
 	Slurm      Slurm
 	Compute    Compute
+	Cost       Cost
 	Nodesets   []*Nodeset   // sorted by name
 	Groups     []*Group     // sorted by name
 	Partitions []*Partition // sorted by name

@@ -140,6 +140,7 @@ func readConfig(root *table) *Config {
 		Daemon:  readDaemon(root.table("daemon")),
 		Slurm:   readSlurm(root.table("slurm")),
 		Compute: readCompute(root.table("compute")),
+		Cost:    readCost(root.table("cost")),
 		claims:  claims{},
 	}
 	cfg.readNodesets(root.table("nodeset"))

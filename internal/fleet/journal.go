@@ -108,6 +108,8 @@ const (
 	UnknownErrors
 	JobStarts
 	SpareTime
+	Cost
+	UnpricedTime
 	StageTime
 	DeleteTime
 	OrderSize

@@ -45,6 +45,7 @@ type Client struct {
 	transport   *transport
 	http        *http.Client // over transport
 	endpoint    string
+	billing     billing
 	pacer       *pacer
 	waits       waits
 	runningBulk *semaphore.Weighted // nil without a ceiling
@@ -87,6 +88,7 @@ func New(ctx context.Context, cfg config.Compute, opts Options) (*Client, error)
 	}
 
 	c.http = &http.Client{Transport: c.transport, CheckRedirect: refuseRedirect}
+	c.billing = newBilling(cfg, c.transport)
 	c.endpoint = cmp.Or(strings.TrimSuffix(cfg.Endpoint, "/"), googleEndpoint)
 	sdk := []option.ClientOption{
 		option.WithHTTPClient(c.http),

@@ -39,6 +39,8 @@ type Doomed struct {
 	Adopted bool
 	// Precondition, if set, can call the delete off, which then fails as Outdated.
 	Precondition Precondition
+	// Teardown, if set, is filled in before the VM is reported.
+	Teardown *Teardown
 }
 
 // Delete deletes VMs of a cluster by ID, concurrently, and calls done for each
@@ -78,6 +80,7 @@ type dying struct {
 	sent      time.Time
 	misses    int
 	listed    bool
+	teardown  *Teardown
 }
 
 func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
@@ -90,7 +93,8 @@ func (d *deletion) send(ctx context.Context, doomed Doomed, watch bool) {
 		d.finish(vm, err)
 		return
 	}
-	entry := &dying{vm: vm, operation: op.GetName(), sent: time.Now(), listed: doomed.EverListed}
+	entry := &dying{vm: vm, operation: op.GetName(), sent: time.Now(), listed: doomed.EverListed, teardown: cmp.Or(doomed.Teardown, &Teardown{})}
+	entry.teardown.Began = stampOf(op.GetInsertTime())
 	if !watch || op.GetStatus() == computepb.Operation_DONE {
 		d.followers.Go(func() { d.await(ctx, entry, op) })
 		return
@@ -124,6 +128,7 @@ func (d *deletion) await(ctx context.Context, entry *dying, op *computepb.Operat
 	} else if e := operationError(op); e != nil {
 		err = e
 	}
+	entry.teardown.Ended = stampOf(op.GetEndTime())
 	d.finish(vm, err)
 }
 

@@ -64,6 +64,7 @@ type Instance struct {
 	Ref
 	Status      Status
 	Created     time.Time
+	Usage       Usage
 	Labels      map[string]string // shared with other VMs: not to be changed
 	RequestID   string            // the value of RequestLabel, which Labels lacks
 	MachineType string

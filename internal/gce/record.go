@@ -14,6 +14,7 @@ import (
 // instanceFields is the field mask for a record. It leaves out metadata, which
 // is most of a VM's.
 const instanceFields = "id,name,status,creationTimestamp,labels,machineType,deletionProtection," +
+	"lastStartTimestamp,lastStopTimestamp,disks(diskSizeGb)," +
 	"networkInterfaces(networkIP),scheduling(provisioningModel,preemptible)," +
 	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock)," + outlookFields + ")"
 
@@ -27,7 +28,12 @@ type record struct {
 	Labels             map[string]string `json:"labels"`
 	MachineType        string            `json:"machineType"`
 	DeletionProtection bool              `json:"deletionProtection"`
-	NetworkInterfaces  []struct {
+	LastStartTimestamp string            `json:"lastStartTimestamp"`
+	LastStopTimestamp  string            `json:"lastStopTimestamp"`
+	Disks              [1]struct {
+		GB int `json:"diskSizeGb,string"`
+	} `json:"disks"` // the boot disk comes first
+	NetworkInterfaces []struct {
 		NetworkIP string `json:"networkIP"`
 	} `json:"networkInterfaces"`
 	Scheduling struct {
@@ -50,10 +56,12 @@ func (r *record) instance(zone Zone, clock *clock) (Instance, error) {
 	}
 	request := r.Labels[RequestLabel]
 	delete(r.Labels, RequestLabel)
+	lead := clock.currentLead()
 	vm := Instance{
 		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: r.Name, ID: r.ID},
 		Status:      interned(r.Status),
-		Created:     clock.past(r.CreationTimestamp),
+		Created:     stampOf(r.CreationTimestamp).Time(lead),
+		Usage:       Usage{stampOf(r.LastStartTimestamp), stampOf(r.LastStopTimestamp), lead, r.Disks[0].GB},
 		Labels:      r.Labels,
 		RequestID:   request,
 		MachineType: interned(lastSegment(r.MachineType)),

@@ -58,6 +58,7 @@ type VM struct {
 	gce.Ref
 	Status      gce.Status
 	Created     time.Time
+	Usage       gce.Usage
 	MachineType string
 	IP          string
 	Policy      string
@@ -105,6 +106,7 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		Ref:         vm.Ref,
 		Status:      vm.Status,
 		Created:     vm.Created,
+		Usage:       vm.Usage,
 		MachineType: vm.MachineType,
 		IP:          vm.IP,
 		Policy:      vm.Policy,

@@ -33,17 +33,17 @@ type Key struct {
 // List is what a sync has learnt of one zone.
 type List struct {
 	Key
-	Read fleet.Read
-	VMs  []instance.VM
-	Err  error // nil only if it is whole
-	Slow bool  // it has not failed, but only yet to end
+	Read  fleet.Read
+	Began time.Time
+	VMs   []instance.VM
+	Err   error // nil only if it is whole
+	Slow  bool  // it has not failed, but only yet to end
 }
 
 // listing is a list that may still be running, even when its sync has stopped waiting.
 type listing struct {
-	List  // the goroutine's until done is closed, apart from Key and Read
-	began time.Time
-	heard atomic.Int64 // how long after began its last VM came
+	List               // the goroutine's until done is closed, apart from Key, Read and Began
+	heard atomic.Int64 // how long after Began its last VM came
 	done  chan struct{}
 }
 
@@ -57,7 +57,7 @@ func (l *listing) ended() bool {
 }
 
 func (l *listing) silentFor() time.Duration {
-	return time.Since(l.began) - time.Duration(l.heard.Load())
+	return time.Since(l.Began) - time.Duration(l.heard.Load())
 }
 
 func (l *listing) run(ctx context.Context, cloud *gce.Client, cfg *config.Config) {
@@ -66,7 +66,7 @@ func (l *listing) run(ctx context.Context, cloud *gce.Client, cfg *config.Config
 	defer cancel()
 	l.Err = list(ctx, cloud, cfg, l.Key, func(vm instance.VM) {
 		l.VMs = append(l.VMs, vm)
-		l.heard.Store(int64(time.Since(l.began)))
+		l.heard.Store(int64(time.Since(l.Began)))
 	})
 }
 
@@ -106,7 +106,7 @@ func (lister *Lister) List(ctx context.Context, cfg *config.Config, keys []Key, 
 	var begun []*listing
 	for i, key := range keys {
 		if all[i] = before[key]; all[i] == nil || all[i].ended() {
-			l := &listing{List: List{Key: key, Read: read}, began: time.Now(), done: make(chan struct{})}
+			l := &listing{List: List{Key: key, Read: read, Began: time.Now()}, done: make(chan struct{})}
 			l.VMs = make([]instance.VM, 0, lister.sizes[key])
 			all[i], begun = l, append(begun, l)
 			lister.Go(func() {

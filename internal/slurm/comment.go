@@ -43,7 +43,33 @@ func (a adminComment) with(ours string) string {
 
 // givenLimit returns the time limit that we gave a job without one, or 0.
 func (a adminComment) givenLimit() time.Duration {
-	_, number, _ := strings.Cut(a.ours, limitRemark)
+	earlier, _ := a.wait()
+	_, number, _ := strings.Cut(earlier, limitRemark)
 	minutes, _ := strconv.Atoi(number) // 0 without the remark
 	return time.Duration(minutes) * time.Minute
+}
+
+// waitMark begins why a job waits for us. That follows whatever else our part says, and goes when the wait ends.
+const waitMark = "waiting: "
+
+// wait splits our part.
+func (a adminComment) wait() (earlier, why string) {
+	if why, alone := strings.CutPrefix(a.ours, OwnPrefix+waitMark); alone {
+		return "", why
+	}
+	earlier, why, _ = strings.Cut(a.ours, " | "+waitMark)
+	return earlier, why
+}
+
+// withWait returns the comment with our part made of those two, of which either may be empty.
+func (a adminComment) withWait(earlier, why string) string {
+	switch {
+	case earlier == "" && why == "":
+		return a.before + a.after
+	case earlier == "":
+		return a.with(waitMark + why)
+	case why == "":
+		return a.with(earlier)
+	}
+	return a.with(earlier + " | " + waitMark + why)
 }

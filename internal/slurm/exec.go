@@ -141,7 +141,7 @@ func environment(conf string) []string {
 		return family == "SLURM" || family == "SQUEUE" || family == "SCONTROL"
 	})
 	// scontrol reads its input through readline, which would apply the user's key bindings.
-	return append(env, "SLURM_CONF="+conf, "SLURM_TIME_FORMAT=%s", "INPUTRC=/dev/null")
+	return append(env, "SLURM_CONF="+conf, "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0", "INPUTRC=/dev/null")
 }
 
 // headBuffer keeps the first megabyte or so written to it.

@@ -50,12 +50,14 @@ func (c *Client) commandJobs(ctx context.Context, refs []JobRef, args func(list 
 	return failure
 }
 
-// jobLists joins jobs into arguments, and leaves out what names no single job.
+// jobLists joins jobs into arguments, and leaves out what is neither one job nor the pending tasks of an array.
 func jobLists(refs []JobRef) (lists []string) {
 	var words []string
 	for _, ref := range refs {
 		if ref.check() == nil {
 			words = append(words, string(ref))
+		} else if tasks, folded := ref.pendingTasks(); folded {
+			lists = append(lists, tasks)
 		}
 	}
 	slices.Sort(words)

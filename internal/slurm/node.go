@@ -63,6 +63,9 @@ type Node struct {
 	Cores      int32
 	TmpDisk    uint32 // MB
 
+	Joined   Stamp // when its slurmd started
+	SpecCPUs int32 // that are kept from jobs
+
 	Report string // what its own VM has put in its Comment
 
 	InstanceType string

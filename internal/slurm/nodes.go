@@ -124,7 +124,7 @@ func (p *nodeParser) reject(name string) {
 // parse fills in node from the key=value words after its name, and reports whether they were sound.
 func (p *nodeParser) parse(node *Node, rest []byte) bool {
 	sound, sawBoot := true, false
-	sockets, coresPerSocket := 0, 0
+	sockets, coresPerSocket, usable := 0, 0, 0
 	p.inText = false
 	for len(rest) > 0 && !p.inText {
 		from := rest
@@ -135,6 +135,11 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 		switch string(key) {
 		case "CPUTot":
 			node.CPUs, err = strconv.Atoi(string(value))
+		case "CPUEfctv":
+			usable, _ = strconv.Atoi(string(value)) // only costs need it, and they then go by CPUTot
+		case "SlurmdStartTime":
+			at, _ := parseTime(value) // likewise, and they then go by when the node was seen up
+			node.Joined = StampOf(at)
 		case "RealMemory":
 			node.RealMemory, err = strconv.Atoi(string(value))
 		case "Sockets":
@@ -181,7 +186,9 @@ func (p *nodeParser) parse(node *Node, rest []byte) bool {
 		}
 		sound = sound && err == nil
 	}
-	node.Cores = int32(sockets * coresPerSocket)
+	if node.Cores = int32(sockets * coresPerSocket); usable > 0 {
+		node.SpecCPUs = int32(max(0, node.CPUs-usable))
+	}
 	return sound && sawBoot && node.Base != ""
 }
 

@@ -25,7 +25,7 @@ type readOnly struct {
 // Run implements Runner. It knows the harmless commands, so that one added later is refused.
 func (r readOnly) Run(ctx context.Context, program string, args []string, stdin io.Reader, stdout io.Writer) error {
 	verb := ""
-	if i := slices.IndexFunc(args, func(arg string) bool { return arg != "-a" && arg != "-o" }); i >= 0 {
+	if i := slices.IndexFunc(args, func(arg string) bool { return arg != "-a" && arg != "-o" && arg != "-d" }); i >= 0 {
 		verb = args[i]
 	}
 	if stdin == nil && (program == "squeue" || program == "scontrol" && slices.Contains([]string{"show", "ping", "--version"}, verb)) {

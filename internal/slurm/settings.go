@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Settings struct {
 	SlurmdTimeout                 time.Duration
 	PrologTimeout                 time.Duration // which holds for PrologSlurmctld too
 	SuspendTime                   time.Duration // Infinite if nodes are not suspended by default
+	MinJobAge                     time.Duration // for which it remembers a job that has ended
+	SchedulesMemory               bool
 
 	SuspendExcNodes         string // as written: hostlists, each perhaps with ":count"
 	SuspendExcParts         []string
@@ -173,6 +176,10 @@ func parseConfig(values map[string]string) (Settings, error) {
 		CommunicationParameters: list("CommunicationParameters"),
 		PrivateData:             list("PrivateData"),
 		SlurmdParameters:        list("SlurmdParameters"),
+	}
+	settings.SchedulesMemory = strings.Contains(strings.ToUpper(values["SelectTypeParameters"]), "MEMORY")
+	if age, err := parseSeconds("MinJobAge", values["MinJobAge"]); err == nil {
+		settings.MinJobAge = cmp.Or(age, Infinite)
 	}
 	if hash := values["HASH_VAL"]; hash == "Match" {
 		settings.Files = FilesTaken

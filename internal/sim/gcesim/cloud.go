@@ -45,6 +45,12 @@ type Cloud struct {
 	counts      map[string]int
 	windows     map[rateKey]rateWindow
 	regionCount int
+
+	accounts     []*account
+	spotShare    float64
+	catalogOff   bool
+	catalogReads int
+
 	// These are by zone, for groups.
 	obstacles, queueFailures map[string]*failure
 }

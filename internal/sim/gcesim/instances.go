@@ -191,7 +191,7 @@ func (v *vm) diskProtos() []*computepb.AttachedDisk {
 	for i, d := range v.spec.props.GetDisks() {
 		disk := &computepb.AttachedDisk{
 			Kind: new("compute#attachedDisk"), Index: new(int32(i)), Boot: new(i == 0), AutoDelete: new(d.GetAutoDelete()),
-			Type: d.Type, Mode: d.Mode, DiskSizeGb: optional(d.GetInitializeParams().GetDiskSizeGb()),
+			Type: d.Type, Mode: d.Mode, DiskSizeGb: new(cmp.Or(d.GetInitializeParams().GetDiskSizeGb(), imageGB)),
 		}
 		if name := v.diskName(i); name != "" {
 			disk.Source = new(v.zone.link + "/disks/" + name)

@@ -34,6 +34,7 @@ type vm struct {
 	mig                       *mig
 	group                     *regionalGroup
 	maintenance               *maintenance
+	account                   *account  // nil if it is never billed
 	ends                      time.Time // of its run duration
 
 	status Status
@@ -91,7 +92,10 @@ func (c *Cloud) unclaim(v *vm) {
 
 func (c *Cloud) publish(v *vm) {
 	v.zone.vms.put(v.name, v)
-	c.vms[v.id] = v
+	if c.vms[v.id] = v; !v.doomed {
+		v.account = &account{id: v.id, name: v.name, labels: v.labels, meteredAt: c.now}
+		c.accounts = append(c.accounts, v.account)
+	}
 }
 
 // setStatus is the one place where guests start and stop.
@@ -100,6 +104,9 @@ func (c *Cloud) setStatus(v *vm, status Status) {
 		return
 	}
 	wasRunning := v.status == StatusRunning
+	if c.meter(v); wasRunning {
+		c.endRun(v)
+	}
 	v.status = status
 	v.changes++
 	var callback func(VM)
@@ -126,6 +133,9 @@ func (c *Cloud) unlessChanged(v *vm, d time.Duration, run func()) {
 }
 
 func (c *Cloud) observe(kind MutationKind, k *call, v *vm) {
+	if kind == MutationDelete && v.account != nil {
+		v.account.ran = v.status == StatusRunning
+	}
 	if c.opts.OnMutation != nil {
 		m := Mutation{c.now, kind, k.RequestID, v.snapshot()}
 		c.enqueue(func() { c.opts.OnMutation(m) })
@@ -150,6 +160,9 @@ func (c *Cloud) remove(v *vm) {
 		return
 	}
 	c.setStatus(v, StatusTerminated)
+	if c.meter(v); v.account != nil {
+		v.account.gone = true
+	}
 	v.gone = true
 	v.zone.vms.remove(v.name)
 	delete(c.vms, v.id)

@@ -79,6 +79,9 @@ func (c *Cloud) serve(r *http.Request) (reply, error) {
 			return reply{}, err
 		}
 	}
+	if r.Method == http.MethodGet && r.URL.Path == catalogPath {
+		return c.serveCatalog(r)
+	}
 	arrived := time.Now()
 	k := c.routePermissionTest(r)
 	if k == nil {

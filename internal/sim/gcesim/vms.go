@@ -201,6 +201,9 @@ func (c *Cloud) change(id uint64, needs Status, f func(*vm)) (err error) {
 func (c *Cloud) Preempt(id uint64) error {
 	return c.change(id, StatusRunning, func(v *vm) {
 		c.systemEvent(v, "preempted", "Instance was preempted.")
+		if v.account != nil {
+			v.account.preempted = true
+		}
 		c.terminate(v)
 	})
 }

@@ -16,6 +16,8 @@ const (
 	NodeFail  slurm.JobState = "NODE_FAIL"
 )
 
+const minJobAge = 300 * time.Second
+
 // JobSpec is what sbatch or srun asks for.
 type JobSpec struct {
 	Partition string        // default: the default partition, else the first
@@ -30,6 +32,7 @@ type JobSpec struct {
 	NoRequeue   bool
 	Expedited   bool   // it gets no hold when it is requeued
 	User        string // default root
+	UID         int
 	Account     string
 	Comment     string // the AdminComment that the site's submit filter gives it
 	Tasks       int    // makes it an array of that many
@@ -120,6 +123,10 @@ type job struct {
 	next      slurm.JobState // what follows COMPLETING
 	startAt   time.Time      // the tick that will see its nodes up
 	endedAt   time.Time
+
+	// These are as squeue shows them.
+	held                            []*node // in its latest run
+	givenAt, releasedAt, requeuedAt time.Time
 }
 
 func (j *job) snapshot() Job {
@@ -224,7 +231,7 @@ func (s *Sim) job(id slurm.JobID) *job {
 
 // remembered reports whether Slurm still knows a job, as it does for MinJobAge after its end.
 func (s *Sim) remembered(j *job) bool {
-	return j != nil && (!j.Ended() || s.now.Sub(j.endedAt) < 300*time.Second)
+	return j != nil && (!j.Ended() || s.now.Sub(j.endedAt) < minJobAge)
 }
 
 func (s *Sim) report(kind JobEventKind, j *job) {

@@ -2,6 +2,7 @@ package slurmsim
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -66,7 +67,9 @@ func (s *Sim) updateJobs(command Command, r *reply) {
 		case command.Value("requeue") != "":
 			j.Spec.NoRequeue = command.Value("requeue") == "0"
 		case start == "":
-			j.AdminComment = cmp.Or(command.Value("admincomment"), j.AdminComment)
+			if j.AdminComment = cmp.Or(command.Value("admincomment"), j.AdminComment); slices.Contains(command.Args, "admincomment=") {
+				j.AdminComment = ""
+			}
 			s.report(JobCommented, j)
 		case j.State == slurm.Pending || j.State == slurm.JobCompleting:
 			seconds, _ := strconv.Atoi(strings.TrimPrefix(start, "now+")) // 0 for "now"

@@ -43,7 +43,7 @@ func (s *Sim) schedule() {
 				n.set(slurm.PowerDownRequested)
 			}
 		}
-		j.State, j.startAt = slurm.Configuring, time.Time{}
+		j.State, j.startAt, j.held, j.givenAt = slurm.Configuring, time.Time{}, slices.Clone(j.nodes), s.now
 		s.report(JobAllocated, j)
 		if j.booted() {
 			s.start(j)
@@ -76,7 +76,7 @@ func (j *job) booted() bool {
 }
 
 func (s *Sim) start(j *job) {
-	j.State, j.Started = slurm.Running, s.now
+	j.State, j.Started, j.givenAt = slurm.Running, s.now, s.now
 	s.report(JobStarted, j)
 	s.passBy(s.now)
 }
@@ -132,7 +132,7 @@ func (s *Sim) fail(j *job, n *node, cause Cause) {
 // which one without a slurmd does only by going DOWN.
 func (s *Sim) release(j *job, next slurm.JobState, kind JobEventKind) {
 	suspended := j.State == slurm.Suspended
-	j.State, j.next = slurm.JobCompleting, next
+	j.State, j.next, j.releasedAt = slurm.JobCompleting, next, s.now
 	s.report(kind, j)
 	var confirming []*node
 	for _, n := range j.nodes {
@@ -177,7 +177,9 @@ func (s *Sim) settle(j *job) {
 	if len(j.nodes) > 0 {
 		return
 	}
-	j.State, j.endedAt = j.next, s.now
+	if j.State, j.endedAt = j.next, s.now; j.State == slurm.Pending {
+		j.held, j.givenAt, j.requeuedAt = nil, time.Time{}, s.now
+	}
 	if j.State == slurm.Pending && !j.Spec.Expedited {
 		j.Eligible = s.now.Add(s.cfg.RequeueHold)
 	}

@@ -15,6 +15,10 @@ const null = "(null)"
 
 // show prints as "scontrol -o show" does, less most keys that say nothing here.
 func (s *Sim) show(words []string, r *reply) {
+	if len(words) == 2 && words[0] == "job" {
+		s.showParts(words[1], r)
+		return
+	}
 	switch entity := strings.Join(words, " "); entity {
 	case "topoconf":
 		s.showTopologies(r)
@@ -67,7 +71,7 @@ func (s *Sim) showNodes(r *reply) {
 		if len(n.Partitions) > 0 {
 			add(" Partitions=", strings.Join(n.Partitions, ","), " ")
 		}
-		add(" BootTime=", boot, " LastBusyTime=", strconv.FormatInt(n.idleSince.Unix(), 10))
+		add(" BootTime=", boot, " SlurmdStartTime=", strconv.Itoa(int(n.Joined)), " LastBusyTime=", strconv.FormatInt(n.idleSince.Unix(), 10))
 		for i, line := range strings.FieldsFunc(n.Reason, func(c rune) bool { return c == '\n' }) {
 			if i == 0 {
 				add(" Reason=", line, " [slurm@", strconv.FormatInt(n.reasonAt.Unix(), 10), "]")
@@ -114,12 +118,14 @@ func (s *Sim) showConfig(r *reply) {
 	program := cfg.ProgramDir + "/slurm-gcpd-"
 	for _, setting := range [][2]string{
 		{"ClusterName", cfg.ClusterName},
+		{"MinJobAge", seconds(minJobAge, " sec")},
 		{"PrivateData", private},
 		{"ResumeFailProgram", program + string(ResumeFail)},
 		{"ResumeProgram", program + string(Resume)},
 		{"ResumeRate", strconv.Itoa(cfg.ResumeRate) + " nodes/min"},
 		{"ResumeTimeout", seconds(cfg.ResumeTimeout, " sec")},
 		{"ReturnToService", strconv.Itoa(cfg.ReturnToService)},
+		{"SelectTypeParameters", "CR_CORE"},
 		{"SlurmUser", "slurm(64030)"},
 		{"SlurmctldHost[0]", cfg.Controllers[0]},
 		{"SlurmctldParameters", parameters},
@@ -172,4 +178,18 @@ func (s *Sim) ping(r *reply) {
 		r.printf("Slurmctld(%s) at %s is %s\n", role, c.host, state)
 	}
 	r.failed = r.failed || s.firstUp() < 0
+}
+
+// showParts prints what "-d" adds to a job.
+func (s *Sim) showParts(ref string, r *reply) {
+	named := s.jobsNamed(ref)
+	if len(named) == 0 {
+		r.complain("slurm_load_jobs error: Invalid job id specified")
+	}
+	for _, j := range named {
+		r.printf("JobId=%d\n   JOB_GRES=(null)\n", j.ID)
+		for _, n := range j.held {
+			r.printf("     Nodes=%s CPU_IDs=0-%d Mem=0 GRES=\n", n.Name, j.cpusOn(n)-1)
+		}
+	}
 }

@@ -52,6 +52,7 @@ func (s *Sim) register(n *node) {
 	}
 	boot := n.slurmd.BootTime
 	rebooted := !n.BootTime.IsZero() && boot.After(n.BootTime)
+	n.Joined = slurm.StampOf(s.now)
 	n.BootTime = boot // shown even if the registration goes no further
 	awaited := n.Has(slurm.PoweringUp | slurm.RebootIssued)
 	if awaited && boot.Unix() < n.bootAsked.Unix() {

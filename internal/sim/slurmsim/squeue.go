@@ -11,12 +11,13 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-const timedFormat = "%A|%T|%N|%l|%M"
+const timedFormat, waitingFormat = "%A|%T|%N|%l|%M", "%A|%D|%P|%n|%x|%r"
 
 // squeue knows the formats that the client asks for.
 func (s *Sim) squeue(command Command, r *reply) {
 	columns := command.Value("--Format")
-	if format := command.Value("--format"); format != timedFormat && !strings.HasPrefix(columns, "JobID:") {
+	format := command.Value("--format")
+	if format != timedFormat && format != waitingFormat && columns == "" {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return
 	}
@@ -41,12 +42,37 @@ func (s *Sim) squeue(command Command, r *reply) {
 	for _, j := range jobs {
 		switch {
 		case !s.remembered(j), states[0] == "" && j.Ended(), states[0] != "" && !all && !slices.Contains(states, string(j.State)):
-		case strings.HasPrefix(columns, "JobID:"):
+		case columns != "":
 			s.printColumns(j, columns, r)
+		case format == waitingFormat:
+			required := ""
+			if len(j.allowed) == j.Spec.Nodes {
+				required = j.Spec.NodeList
+			}
+			r.printf("%d|%d|%s|%s||%s\n", j.ID, j.Spec.Nodes, j.partition.Name, required, s.pendingReason(j))
 		default:
 			r.printf("%d|%s|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit), spellTime(s.timeUsed(j)))
 		}
 	}
+}
+
+func (s *Sim) pendingReason(j *job) string {
+	switch {
+	case j.State != slurm.Pending:
+		return "None"
+	case j.Held:
+		return "JobHeldUser"
+	case !s.reached(j.Eligible):
+		return "BeginTime"
+	}
+	return "Resources"
+}
+
+func spellStamp(t time.Time) string {
+	if t.IsZero() {
+		return "N/A"
+	}
+	return strconv.FormatInt(t.Unix(), 10)
 }
 
 func (s *Sim) timeUsed(j *job) time.Duration {
@@ -113,7 +139,30 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 		}
 		return string(j.State), true
 	case "NodeList":
+		if j.Ended() {
+			return listOf(j.held), true
+		}
 		return listOf(j.nodes), true
+	case "Reason":
+		return s.pendingReason(j), true
+	case "RestartCnt":
+		return strconv.Itoa(j.Restarts), true
+	case "SubmitTime":
+		return spellStamp(cmp.Or(j.requeuedAt, j.Submitted)), true
+	case "StartTime":
+		return spellStamp(j.givenAt), true
+	case "EndTime":
+		return either(j.Ended() || j.State == slurm.JobCompleting, spellStamp(j.releasedAt), "NONE"), true
+	case "tres-alloc":
+		cpus := 0
+		for _, n := range j.held {
+			cpus += j.cpusOn(n)
+		}
+		return fmt.Sprintf("cpu=%d,node=%d", cmp.Or(cpus, j.Spec.CPUs*j.Spec.Nodes), j.Spec.Nodes), true
+	case "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket":
+		return "N/A", true
+	case "UserID":
+		return strconv.Itoa(j.Spec.UID), true
 	case "ReqNodes":
 		return j.Spec.NodeList, true
 	case "TimeLimit":

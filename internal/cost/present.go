@@ -1,0 +1,109 @@
+package cost
+
+import (
+	"maps"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
+)
+
+// Hourly is what is being spent now.
+type Hourly struct {
+	Nodesets map[string]price.Money // and [instances.*] tables
+	Total    price.Money
+	Unpriced int // VMs
+}
+
+// adds returns what a VM adds to the hourly cost. One that is about to run counts as if it did.
+func (m *Meter) adds(kind *ledger.Kind, level ledger.Level) price.Money {
+	if _, reserved := m.head.Reservations[kind.Reservation]; reserved {
+		level = min(level, ledger.Stopped)
+	}
+	return amountOf(kind.Rate, ledger.Span{Level: level}, ledger.Hour).Cost
+}
+
+func (l *life) committed() ledger.Level {
+	if l.resting || l.Level == ledger.Gone {
+		return l.Level
+	}
+	return ledger.Running
+}
+
+// Hourly counts the VMs that exist, and the reservations.
+func (m *Meter) Hourly() Hourly {
+	h := Hourly{Nodesets: map[string]price.Money{}}
+	for _, l := range m.lives {
+		if level := l.committed(); level != ledger.Gone && !l.Kind.Rate.Known {
+			h.Unpriced++
+		} else if level != ledger.Gone {
+			h.Nodesets[l.Nodeset] += m.adds(l.Kind, level)
+		}
+	}
+	for _, r := range m.head.Reservations {
+		h.Nodesets[r.Nodeset] += price.Money(r.VMs) * (r.Rate.Running - r.Rate.Stopped)
+	}
+	for _, cost := range h.Nodesets {
+		h.Total += cost
+	}
+	return h
+}
+
+// Committed is Hourly with the VMs that are on order, for a limit. One whose price is not known counts as its nodeset's dearest.
+func (m *Meter) Committed() price.Money {
+	total := m.Hourly().Total
+	for _, l := range m.lives {
+		if !l.Kind.Rate.Known && l.committed() == ledger.Running {
+			total += m.catalog.Ladder(l.Nodeset).Dearest()
+		}
+	}
+	for _, o := range m.expected {
+		if o.open {
+			total += m.adds(o.Kind, ledger.Running)
+		}
+	}
+	return total
+}
+
+// Counts reports whether Committed has a VM.
+func (m *Meter) Counts(vm gce.Ref) bool {
+	return m.lives[vm.ID] != nil && m.lives[vm.ID].Level != ledger.Gone
+}
+
+// Awaits reports whether it has an order for a name.
+func (m *Meter) Awaits(name string) bool { return m.expected[name] != nil && m.expected[name].open }
+
+// Unused returns how many more VMs a reservation has room for, if that is known.
+func (m *Meter) Unused(reservation string) (room int, known bool) {
+	r, known := m.head.Reservations[reservation]
+	return max(0, r.VMs-m.inReservation(reservation, m.now()+2*ledger.Minute)), known
+}
+
+// Life returns a copy of a VM's, or nil.
+func (m *Meter) Life(vm gce.Ref) *ledger.Life { return m.lives[vm.ID].record() }
+
+// Days returns a copy of what the last days have cost.
+func (m *Meter) Days() map[ledger.Day]ledger.Spend { return maps.Clone(m.days) }
+
+// Month is what this month has cost so far, and will have at its end.
+type Month struct{ Spent, Forecast price.Money }
+
+// Month forecasts from the last seven days. With less than one to go by, it takes the present hourly cost.
+func (m *Meter) Month() (month Month) {
+	now, recent := m.now(), price.Money(0)
+	start, week := ledger.MonthOf(now, 0), max(ledger.DayOf(now, -7), m.head.Began)
+	for day, spend := range m.days {
+		if day.Start >= start {
+			month.Spent += spend.Cost
+		}
+		if day.Start >= ledger.DayOf(week, 0) {
+			recent += spend.Cost
+		}
+	}
+	hours := (m.head.Through - week).Hours()
+	if hours < 24 {
+		recent, hours = m.Hourly().Total, 1
+	}
+	month.Forecast = month.Spent + price.Money(float64(recent)/hours*(ledger.MonthOf(now, 1)-now).Hours())
+	return month
+}
