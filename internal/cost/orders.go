@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -28,7 +29,7 @@ func (m *Meter) expect(id string, o *order) {
 // Ordered notes that a call for VMs leaves, or is followed after a restart.
 func (m *Meter) Ordered(id, nodeset string, names []string, kind *ledger.Kind, since time.Time) {
 	if o := m.orders[id]; o != nil {
-		since = min(o.Since, ledger.At(since)).Time()
+		since, kind = min(o.Since, ledger.At(since)).Time(), cmp.Or(kind, o.Kind)
 	}
 	if m.Loaded() && kind != nil {
 		m.expect(id, &order{Order: ledger.Order{Nodeset: nodeset, Kind: kind, Names: names, Since: ledger.At(since)}, open: true})

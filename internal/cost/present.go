@@ -49,12 +49,12 @@ func (m *Meter) Hourly() Hourly {
 	return h
 }
 
-// Committed is Hourly with the VMs that are on order, for a limit. One whose price is not known counts as its nodeset's dearest.
-func (m *Meter) Committed() price.Money {
-	total := m.Hourly().Total
+// Committed is Hourly with the VMs that are on order, for a limit. It lacks what has no price, of which it returns a kind.
+func (m *Meter) Committed() (total price.Money, unpriced *ledger.Kind) {
+	total = m.Hourly().Total
 	for _, l := range m.lives {
-		if !l.Kind.Rate.Known && l.committed() == ledger.Running {
-			total += m.catalog.Ladder(l.Nodeset).Dearest()
+		if !l.Kind.Rate.Known && l.Kind.Reservation == "" && l.committed() == ledger.Running && (unpriced == nil || l.Kind.MachineType < unpriced.MachineType) {
+			unpriced = l.Kind
 		}
 	}
 	for _, o := range m.expected {
@@ -62,7 +62,15 @@ func (m *Meter) Committed() price.Money {
 			total += m.adds(o.Kind, ledger.Running)
 		}
 	}
-	return total
+	return total, unpriced
+}
+
+// Adds returns a VM's part of that.
+func (m *Meter) Adds(vm gce.Ref) price.Money {
+	if l := m.lives[vm.ID]; l != nil {
+		return m.adds(l.Kind, l.committed())
+	}
+	return 0
 }
 
 // Counts reports whether Committed has a VM.

@@ -105,14 +105,18 @@ func (m *Meter) CatalogRead() {
 	}
 }
 
-// Listed follows Saw for each VM of some zones' lists, which began at those times. whole says that no zone is missing.
+// Listed follows Saw for each VM of some zones' lists, which began at those times, or have failed. whole says that no zone is missing.
 func (m *Meter) Listed(began map[gce.Zone]time.Time, whole bool) {
 	oldest := m.now()
 	for _, at := range began {
-		oldest = min(oldest, ledger.At(at))
+		oldest = min(oldest, cmp.Or(ledger.At(at), oldest))
 	}
 	for _, l := range m.lives {
-		at := ledger.At(began[l.VM.Location()])
+		listed, asked := began[l.VM.Location()]
+		at := ledger.At(listed)
+		if !asked && whole { // the cluster has long had nothing there
+			at = oldest
+		}
 		if l.Level == ledger.Gone || l.deleting || at <= l.seenAt || !l.Listed && at-l.Created < listLag {
 			continue
 		}

@@ -47,7 +47,7 @@ func (d *Daemon) create(call order.Call, readOwners func() *owners) {
 			if d.withdraw(o); remade {
 				outcomes = d.Orders.Outdated(call, outcomes)
 			}
-			d.Orders.End(o, outcomes)
+			d.OrderEnded(o, outcomes)
 		}
 	})
 }
@@ -71,7 +71,7 @@ func (d *Daemon) follow(o *order.Order) {
 	sent, op := o.Order, *o.Operation
 	d.spawn(func(ctx context.Context) func() {
 		outcomes := d.opts.Cloud.Follow(ctx, sent, op)
-		return func() { d.Orders.End(o, outcomes) }
+		return func() { d.OrderEnded(o, outcomes) }
 	})
 }
 
@@ -104,12 +104,12 @@ func (d *Daemon) createMember(call order.MemberCall) {
 	recheck := d.Catalog.Recheck(call.Creation.Blueprint.Template)
 	d.spawn(func(ctx context.Context) func() {
 		if d.remade(ctx, recheck) { // no job waits, and nothing would replace a mixed VM
-			return func() { call.Node.EndMemberCreate(gce.Outcome{}, call.Static) }
+			return func() { d.MemberEnded(call, gce.Outcome{}) }
 		}
 		sending, cancel := context.WithTimeout(ctx, memberPatience)
 		defer cancel()
 		call.Creation.Withdrawn = sending
 		outcome := d.opts.Cloud.CreateParts(ctx, call.Creation, []gce.Part{call.Part}, nil)[call.Part.Names[0]]
-		return func() { call.Node.EndMemberCreate(outcome, call.Static) }
+		return func() { d.MemberEnded(call, outcome) }
 	})
 }

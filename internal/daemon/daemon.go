@@ -20,7 +20,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -44,6 +46,16 @@ type Store interface {
 	Events(visit func(store.Event) bool) error
 }
 
+// Ledger is where costs are kept, and the prices.
+type Ledger interface {
+	Load(now ledger.Millis) (ledger.State, error)
+	Commit(*ledger.Batch) error
+	Report(ledger.Query) (ledger.Report, error)
+	Ended(name string) ([]ledger.Life, error)
+	Prices() price.List
+	SavePrices(price.List) error
+}
+
 // Inbox is where hooks leave requests.
 type Inbox interface {
 	Take(accept func(inbox.Request) error) error
@@ -57,6 +69,7 @@ type Options struct {
 	Cloud      *gce.Client
 	Slurm      *slurm.Client
 	Store      Store
+	Ledger     Ledger
 	Inbox      Inbox
 	Metrics    *metrics.Metrics
 	Log        *zap.Logger

@@ -25,11 +25,16 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 		return
 	}
 	var plain, witnesses, whole []gce.Doomed
-	owners, recheck := make(map[uint64]*reconcile.Delete, len(deletes)), inventory.NewRecheck(d.opts.Slurm)
+	type doomed struct {
+		*reconcile.Delete
+		gce.Teardown
+	}
+	owners, recheck := make(map[uint64]*doomed, len(deletes)), inventory.NewRecheck(d.opts.Slurm)
 	for i, del := range deletes {
 		for _, vm := range del.VMs {
-			target := gce.Doomed{Ref: vm.Ref, EverListed: vm.EverListed, MIG: vm.MIG, Adopted: vm.Order == ""}
-			if owners[vm.ID] = &deletes[i]; del.Seen != nil && !vm.Status.Halted() {
+			owners[vm.ID] = &doomed{Delete: &deletes[i]}
+			target := gce.Doomed{Ref: vm.Ref, EverListed: vm.EverListed, MIG: vm.MIG, Adopted: vm.Order == "", Teardown: &owners[vm.ID].Teardown}
+			if del.Seen != nil && !vm.Status.Halted() {
 				target.Precondition = recheck.Precondition(vm.Name, deletes[i].Seen.Lapsed)
 			}
 			switch {
@@ -47,9 +52,9 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 	send := func(vms []gce.Doomed, consoles int) {
 		d.spawn(func(ctx context.Context) func() {
 			telling := slices.DeleteFunc(slices.Clone(vms), func(vm gce.Doomed) bool { return owners[vm.ID].Console == "" })
-			inturn.Each(telling[:min(len(telling), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID], vm.Ref) })
+			inturn.Each(telling[:min(len(telling), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].Delete, vm.Ref) })
 			d.opts.Cloud.Delete(ctx, cluster, vms, func(vm gce.Ref, err error) {
-				d.post(ctx, func() { owners[vm.ID].Node.EndDelete(vm, owners[vm.ID].Reason, began, err) })
+				d.post(ctx, func() { d.Deleted(owners[vm.ID].Delete, vm, began, owners[vm.ID].Teardown, err) })
 			})
 			return nil
 		})

@@ -46,6 +46,9 @@ func (d *Daemon) Run(ctx context.Context) {
 		}
 		d.run(d.turn)
 	}
+	if d.term != nil {
+		d.closeBooks()
+	}
 }
 
 func signalled[T any](c <-chan T) bool {
@@ -100,6 +103,7 @@ func (d *Daemon) turn() {
 		d.takeCatalogNews()
 		d.start(reconcile.Plan(d.Cluster))
 		d.askSlurm()
+		d.keepBooks()
 		d.commit()
 	}
 	d.logProblems()

@@ -35,7 +35,11 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 		if p.First {
 			d.Fleet.Allocated(p.Job, names)
 		}
-		return d.coldAmong(names), nil
+		cold := d.coldAmong(names)
+		if len(cold.names) == 0 {
+			d.Meter.Launched(p.Job, names)
+		}
+		return cold, nil
 	})
 	if err != nil || len(cold.names) == 0 || time.Since(p.Started) > cold.limit-prologMargin {
 		return false, err
@@ -46,6 +50,7 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 	}
 	select {
 	case <-d.prologs.Watch(prolog.Run{Job: p.Job, Started: p.Started.UnixNano()}, cold.names, cold.haveVMs):
+		_ = d.command(ctx, func() error { d.Meter.Launched(p.Job, names); return nil }) // the job starts all the same
 		return false, nil
 	case <-time.After(round):
 		return true, nil

@@ -81,7 +81,7 @@ func (d *Daemon) startSync() {
 	}
 	s.running, s.again, d.history.probe = true, false, true
 	s.begun++
-	cfg, keys, read, look := d.cfg, d.ListKeys(), d.Fleet.BeginRead(), d.lookAtDisk()
+	cfg, keys, read, look, began := d.cfg, d.ListKeys(), d.Fleet.BeginRead(), d.lookAtDisk(), time.Now()
 	d.spawn(func(ctx context.Context) func() {
 		lists, diskRead := s.lister.List(ctx, cfg, keys, read), look()
 		return func() {
@@ -94,7 +94,8 @@ func (d *Daemon) startSync() {
 					s.searches, s.endSearches = context.WithCancel(d.ctx)
 				}
 			}
-			d.finishSync(readSettings, whole)
+			d.runReads(d.Catalog.MachineTypes(time.Now())) // of VMs that the config does not account for
+			d.finishSync(began, readSettings, whole)
 		}
 	})
 }
@@ -114,7 +115,7 @@ func (d *Daemon) lookAtDisk() func() func() (readSettings bool) {
 	}
 }
 
-func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
+func (d *Daemon) finishSync(began time.Time, readSettings, cloudWhole bool) {
 	s, q := &d.syncs, d.question(d.Fleet.All())
 	timer := s.toolkitTimer
 	d.spawn(func(ctx context.Context) func() {
@@ -137,6 +138,9 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 				s.next = time.Now()
 			}
 			if !d.answered(q, err) {
+				if d.term != nil {
+					d.Meter.Settle(began)
+				}
 				return
 			}
 			if id := identityIn(settings); id != "" && id != d.Fleet.Registry.Identity() {
@@ -148,7 +152,8 @@ func (d *Daemon) finishSync(readSettings, cloudWhole bool) {
 				d.Fleet.Slurm, d.Fleet.LiveTopology, s.settingsAt = &settings, live, time.Now()
 			}
 			s.ended = s.begun
-			if d.Synced(q.nodes, q.answer, q.read, timer); cloudWhole {
+			d.Synced(q.nodes, q.answer, q.read, timer)
+			if d.settle(began); cloudWhole {
 				s.lastGood = time.Now()
 				d.opts.Metrics.Synced(d.cfg, d.Catalog)
 			}

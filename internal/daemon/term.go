@@ -30,6 +30,7 @@ type term struct {
 	introduction introduction
 	questions    questions
 	changes      changes
+	books        books
 
 	withdrawals   map[*order.Order]context.CancelFunc
 	policyDeletes map[string]chan struct{} // closed when the delete ends
@@ -48,7 +49,7 @@ func (d *Daemon) beginTerm(registry *ownership.Registry) {
 	if err != nil {
 		d.problems.Raise(problem.StateLost, err.Error())
 	}
-	t := &term{withdrawals: map[*order.Order]context.CancelFunc{}, policyDeletes: map[string]chan struct{}{}}
+	t := &term{books: books{told: true}, withdrawals: map[*order.Order]context.CancelFunc{}, policyDeletes: map[string]chan struct{}{}}
 	t.ctx, t.cancel = context.WithCancel(d.root)
 	t.syncs.searches, t.syncs.endSearches = context.WithCancel(t.ctx)
 	t.syncs.lister = &inventory.Lister{Cloud: d.opts.Cloud, Go: d.tasks.Go}
@@ -80,6 +81,7 @@ func (d *Daemon) beginTerm(registry *ownership.Registry) {
 
 func (d *Daemon) endTerm() {
 	d.commit()
+	d.closeBooks()
 	d.cancel()
 	d.term = nil
 	d.problems.StandBy()

@@ -28,7 +28,7 @@ func (d *Daemon) search(s reconcile.Search) {
 		defer cancel()
 		found, err := d.opts.Cloud.Find(ctx, s.Search)
 		calledOff := err != nil && wanted.Err() != nil
-		return func() { s.Searched(found, calledOff, err) }
+		return func() { d.Searched(s, found, calledOff, err) }
 	})
 }
 

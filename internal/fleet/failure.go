@@ -85,7 +85,7 @@ func (n *Node) Fail(c Cause) {
 	n.history.Failed = Failed{Concern{c.Reason, c.Detail}, n.fleet.Now}
 	n.fleet.changes++
 	n.Review()
-	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) && c.Reason != Paused && !n.definition.outgrown {
+	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) && c.Reason != Paused && c.Reason != SpendingLimit && !n.definition.outgrown {
 		n.haltRollout()
 	}
 	if f.Unborn && n.OnlySpare() {

@@ -40,6 +40,7 @@ type World struct {
 	SlurmSince   time.Time       // it has answered every read since then
 	LiveTopology bool            // the controller has our topology, and can move nodes in it
 	Pauses       Pauses          // nil until read
+	CapsKnown    bool            // it is settled which nodes the spending limits cap
 	ConfigEdited bool            // the file is no longer the one that Config was read from
 
 	Listed          bool                    // our picture of the cloud is good enough to create without searching
@@ -94,7 +95,7 @@ func New(w World, registry *ownership.Registry) *Fleet {
 // Configure ties the nodes to a config.
 func (f *Fleet) Configure(cfg *config.Config) {
 	before := f.Config
-	f.Config, f.inSet = cfg, map[string][]*Node{}
+	f.Config, f.inSet, f.CapsKnown = cfg, map[string][]*Node{}, !cfg.Cost.Limited() || f.Mode == Preview
 	for _, n := range f.roster {
 		n.Seat = Seat{Name: n.Name}
 	}

@@ -154,6 +154,8 @@ func (n *Node) supersede(kind inbox.Kind) {
 // timedOut fails a node that Slurm has stopped waiting for.
 func (n *Node) timedOut() {
 	switch e := n.calls.LastError; {
+	case n.Resuming() && n.Refusal() != "":
+		n.Fail(Cause{Reason: SpendingLimit, Detail: "no VM within ResumeTimeout: " + n.Refusal()})
 	case n.Resuming() && e != nil:
 		n.Fail(Cause{Reason: Reason(e.Class), Detail: "no VM within ResumeTimeout: " + e.Error()})
 	case n.Resuming():

@@ -59,6 +59,7 @@ type Node struct {
 	history    History
 	seen       Seen
 	definition definition
+	limited    limited
 	view       View // Slurm's latest answer
 	fresh      bool // that is from a read that began after the node's last change
 	closed     bool // its slice is kept from new jobs

@@ -115,7 +115,7 @@ func (n *Node) unusable(v *View) bool {
 // Available reports whether the node is off and could be powered up.
 func (n *Node) Available() bool {
 	v := n.Slurm()
-	return v != nil && n.Set != nil && !n.closed && !n.Paused() && !n.Changing() && !n.Pending() && !n.Busy() && len(n.vms.list) == 0 &&
+	return v != nil && n.Set != nil && !n.closed && !n.Paused() && !n.Changing() && !n.Capped() && n.fleet.CapsKnown && !n.Pending() && !n.Busy() && len(n.vms.list) == 0 &&
 		v.Base == slurm.Idle && v.Has(slurm.PoweredDown) &&
 		!v.Has(slurm.PoweringUp|slurm.PoweringDown|slurm.PowerUpRequested|slurm.PowerDownRequested|slurm.Drain|slurm.Fail)
 }

@@ -60,8 +60,9 @@ const (
 	Registered        Reason = "registered"
 	Trial             Reason = "trial"
 
-	Paused    Reason = "paused"
-	Redefined Reason = "redefined"
+	Paused        Reason = "paused"
+	SpendingLimit Reason = "spending_limit"
+	Redefined     Reason = "redefined"
 
 	Stale      Reason = "stale"
 	Labels     Reason = "labels"

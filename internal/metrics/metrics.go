@@ -15,6 +15,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
 )
@@ -26,7 +27,7 @@ type Metrics struct {
 	resumes, suspends, creates, stockouts, deletes, requests *prometheus.CounterVec
 	fallbacks, losses, preemptions, throttled                *prometheus.CounterVec
 	rests, trips, replacements, shadowed, unknown            *prometheus.CounterVec
-	starts, spareTime                                        *prometheus.CounterVec
+	starts, spareTime, cost, unpriced                        *prometheus.CounterVec
 	phases, deleteDuration, latency                          *prometheus.HistogramVec
 	bulkSize                                                 prometheus.Histogram
 	lastSync, lastReload, reloadOK                           prometheus.Gauge
@@ -64,6 +65,8 @@ func New(registry prometheus.Registerer) *Metrics {
 		unknown:        counter("unknown_errors_total", "Creates that met a code of Google's which this release does not know.", "nodeset", "code"),
 		starts:         counter("job_starts_total", "Jobs that were given nodes, by whether those were up (warm) or the job waited for a VM (cold).", "nodeset", "start"),
 		spareTime:      counter("spare_idle_seconds_total", "Seconds that VMs have run without a job because they were spares.", "nodeset"),
+		cost:           counter("cost_dollars_total", "Estimated cost of VMs and reservations, by what it was for.", "nodeset", "use"),
+		unpriced:       counter("unpriced_vm_seconds_total", "Seconds for which VMs were billed at a price that is not known.", "nodeset"),
 		unknownCodes:   map[string]bool{},
 		phases:         seconds("resume_duration_seconds", "Time that a node's resume spent in each phase.", "nodeset", "phase"),
 		deleteDuration: seconds("delete_duration_seconds", "Time from deciding to delete a node's VM until it was gone.", "nodeset"),
@@ -92,7 +95,7 @@ func (m *Metrics) Configure(cfg *config.Config) {
 		refusals = append(refusals, fleet.Reason(class))
 	}
 	unborn := slices.Concat(shortages, refusals, []fleet.Reason{
-		fleet.Timeout, fleet.NameTaken, fleet.Reason(gce.AddressInUse), fleet.Reason(gce.NotFound), fleet.Reason(gce.Exists),
+		fleet.Timeout, fleet.SpendingLimit, fleet.NameTaken, fleet.Reason(gce.AddressInUse), fleet.Reason(gce.NotFound), fleet.Reason(gce.Exists),
 	})
 	for _, set := range cfg.Nodesets {
 		zero := func(counter *prometheus.CounterVec, reasons []fleet.Reason, more ...fleet.Reason) {
@@ -106,8 +109,11 @@ func (m *Metrics) Configure(cfg *config.Config) {
 		zero(m.losses, nil, fleet.Unregistered, fleet.InvalidReg, fleet.Preempted, fleet.HostError,
 			fleet.Stopped, fleet.Vanished, fleet.SlurmdDead, fleet.DrainedBySlurm, fleet.Unfit, fleet.Unhealthy)
 		zero(m.deletes, nil, fleet.Suspend, fleet.ResumeFail, fleet.Orphan, fleet.Duplicate, fleet.FreshBoot, fleet.NodeRemoved)
-		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements, m.spareTime} {
+		for _, counter := range []*prometheus.CounterVec{m.preemptions, m.rests, m.trips, m.replacements, m.spareTime, m.unpriced} {
 			counter.WithLabelValues(set.Name)
+		}
+		for _, use := range ledger.Uses() {
+			m.cost.WithLabelValues(set.Name, use.String())
 		}
 		m.unknown.WithLabelValues(set.Name, otherCode)
 		m.starts.WithLabelValues(set.Name, string(fleet.Warm))
@@ -152,6 +158,7 @@ func (m *Metrics) Add(samples ...fleet.Sample) {
 		fleet.Resumes: m.resumes, fleet.Suspends: m.suspends, fleet.Creates: m.creates, fleet.Stockouts: m.stockouts, fleet.Deletes: m.deletes,
 		fleet.Fallbacks: m.fallbacks, fleet.Losses: m.losses, fleet.Preemptions: m.preemptions, fleet.Rests: m.rests, fleet.Trips: m.trips,
 		fleet.Replacements: m.replacements, fleet.Shadowed: m.shadowed, fleet.JobStarts: m.starts, fleet.SpareTime: m.spareTime,
+		fleet.Cost: m.cost, fleet.UnpricedTime: m.unpriced,
 	}
 	for _, s := range samples {
 		switch s.Metric {

@@ -97,6 +97,22 @@ func (b *Book) IDs() map[string]bool {
 	return ids
 }
 
+// Records returns those of the orders in progress, and of those that a crash has cut off.
+func (b *Book) Records() (open, unsent []*store.Attempt) {
+	for _, o := range b.all() {
+		open = append(open, o.Attempt)
+	}
+	for _, id := range slices.Sorted(maps.Keys(b.unsent)) {
+		unsent = append(unsent, b.unsent[id])
+	}
+	return open, unsent
+}
+
+// MayTakeBack reports whether the cloud may have run a VM for the order, although its outcome has none.
+func (o *Order) MayTakeBack() bool {
+	return o.resent || o.stage == recovered || o.stage == accepted && (o.Together || len(o.MIGs) > 0)
+}
+
 // InPolicies counts the VMs that are on order for each placement policy.
 func (b *Book) InPolicies() map[string]int {
 	use := map[string]int{}

@@ -125,7 +125,7 @@ func TestResendKeepsItsRequestID(t *testing.T) {
 	if len(work.Orders) > 0 || len(work.Searches) != 1 || !work.Searches[0].AwaitInserts {
 		t.Fatalf("it does not search first: %+v", work)
 	}
-	work.Searches[0].Searched(nil, false, nil)
+	c.Searched(work.Searches[0], nil, false, nil)
 	again := next(c, "c-n-[0-1]")
 	if len(again) != 1 || again[0].RequestID != first.RequestID {
 		t.Fatalf("the orders are %+v, want one with %s", again, first.RequestID)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
@@ -33,21 +34,28 @@ type Call struct {
 type wave struct {
 	zones     jobZones
 	policyUse func() map[string]int
+	purse     Purse
 }
 
-// Place orders VMs for the nodes that are ready.
-func (b *Book) Place(isReady func(*fleet.Node) bool) (calls []Call) {
+// Purse is the money that one turn's orders may spend.
+type Purse interface {
+	Covers(r *catalog.Rung, nodes []*fleet.Node) (covered bool, why string)
+	Spend(r *catalog.Rung, nodes []*fleet.Node)
+}
+
+// Place orders VMs for the nodes that are ready. The purse is nil without a spending limit.
+func (b *Book) Place(isReady func(*fleet.Node) bool, purse Purse) (calls []Call) {
 	groups := b.groups(isReady)
 	if len(groups) == 0 {
 		return nil
 	}
-	shared := wave{b.jobZones(), sync.OnceValue(func() map[string]int { return b.upkeep.PolicyUse(b.InPolicies()) })}
+	shared := wave{b.jobZones(), sync.OnceValue(func() map[string]int { return b.upkeep.PolicyUse(b.InPolicies()) }), purse}
 	for i := 0; i < len(groups); i++ {
 		nodes := make([]*fleet.Node, len(groups[i].Nodes))
 		for k, name := range groups[i].Nodes {
 			nodes[k] = b.fleet.Node(name)
 		}
-		r, smaller := b.route(groups[i], nodes, shared.zones)
+		r, smaller := b.route(groups[i], nodes, shared)
 		if groups = slices.Insert(groups, i+1, smaller...); r != nil {
 			calls = append(calls, b.place(groups[i], nodes, r, shared))
 		}
@@ -73,7 +81,9 @@ func (b *Book) place(group placement.Group, nodes []*fleet.Node, to *route, shar
 	if o.Together && len(o.Zones) == 1 {
 		shared.zones.add(set.Name, group.Job, o.Zones[0])
 	}
-	b.add(o)
+	if b.add(o); shared.purse != nil {
+		shared.purse.Spend(rung, nodes)
+	}
 	b.unsaved[o.RequestID] = true
 	for _, n := range nodes {
 		n.Order(o.RequestID)
@@ -166,6 +176,7 @@ type MemberCall struct {
 	Node     *fleet.Node
 	Creation gce.Creation
 	Part     gce.Part
+	Started  time.Time
 	Static   bool // its address is the config's
 }
 
@@ -174,7 +185,7 @@ func (b *Book) PlaceMember(n *fleet.Node) MemberCall {
 	group, spec, names := n.Group, b.catalog.Spec(n.Group.Name), []string{n.Name}
 	n.OrderMember(n.MemberZone(b.catalog.ZonesOfGroup(group)), b.newID)
 	member := n.Member()
-	call := MemberCall{Node: n, Part: gce.Part{Names: names, Address: member.Address, Labels: spec.LabelsOf(n.Index)}, Creation: gce.Creation{
+	call := MemberCall{Node: n, Started: b.fleet.Now, Part: gce.Part{Names: names, Address: member.Address, Labels: spec.LabelsOf(n.Index)}, Creation: gce.Creation{
 		Order: gce.Order{RequestID: member.RequestID, Project: group.Project, Region: group.Region, Zones: []string{member.Zone}, Names: names, Single: true}, Blueprint: spec.Blueprint,
 	}}
 	if addr, static := group.Address(n.Index); static {

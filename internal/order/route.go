@@ -23,14 +23,21 @@ type route struct {
 
 // route takes the first candidate whose VMs would outlast the jobs. Without a
 // route the group is split, or its nodes have been failed or are to wait.
-func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones) (_ *route, smaller []placement.Group) {
+func (b *Book) route(group placement.Group, nodes []*fleet.Node, shared wave) (_ *route, smaller []placement.Group) {
 	set, strays, now := nodes[0].Set, b.straysOf(nodes), b.fleet.Now
 	ladder, independent := b.catalog.Ladder(set.Name), group.Job == 0 && len(nodes) > 1 && !nodes[0].Sliced()
 	var (
 		longest slurm.TimedJob
 		left    time.Duration
+		tooDear string
 	)
-	for _, choice := range b.candidates(group, nodes, strays, zones) {
+	for _, choice := range b.candidates(group, nodes, strays, shared.zones) {
+		if shared.purse != nil {
+			if covered, why := shared.purse.Covers(ladder[choice.Rung], nodes); !covered {
+				tooDear = why
+				continue
+			}
+		}
 		r, queues := &route{Choice: choice}, ladder[choice.Rung].Offer.FlexStart
 		if independent && (queues || len(strays) > 0) {
 			if parts := apart(group, nodes); len(parts) > 1 {
@@ -60,6 +67,9 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 		}
 		return r, nil
 	}
+	if tooDear != "" {
+		return nil, awaitMoney(group, nodes, independent, tooDear)
+	}
 	// Slurm is told of a reservation's end, and so keeps the job waiting unless there is a queue.
 	hopeless := set.Queues() && !slices.ContainsFunc(ladder, func(r *catalog.Rung) bool {
 		run, _ := r.LongestRun(set, now)
@@ -69,6 +79,20 @@ func (b *Book) route(group placement.Group, nodes []*fleet.Node, zones jobZones)
 		refuseJob(n, longest, left, hopeless)
 	}
 	return nil, nil
+}
+
+// awaitMoney returns the halves of a group that may fit in part, or else has its nodes wait.
+func awaitMoney(group placement.Group, nodes []*fleet.Node, independent bool, why string) (halves []placement.Group) {
+	if independent {
+		for names := range slices.Chunk(group.Nodes, (len(nodes)+1)/2) {
+			halves = append(halves, placement.Group{Nodeset: group.Nodeset, Nodes: names})
+		}
+		return halves
+	}
+	for _, n := range nodes {
+		n.HeldUp(&gce.Error{Class: gce.Class(fleet.SpendingLimit), Message: why})
+	}
+	return nil
 }
 
 // apart gives each node an order of its own, but for those that stay on and are to lie close to each other.

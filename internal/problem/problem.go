@@ -49,6 +49,12 @@ const (
 	SetAside            Name = "set_aside"
 	Stranded            Name = "stranded"
 	NodesFailed         Name = "nodes_failed"
+	LedgerLost          Name = "ledger_lost"
+	LedgerUnwritable    Name = "ledger_unwritable"
+	Unpriced            Name = "unpriced"
+	BudgetNear          Name = "budget_near"
+	BudgetSpent         Name = "budget_spent"
+	SpendingLimit       Name = "spending_limit"
 )
 
 // Kind is what all problems of one name have in common.
@@ -78,7 +84,7 @@ func Kinds() map[Name]Kind {
 		eachSync  = "it is tried again at each sync"
 		afterEdit = `; after an edit of cluster, project or region, "slurm-gcpd destroy --leftovers"`
 	)
-	cloud := []Name{Credentials, Cloud}
+	cloud, limit := []Name{Credentials, Cloud}, []fleet.Reason{fleet.SpendingLimit}
 	return map[Name]Kind{
 		Credentials:         {Advice: RenewCredentials, Blocking: true, Explains: classes(gce.Credentials)},
 		Cloud:               {Advice: check + "; requests wait, and nothing is deleted meanwhile", Blocking: true, Explains: append(classes(gce.Unavailable, gce.Denied), fleet.Timeout)},
@@ -94,6 +100,12 @@ func Kinds() map[Name]Kind {
 		Inbox:               {Advice: "the sync serves its nodes from Slurm's state", lifetime: time.Hour},
 		StateLost:           {Advice: "only history is lost; the rest is read from Slurm and the cloud", lifetime: time.Hour},
 		StateUnwritable:     {Advice: "free space in daemon.state_dir; the daemon works from memory meanwhile"},
+		LedgerLost:          {Advice: "reports lack what was spent until now, and so does monthly_budget after a restart; lower it by that much for this month", lifetime: time.Hour},
+		LedgerUnwritable:    {Advice: "free space in daemon.state_dir; costs are kept in memory meanwhile", HiddenBy: []Name{StateUnwritable}},
+		Unpriced:            {Advice: "with a spending limit, such VMs are not bought; " + check},
+		BudgetNear:          {Advice: `once it is spent no VM is bought; "slurm-gcpd cost" says where it goes`},
+		BudgetSpent:         {Advice: `running jobs go on; to buy more, raise cost.monthly_budget and run "slurm-gcpd apply"`, Explains: limit},
+		SpendingLimit:       {Advice: `they go on when there is room; to make some, raise the limit in [cost] and run "slurm-gcpd apply"`, Explains: limit, HiddenBy: []Name{BudgetSpent}},
 		Relabel:             {Advice: eachSync, lifetime: 5 * time.Minute},
 		Policies:            {Advice: eachSync, HiddenBy: cloud, lifetime: 2 * time.Minute},
 		MIGs:                {Advice: eachSync, HiddenBy: cloud, lifetime: 2 * time.Minute},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 )
@@ -41,6 +42,9 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 			d.Seen = new(v.Basis())
 		}
 		a.Node.BeginDelete(a.VMs, a.Reason, a.Detail)
+		for _, vm := range a.VMs {
+			c.Meter.Deleting(vm.Ref)
+		}
 		work.Deletes = append(work.Deletes, d)
 	}
 	for _, alike := range fleet.GroupBy(todo[rules.Relabel], func(a rules.Action) fleet.Reason { return a.Reason }) {
@@ -64,15 +68,29 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 	}
 	work.Telling, work.Updating = beginTelling(todo[rules.Tell]), beginUpdating(todo[rules.Update])
 	c.Fleet.EndReview()
+	c.beginCreates(w, todo[rules.Create], work)
+}
 
-	for _, a := range todo[rules.Create] {
-		if a.Node.Group != nil {
-			work.Members = append(work.Members, c.Orders.PlaceMember(a.Node))
+func (c *Cluster) beginCreates(w *rules.World, actions []rules.Action, work *Work) {
+	for _, a := range actions {
+		if group := a.Node.Group; group != nil {
+			call := c.Orders.PlaceMember(a.Node)
+			c.Meter.Ordered(call.Creation.RequestID, group.Name, call.Part.Names, c.Catalog.GroupKind(group), call.Started)
+			work.Members = append(work.Members, call)
 		}
 	}
-	if len(work.Members) < len(todo[rules.Create]) {
-		// These go with whichever others are ready.
-		work.Orders = c.Orders.Place(func(n *fleet.Node) bool { return rules.Decide(w, n).Verb == rules.Create })
+	if len(work.Members) == len(actions) {
+		return
+	}
+	var purse order.Purse
+	if c.Limits.Apply() { // this turn may have changed who waits
+		fresh := c.Limits.Purse()
+		purse, w.Purse = fresh, func() rules.Purse { return fresh }
+	}
+	// These go with whichever others are ready.
+	work.Orders = c.Orders.Place(func(n *fleet.Node) bool { return rules.Decide(w, n).Verb == rules.Create }, purse)
+	for _, call := range work.Orders {
+		c.meterOrder(call.Attempt)
 	}
 }
 

@@ -6,15 +6,18 @@ package reconcile
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/cost"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/spending"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
 )
@@ -25,6 +28,8 @@ type Cluster struct {
 	Catalog  *catalog.Catalog
 	Orders   *order.Book
 	Upkeep   *upkeep.Upkeep
+	Meter    *cost.Meter
+	Limits   *spending.Limits
 	Problems *problem.Set
 
 	newID     func() string
@@ -43,6 +48,8 @@ func New(f *fleet.Fleet, cat *catalog.Catalog, problems *problem.Set, newID func
 		Fleet: f, Catalog: cat, Upkeep: upkeep.New(f, cat, problems), Problems: problems, newID: newID, files: &drift.Files{},
 		listing: listing{discovered: map[gce.Zone]bool{}}, shadowed: map[string]map[deed]bool{}, countable: map[*config.Nodeset]bool{},
 	}
+	c.Meter = cost.New(f, cat)
+	c.Limits = spending.New(f, cat, c.Meter, c.Upkeep, problems)
 	c.Orders = order.NewBook(f, cat, c.Upkeep, problems, newID)
 	c.rebuilt(cat.Configure(f.Config, f.Registry.Identity()))
 	return c
@@ -61,6 +68,7 @@ func (c *Cluster) rebuilt(reshaped []string) {
 		f.Zones[set.Name] = c.Catalog.Ladder(set.Name).Zones()
 	}
 	c.fitLadders()
+	c.Meter.CatalogRead()
 	c.Problems.Check(problem.Template, c.Catalog.Err())
 	f.ReviewWaiting()
 }
@@ -98,6 +106,10 @@ func (c *Cluster) World() *rules.World {
 		t.Resting = fleet.Resting(state.Health, f.Now) || c.Catalog.Ladder(set.Name).Dormant(f.Now)
 		t.Open = !t.Resting && (f.Pauses != nil || f.Mode == fleet.Preview)
 		w.Tables[set.Name] = t
+	}
+	if c.Limits.Apply() {
+		purse := sync.OnceValue(c.Limits.Purse)
+		w.Purse = func() rules.Purse { return purse() }
 	}
 	for _, group := range f.Config.Groups {
 		w.Tables[group.Name] = rules.Table{Table: c.Catalog.Group(group)}

@@ -141,13 +141,15 @@ func (c *Cluster) rememberListed(lists []inventory.List, allWhole bool) {
 	}
 	for _, l := range lists {
 		for i := 0; l.Err == nil && i < len(l.VMs); i++ {
-			if vm := f.Judge(l.VMs[i]); vm.Standing != instance.Stranger || vm.Cluster == f.Config.Cluster && f.Node(vm.Name) != nil {
+			vm := f.Judge(l.VMs[i])
+			if c.Meter.Saw(&vm, l.Began); vm.Standing != instance.Stranger || vm.Cluster == f.Config.Cluster && f.Node(vm.Name) != nil {
 				if n := f.Enrol(vm.Name); speaksFor(l.Read, n) {
 					n.Remember(vm)
 				}
 			}
 		}
 	}
+	c.Meter.Listed(whenListed(lists), allWhole)
 	for _, n := range f.All() {
 		if n.InGroup() {
 			n.Review() // these need no word from Slurm

@@ -23,14 +23,14 @@ const manyActions = 1000
 type Work struct {
 	ReadCatalog bool
 	Searches    []Search           // Searched
-	Deletes     []Delete           // Node.EndDelete
+	Deletes     []Delete           // Deleted
 	Relabels    []rules.Action     // Relabelled
 	HostWork    []*fleet.Node      // Node.EndWork
 	Telling     *Telling           // Told
 	Updating    *Updating          // Updated
 	Facts       []slurm.NodeFacts  // has no result
-	Orders      []order.Call       // Orders.End
-	Members     []order.MemberCall // Node.EndMemberCreate
+	Orders      []order.Call       // OrderEnded
+	Members     []order.MemberCall // MemberEnded
 	Withdrawn   []*order.Order     // has no result
 	Upkeep      upkeep.Work
 
@@ -56,6 +56,7 @@ func Plan(c *Cluster) (work Work) {
 		for _, set := range f.Config.Nodesets {
 			f.Prove(set, c.Catalog.Spec(set.Name))
 		}
+		c.Limits.Review(true)
 	}
 	if due := f.Due(); len(due) > 0 {
 		w := c.World()
@@ -71,6 +72,9 @@ func Plan(c *Cluster) (work Work) {
 			work.Facts = facts(w, due)
 		}
 		c.begin(w, todo, &work)
+	}
+	if c.Upkeep.IsDue() {
+		c.Limits.Review(false)
 	}
 	work.Withdrawn, work.Upkeep = c.Orders.Withdrawals(), c.Upkeep.Plan(c.Orders.InPolicies, isSync)
 	return work
@@ -116,7 +120,7 @@ func (c *Cluster) decideNode(w *rules.World, n *fleet.Node, work *Work) rules.Ac
 func (c *Cluster) record(verb rules.Verb, a rules.Action) bool {
 	switch n := a.Node; verb {
 	case rules.Fail:
-		n.Fail(fleet.Cause{Reason: a.Reason, Detail: a.Detail, OfSlice: a.OfSlice})
+		n.Fail(fleet.Cause{Reason: a.Reason, Detail: a.Detail, OfSlice: a.OfSlice, Hold: a.Hold})
 	case rules.GiveUp:
 		n.GiveUp()
 	case rules.Settle:

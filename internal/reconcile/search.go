@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"slices"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
@@ -18,6 +19,7 @@ type Search struct {
 	// Lenient is set if it is to be called off, and made without, when a zone becomes unreadable.
 	Lenient bool
 	nodes   []*fleet.Node
+	began   time.Time
 }
 
 // searchKind is what nodes must have in common to share a search.
@@ -42,7 +44,7 @@ func (c *Cluster) searchKindOf(a rules.Action) searchKind {
 func (c *Cluster) beginSearches(actions []rules.Action, work *Work) {
 	f := c.Fleet
 	for _, batch := range fleet.GroupBy(actions, c.searchKindOf) {
-		s, kind := Search{Search: gce.Search{Cluster: instance.Cluster(f.Config)}}, c.searchKindOf(batch[0])
+		s, kind := Search{Search: gce.Search{Cluster: instance.Cluster(f.Config)}, began: f.Now}, c.searchKindOf(batch[0])
 		if set, group := kind.set, kind.group; set != nil {
 			s.Project, s.Region, s.Zones = set.Project, set.Region, f.Zones[set.Name]
 		} else if group != nil && c.awaitsEarlierPlaces() {
@@ -81,8 +83,8 @@ func (c *Cluster) awaitsEarlierPlaces() bool {
 	})
 }
 
-// Searched takes what the search has found. One that was called off is no setback.
-func (s Search) Searched(found []gce.Instance, calledOff bool, err error) {
+// Searched takes what a search has found. One that was called off is no setback.
+func (c *Cluster) Searched(s Search, found []gce.Instance, calledOff bool, err error) {
 	byName := map[string][]gce.Instance{}
 	for _, vm := range found {
 		byName[vm.Name] = append(byName[vm.Name], vm)
@@ -92,6 +94,17 @@ func (s Search) Searched(found []gce.Instance, calledOff bool, err error) {
 			n.End()
 		} else {
 			n.EndSearch(byName[n.Name], s.AwaitInserts, err)
+		}
+	}
+	if err != nil {
+		return
+	}
+	for _, vm := range found {
+		c.meterVM(c.Fleet.Node(vm.Name), vm.Ref, s.began)
+	}
+	for _, ref := range s.Known {
+		if !slices.ContainsFunc(byName[ref.Name], func(vm gce.Instance) bool { return vm.Ref == ref }) {
+			c.Meter.Vanished(ref)
 		}
 	}
 }

@@ -47,6 +47,8 @@ func missingMember(w *World, n node) (Action, bool) {
 		return do(Action{Verb: Report, Reason: fleet.NameTaken, Detail: obstacleDetail(n.VMs()[0], fleet.NameTaken)})
 	case n.Evidence().MayHaveVM || !n.Searched():
 		return do(Action{Verb: Search, Reason: fleet.Missing})
+	case !w.affords(n):
+		return wait()
 	}
 	return do(Action{Verb: Create, Reason: fleet.Missing})
 }
@@ -57,7 +59,7 @@ func staleMember(w *World, n node) (Action, bool) {
 	vm, _ := n.Current()
 	// One whose delete a restart interrupted has had its turn, and may look stopped.
 	begun := n.doomed(vm)
-	if group := w.Tables[n.Group.Name]; !isStale || vm.Held || vm.Protected || !begun && (vm.Status != gce.Running || !group.Ready || group.Err != nil) {
+	if group := w.Tables[n.Group.Name]; !isStale || vm.Held || vm.Protected || !begun && (vm.Status != gce.Running || !group.Ready || group.Err != nil || w.Purse != nil && !w.Purse().AllowsAnother(n.Node)) {
 		return pass()
 	}
 	action := Action{Verb: Delete, Reason: fleet.Stale, Detail: StaleDetail(cause), VMs: []fleet.VM{vm}}

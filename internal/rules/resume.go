@@ -32,6 +32,8 @@ func resumeDeadline(w *World, n node) (Action, bool) {
 	case age-deadlineSlack > limit:
 		// Slurm has started over since, by a restart or a resume we never saw.
 		return do(Action{Verb: Expect, Reason: fleet.MissedResume})
+	case n.Refusal() != "":
+		return fail(fleet.SpendingLimit, "no VM within ResumeTimeout: "+n.Refusal())
 	case n.Calls().LastError != nil:
 		return fail(fleet.Reason(n.Calls().LastError.Class), "no VM within ResumeTimeout: "+n.Calls().LastError.Error())
 	case n.Set == nil && n.Request().Tries == 0:

@@ -72,6 +72,7 @@ func serveResume(w *World, n node) (Action, bool) {
 		pausedResume,
 		tooSmall,
 		learnJobs,
+		overLimit,
 		create,
 	)
 }

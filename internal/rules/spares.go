@@ -26,7 +26,7 @@ func (n node) readiness(now time.Time) readiness {
 	v, fresh := n.LastView(), n.Slurm() != nil
 	switch {
 	case v.Busy(), !fresh && len(n.Jobs()) > 0, v.SetAside() != "", v.Has(barred), fresh && !v.InAPartition(),
-		n.HasFailure(), n.Suspending(), n.HasWork(), n.Closed(), n.Changing(), n.Paused(), n.Yields():
+		n.HasFailure(), n.Suspending(), n.HasWork(), n.Closed(), n.Changing(), n.Paused(), n.Capped(), n.Yields():
 		return unavailable
 	case fresh && v.Up() && !v.Has(slurm.NotResponding) && !v.Rebooting():
 		return ready
@@ -82,7 +82,10 @@ func ChooseSpares(w *World, set *config.Nodeset, nodes []*fleet.Node) (kept []*f
 		kept = append(kept, c.hosts...)
 	}
 	if len(kept) < wanted {
-		census.Obstacle = cmp.Or(spareObstacle(w, nodes[0], census, unproven), "no other node is free")
+		if census.Obstacle = spareObstacle(w, nodes[0], census, unproven); slices.ContainsFunc(nodes, (*fleet.Node).Capped) {
+			census.Obstacle = cmp.Or(census.Obstacle, "the spending limits leave no room")
+		}
+		census.Obstacle = cmp.Or(census.Obstacle, "no other node is free")
 	}
 	return kept, census
 }

@@ -19,6 +19,8 @@ type World struct {
 	Failing bool // some node is about to be failed
 	// Tables are the nodesets and the groups, by name.
 	Tables map[string]Table
+	// Purse is nil without a spending limit.
+	Purse func() Purse
 }
 
 // Table is what is known of a nodeset, or of a group.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
 
 	"github.com/google/uuid"
@@ -62,6 +63,8 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
+	costs := ledger.New(dir)
+	defer costs.Close()
 
 	registry := prometheus.NewRegistry()
 	counters := metrics.New(registry)
@@ -80,6 +83,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		Cloud:        cloud,
 		Slurm:        opts.Slurm,
 		Store:        state,
+		Ledger:       costs,
 		Inbox:        inbox.NewReader(dir),
 		Metrics:      counters,
 		Log:          opts.Log,

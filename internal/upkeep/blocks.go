@@ -21,6 +21,7 @@ const (
 	restPrefix        = "slurm-gcpd-rest-"
 	pausePrefix       = "slurm-gcpd-pause-"
 	changingName      = "slurm-gcpd-changing"
+	limitName         = "slurm-gcpd-limit"
 	strandedName      = "slurm-gcpd-stranded"
 	closedName        = "slurm-gcpd-closed"
 	maintenancePrefix = "slurm-gcpd-maintenance-"
@@ -121,13 +122,16 @@ func (u *Upkeep) addRests(b blocks, set *config.Nodeset) {
 	}
 }
 
-// addBars covers the nodes that are paused, and those whose definition is changing.
+// addBars covers the nodes that are paused or capped, and those whose definition is changing.
 func (u *Upkeep) addBars(b blocks) {
 	f := u.fleet
 	pauseEnd := f.Now.Truncate(24 * time.Hour).Add(pauseLease)
 	for _, n := range f.All() {
 		if n.Paused() {
 			b.add(pausePrefix+n.Set.Name, time.Time{}, pauseEnd, n)
+		}
+		if n.Capped() {
+			b.add(limitName, time.Time{}, b.leased, n)
 		}
 		if n.Changing() || n.Set != nil && u.catalog.Ladder(n.Set.Name)[0].Capacity.TooSmallFor(n, f.Slurm) {
 			b.add(changingName, time.Time{}, b.leased, n)

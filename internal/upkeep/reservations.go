@@ -29,6 +29,7 @@ type Reservations struct {
 	Wanted []slurm.Reservation
 	// knowsWindows is set if a window that is not wanted is known not to be.
 	knowsWindows bool
+	knowsCaps    bool // likewise
 	// paused are the reservations of pauses that stand, even if no node is known for them now. It is nil until that is known.
 	paused map[string]bool
 }
@@ -48,7 +49,7 @@ func (u *Upkeep) dueReservations() *Reservations {
 	if len(wanted) == 0 && !r.mayExist {
 		return nil
 	}
-	next := &Reservations{Wanted: wanted, knowsWindows: u.knowsWindows()}
+	next := &Reservations{Wanted: wanted, knowsWindows: u.knowsWindows(), knowsCaps: u.fleet.CapsKnown}
 	if u.fleet.Pauses != nil {
 		next.paused = map[string]bool{}
 		for name := range u.fleet.Pauses {
@@ -103,10 +104,10 @@ func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (chang
 	// These go last, so that a window that has moved leaves no gap.
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
 		isPause := strings.HasPrefix(name, pausePrefix)
-		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
+		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || name == limitName && r.knowsCaps || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
 			changes = append(changes, Change{Delete, existing[name]})
 		} else {
-			spared = spared || isWindow(name) || isPause
+			spared = spared || isWindow(name) || isPause || name == limitName
 		}
 	}
 	return changes, spared

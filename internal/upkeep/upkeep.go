@@ -67,16 +67,16 @@ func (u *Upkeep) Plan(ordered func() map[string]int, isSync bool) Work {
 		u.reportDoubted()
 		u.reservations.sent, work.PartitionEnds, work.Nudges = nil, u.dueLimits(), u.dueNudges()
 	}
-	if isSync || u.isDue() {
+	if isSync || u.IsDue() {
 		u.changes, u.comparedAt = u.fleet.Changes(), u.fleet.Now
 		work.Policies, work.MIGs, work.Reservations = u.emptyPolicies(ordered), u.emptyMIGs(), u.dueReservations()
 	}
 	return work
 }
 
-// isDue keeps the cost in step with the work. A comparison walks all nodes, so in a large
+// IsDue reports whether Plan will compare. It keeps the cost in step with the work. A comparison walks all nodes, so in a large
 // cluster a few changes wait for more, though no longer than a second.
-func (u *Upkeep) isDue() bool {
+func (u *Upkeep) IsDue() bool {
 	const nodesPerChange = 100
 	f, changes := u.fleet, u.fleet.Changes()-u.changes
 	return u.comparedAt.IsZero() || changes > 0 && (changes*nodesPerChange >= uint64(len(f.All())) || f.Now.Sub(u.comparedAt) >= time.Second)

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
 
 	"github.com/google/uuid"
@@ -75,6 +76,7 @@ func (h *host) start() {
 	p := &process{host: h, registry: prometheus.NewRegistry(), cancel: cancel, done: make(chan struct{})}
 	state, err := store.Open(h.dir)
 	must(w.t, err)
+	costs := ledger.New(h.dir)
 	counters := metrics.New(p.registry)
 	cloud, err := gce.New(ctx, w.config().Compute, gce.Options{Transport: p, Observe: counters.ObserveExchange, Jitter: func() float64 { return w.chance("jitter") }})
 	must(w.t, err)
@@ -85,6 +87,7 @@ func (h *host) start() {
 		Cloud:        cloud,
 		Slurm:        slurm.New(slurmRunner{p}),
 		Store:        disk{state, p},
+		Ledger:       books{costs, p},
 		Inbox:        mailbox{inbox.NewReader(h.dir), p},
 		Metrics:      counters,
 		Log:          zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
@@ -97,6 +100,7 @@ func (h *host) start() {
 	h.running.Go(func() {
 		defer close(p.done)
 		p.Run(ctx)
+		costs.Close()
 		if err := state.Close(); err != nil {
 			w.t.Error(err)
 		}
@@ -313,6 +317,18 @@ func (d disk) Commit(changes store.State, events []store.Event) error {
 		return syscall.ENOSPC
 	}
 	return d.p.step("a commit", len(changes.Nodes)+len(changes.Attempts) > 0, func() error { return d.Store.Commit(changes, events) })
+}
+
+type books struct {
+	*ledger.Ledger
+	p *process
+}
+
+func (b books) Commit(batch *ledger.Batch) error {
+	if b.p.host.w.current().diskFull {
+		return syscall.ENOSPC
+	}
+	return b.p.step("a commit of costs", false, func() error { return b.Ledger.Commit(batch) })
 }
 
 type mailbox struct {

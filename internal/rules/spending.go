@@ -1,0 +1,38 @@
+package rules
+
+import (
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// Purse says whether the spending limits allow a VM.
+type Purse interface {
+	// Allows is about one that a node waits for. If not, hopeless is a job of the node that they could never allow.
+	Allows(n *fleet.Node) (allowed bool, hopeless slurm.JobID, why string)
+	// AllowsAnother is about the one that would replace a group's.
+	AllowsAnother(n *fleet.Node) bool
+}
+
+// overLimit has a node wait for money, until ResumeTimeout. Its job was given it before it could be capped.
+func overLimit(w *World, n node) (Action, bool) {
+	if w.Purse == nil {
+		return pass()
+	}
+	switch allowed, hopeless, why := w.Purse().Allows(n.Node); {
+	case allowed:
+		return pass()
+	case hopeless != 0:
+		return do(Action{Verb: Fail, Reason: fleet.SpendingLimit, Detail: why + "; it is held until " + slurm.ReleaseRemark, Hold: hopeless})
+	case why != "" && !n.Sliced() && (n.unwanted() || n.OnlySpare()):
+		return do(Action{Verb: GiveUp, Reason: fleet.Withdrawn})
+	}
+	return wait()
+}
+
+func (w *World) affords(n node) bool {
+	if w.Purse == nil {
+		return true
+	}
+	allowed, _, _ := w.Purse().Allows(n.Node)
+	return allowed
+}
