@@ -73,10 +73,8 @@ func (m *Meter) Adds(vm gce.Ref) price.Money {
 	return 0
 }
 
-// Counts reports whether Committed has a VM.
-func (m *Meter) Counts(vm gce.Ref) bool {
-	return m.lives[vm.ID] != nil && m.lives[vm.ID].Level != ledger.Gone
-}
+// Knows reports whether Committed allows for a VM.
+func (m *Meter) Knows(vm gce.Ref) bool { return m.lives[vm.ID] != nil }
 
 // Awaits reports whether it has an order for a name.
 func (m *Meter) Awaits(name string) bool { return m.expected[name] != nil && m.expected[name].open }

@@ -26,7 +26,7 @@ func (m *Meter) Settle(began time.Time) {
 	if !m.Loaded() || !m.catalog.PricesAnswered() && m.fleet.Now.Sub(m.fleet.Listening) < patience.Duration() {
 		return
 	}
-	through := ledger.At(began)
+	through := ledger.At(began) - clockError // by the cloud's clock, a delete that follows may be earlier
 	if known := m.jobs.knownUntil(); m.NeedsJobs() && through-max(known, ledger.At(m.fleet.Listening)) < patience {
 		through = min(through, known)
 	}
@@ -89,7 +89,8 @@ func (m *Meter) settle(l *life, runs []*run, through millis) {
 	n, until, before := m.fleet.Node(l.VM.Name), through, l.Charged
 	m.noteUp(l, n, runs)
 	starting := l.Up == 0 && l.Use != ledger.Login && l.Level != ledger.Gone && (through-l.Created < bootPatience || n != nil && n.Starting())
-	if starting {
+	unread := !l.Kind.Rate.Known && l.Kind.CPUs == 0 && through-l.Charged < bootPatience // its machine type, that is
+	if starting = starting || unread; starting {
 		until = l.Charged
 	} else if l.Level == ledger.Running && l.mayBeFree(l.known()) {
 		until = min(until, l.Started)

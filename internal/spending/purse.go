@@ -10,6 +10,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/order"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
@@ -79,7 +80,7 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 		unsure := n.Evidence().MayHaveVM && (early || n.HasRequest() || n.Group != nil) || early && !n.HasRequest() && !n.HasFailure() && n.LastView().Active()
 		switch {
 		case p.meter.Awaits(n.Name):
-		case n.Has(func(vm fleet.VM) bool { return vm.Ours && !p.meter.Counts(vm.Ref) && !vm.MissingFromList }), n.Phase() == fleet.Ordered,
+		case n.Has(p.isUnmetered), n.Phase() == fleet.Ordered,
 			unsure && len(n.VMs()) == 0, len(p.upkeep.Strays(n.Name)) > 0:
 			p.allotted[n] = p.dearest(n)
 			p.left -= p.allotted[n]
@@ -89,6 +90,10 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 		}
 	}
 	return nodes
+}
+
+func (p *Purse) isUnmetered(vm fleet.VM) bool {
+	return (vm.Ours || vm.Group != "" || vm.Standing == instance.Undecided) && !p.meter.Knows(vm.Ref)
 }
 
 func (p *Purse) dearest(n *fleet.Node) price.Money {

@@ -65,9 +65,13 @@ func (c *chaos) run() {
 		h.process.Load().fuse.Store(0)
 	}
 	c.restartDaemons(1)
-	c.log("faults stop")
+	if c.log("faults stop"); c.setup.cost != "" {
+		time.Sleep(chaosLasts)
+		c.limit("") // a held VM can take the room for good
+	}
 	c.cancelImpossibleJobs()
 	c.judge.verdict()
+	c.judge.audit()
 }
 
 func (c *chaos) undoUntil(now time.Time) {

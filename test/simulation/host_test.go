@@ -53,6 +53,7 @@ type process struct {
 	*daemon.Daemon
 	host     *host
 	registry *prometheus.Registry
+	ledger   *ledger.Ledger
 	cancel   context.CancelFunc
 	done     chan struct{}
 	dead     atomic.Bool
@@ -76,7 +77,7 @@ func (h *host) start() {
 	p := &process{host: h, registry: prometheus.NewRegistry(), cancel: cancel, done: make(chan struct{})}
 	state, err := store.Open(h.dir)
 	must(w.t, err)
-	costs := ledger.New(h.dir)
+	p.ledger = ledger.New(h.dir)
 	counters := metrics.New(p.registry)
 	cloud, err := gce.New(ctx, w.config().Compute, gce.Options{Transport: p, Observe: counters.ObserveExchange, Jitter: func() float64 { return w.chance("jitter") }})
 	must(w.t, err)
@@ -87,7 +88,7 @@ func (h *host) start() {
 		Cloud:        cloud,
 		Slurm:        slurm.New(slurmRunner{p}),
 		Store:        disk{state, p},
-		Ledger:       books{costs, p},
+		Ledger:       books{p.ledger, p},
 		Inbox:        mailbox{inbox.NewReader(h.dir), p},
 		Metrics:      counters,
 		Log:          zap.New(zapcore.NewCore(encoder, zapcore.AddSync(p), zapcore.InfoLevel)),
@@ -100,7 +101,7 @@ func (h *host) start() {
 	h.running.Go(func() {
 		defer close(p.done)
 		p.Run(ctx)
-		costs.Close()
+		p.ledger.Close()
 		if err := state.Close(); err != nil {
 			w.t.Error(err)
 		}
@@ -198,6 +199,7 @@ func (p *process) kill(where string) {
 		p.host.w.judge.down()
 		if s := p.host.w.current(); s.diskFull || time.Since(s.diskFreed) < 2*time.Second {
 			p.host.w.judge.forgot()
+			p.host.w.judge.note(func() { p.host.w.judge.costsLost = true })
 		}
 		p.cancel()
 	}

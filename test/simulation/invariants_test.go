@@ -151,6 +151,9 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 	s.prolog = random.IntN(4) > 0
 	s.nodesets = withRandomSpares(s.nodesets, random)
 	s.cloud.ClockLead = pick(random, 0, 0, -clockError, clockError)
+	if random.IntN(3) == 0 { // from less than the standing VMs cost to half of all
+		s.cost = fmt.Sprintf("max_per_hour = %.2f", ifElse(strings.Contains(s.nodesets, "tpu"), 30+300*random.Float64(), 0.25+1.5*random.Float64()))
+	}
 	return s
 }
 

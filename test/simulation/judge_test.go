@@ -34,6 +34,7 @@ type judge struct {
 	givenUp   map[string]time.Time // by Slurm's last suspend or resume-fail
 	madeAt    map[string]time.Time // each node's last VM
 	toldAt    map[slurm.JobID][]time.Time
+	comments  map[slurm.JobID]string
 	named     map[jobOnNode]time.Time // by a resume file
 	diedAt    map[string]time.Time    // of each node's last VM
 	// blindAt are the times when the daemon could not know or tell: a hook was
@@ -45,6 +46,8 @@ type judge struct {
 	forgotAt []time.Time
 	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
 	expiredAt []time.Time
+	twins     []uint64  // the VMs that have had a second beside them, with an excuse
+	costsLost bool      // it has died with costs that a full disk had kept in memory
 	stalls    []string  // the names that our commands have made Slurm look up in vain
 	answers   []answer  // Slurm's latest
 	updates   []*answer // that are on their way, each with the read behind it
@@ -78,7 +81,7 @@ type adminHold struct {
 func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, touched: map[string]bool{},
-		planted: map[uint64]bool{}, names: map[string]bool{},
+		planted: map[uint64]bool{}, names: map[string]bool{}, comments: map[slurm.JobID]string{},
 		givenUp: map[string]time.Time{}, madeAt: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }
@@ -114,6 +117,7 @@ func (j *judge) mutation(m gcesim.Mutation) {
 	w.log(fmt.Sprintf("cloud: %s %s in %s, id %d", m.Kind, vm.Name, vm.Zone, vm.ID))
 	if m.Kind == gcesim.MutationCreate {
 		j.note(func() { j.madeAt[vm.Name] = time.Now() })
+		defer j.purchase(vm)
 	}
 	switch {
 	case vm.Labels[strangerLabel] != "":
@@ -195,7 +199,7 @@ func (j *judge) duplicate(first, second gcesim.VM) {
 	onItsWay := anyBetween(j.forgotAt, first.Created.Add(-time.Minute), first.Created)
 	// Only a list shows a VM that was given up, and lists lag.
 	leftOver := j.givenUp[first.Name].After(first.Created) && anyBetween(j.forgotAt, first.Created, now)
-	if !j.planted[first.ID] && !resent && !onItsWay && !leftOver {
+	if j.twins = append(j.twins, first.ID); !j.planted[first.ID] && !resent && !onItsWay && !leftOver {
 		j.violated(2, fmt.Sprintf("%s got a VM in %s beside the one in %s", second.Name, second.Zone, first.Zone))
 	}
 }
@@ -212,7 +216,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		if !strings.HasPrefix(job.AdminComment, job.Spec.Comment) {
 			j.violated(4, fmt.Sprintf("job %d has lost the site's comment to %q", job.ID, job.AdminComment))
 		}
-		if !isProgress(job.AdminComment) {
+		if !isProgress(job.AdminComment) && !j.endsWait(job) {
 			j.toldAt[job.ID] = append(j.toldAt[job.ID], time.Now())
 		}
 	case slurmsim.JobAllocated:
@@ -370,9 +374,16 @@ func (j *judge) command(c slurmsim.Command) {
 	}
 }
 
+// endsWait follows each comment, and reports whether it has only ceased to say that the job waits.
+func (j *judge) endsWait(job slurmsim.Job) bool {
+	before := j.comments[job.ID]
+	j.comments[job.ID] = job.AdminComment
+	return strings.Contains(before, "waiting: ") && !strings.Contains(job.AdminComment, slurm.OwnPrefix)
+}
+
 // isProgress matches the comments that tell a job of no failure.
 func isProgress(comment string) bool {
-	return strings.Contains(comment, "queued: in the") || strings.Contains(comment, "the time limit is now") || strings.Contains(comment, "slurm-gcpd: resume:")
+	return strings.Contains(comment, "waiting: ") || strings.Contains(comment, "queued: in the") || strings.Contains(comment, "the time limit is now") || strings.Contains(comment, "slurm-gcpd: resume:")
 }
 
 func (j *judge) hook(call slurmsim.Hook) {

@@ -56,6 +56,7 @@ type setup struct {
 	seed        uint64
 	nodesets    string
 	daemon      string // further [daemon] keys
+	cost        string // the keys of [cost]
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
 	nodeCPUs    int      // in Slurm; default 2
@@ -221,10 +222,17 @@ func (w *world) parse(nodesets string) *config.Config {
 	if w.setup.credentials {
 		compute = fmt.Sprintf("endpoint = \"https://compute.invalid\"\ncredentials_file = %q", w.dir+"/key.json")
 	}
-	text := fmt.Sprintf("cluster = \"c\"\nproject = %q\nregion = %q\n[daemon]\n%s\n[compute]\n%s\n%s", project, region, w.setup.daemon, compute, nodesets)
+	text := fmt.Sprintf("cluster = \"c\"\nproject = %q\nregion = %q\n[daemon]\n%s\n[cost]\n%s\n[compute]\n%s\n%s", project, region, w.setup.daemon, w.setup.cost, compute, nodesets)
 	cfg, err := config.Parse("/config.toml", []byte(text))
 	must(w.t, err)
 	return cfg
+}
+
+// limit edits the [cost] table.
+func (w *world) limit(keys string) {
+	w.log("the [cost] table is now: " + keys)
+	w.setup.cost = keys
+	must(w.t, w.reconfigure(w.setup.nodesets))
 }
 
 func (w *world) close() {

@@ -32,6 +32,7 @@ type Charge struct {
 	Dollars float64
 	// Deleted is set if it ran until a call deleted it, and has gone.
 	Deleted bool
+	Until   time.Time // it was billed
 }
 
 func machinePrice(m machineType, gpus []GPU) (dollars float64) {
@@ -104,7 +105,7 @@ func (c *Cloud) Bill(from, until time.Time) (charges []Charge) {
 			c.meter(v)
 		}
 		for _, a := range c.accounts {
-			charge := Charge{ID: a.id, Name: a.name, Labels: a.labels, Deleted: a.ran && a.gone}
+			charge := Charge{ID: a.id, Name: a.name, Labels: a.labels, Deleted: a.ran && a.gone, Until: a.meteredAt}
 			for _, span := range a.spans {
 				if length := span.until.Sub(span.from); length > 0 {
 					outside := max(0, from.Sub(span.from)) + max(0, span.until.Sub(until))

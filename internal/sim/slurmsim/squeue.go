@@ -15,8 +15,10 @@ const timedFormat, waitingFormat = "%A|%T|%N|%l|%M", "%A|%D|%P|%n|%x|%r"
 
 // squeue knows the formats that the client asks for.
 func (s *Sim) squeue(command Command, r *reply) {
-	columns := command.Value("--Format")
-	format := command.Value("--format")
+	format, columns := command.Value("--format"), ""
+	if slices.Contains(command.Args, "--Format="+format) {
+		columns = format
+	}
 	if format != timedFormat && format != waitingFormat && columns == "" {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return

@@ -1,0 +1,98 @@
+package simulation
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+)
+
+// tolerance is how far the ledger may be from the cloud's own bill.
+const tolerance = 0.001
+
+func isOurs(c gcesim.Charge) bool {
+	return c.Labels[instance.ClusterLabel] == "c" && c.Labels[strangerLabel] == ""
+}
+
+// purchase checks invariant 6 as a VM is made. It leaves out the VMs that the daemon could not know of.
+func (j *judge) purchase(vm gcesim.VM) {
+	limit := j.w.config().Cost.MaxPerHour
+	if limit == 0 || vm.Reservation != "" {
+		return
+	}
+	var unknown []uint64
+	j.note(func() {
+		for id := range j.planted {
+			unknown = append(unknown, id)
+		}
+		unknown = append(unknown, j.twins...)
+	})
+	hourly := j.w.cloud.PerHour(func(c gcesim.Charge) bool { return isOurs(c) && !slices.Contains(unknown, c.ID) })
+	var blind bool // to the VMs that lists do not show yet
+	j.note(func() {
+		blind = anyBetween(j.forgotAt, time.Now().Add(-fleet.ListCatchesUp), time.Now()) && j.w.setup.cloud.ListLag > 0
+	})
+	if hourly > limit+1e-6 && !blind {
+		j.violated(6, fmt.Sprintf("with %s the VMs cost %.4f an hour, and the limit is %.4f", vm.Name, hourly, limit))
+	}
+}
+
+func (w *world) costs(q ledger.Query) ledger.Report {
+	w.t.Helper()
+	report, err := w.daemon().ledger.Report(q)
+	must(w.t, err)
+	return report
+}
+
+// audit holds the ledger against the cloud's own bill, and returns both.
+func (j *judge) audit() (report ledger.Report, bill float64) {
+	w := j.w
+	time.Sleep(2 * time.Minute) // a Spot VM's first minute may yet be free
+	report = w.costs(ledger.Query{By: ledger.ByJob})
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	knowable, sum := 0.0, 0.0
+	for _, c := range w.cloud.Bill(report.Began, report.Until) {
+		if !isOurs(c) {
+			continue
+		}
+		if bill += c.Dollars; !j.planted[c.ID] && !slices.Contains(j.twins, c.ID) {
+			knowable += c.Dollars
+		}
+		j.auditVM(c, report.Began)
+	}
+	for _, row := range report.Rows {
+		sum += row.Cost
+	}
+	switch {
+	case math.Abs(sum-report.Total) > 1e-6, report.UnpricedVMHours > 0:
+		w.t.Errorf("the ledger's rows add up to %f of %f, and %f hours have no price", sum, report.Total, report.UnpricedVMHours)
+	case report.AtLeast > bill*(1+tolerance), report.AtMost < knowable*(1-tolerance) && !j.costsLost:
+		w.t.Errorf("the ledger has %f, from %f to %f, and the bill is %f", report.Total, report.AtLeast, report.AtMost, bill)
+	}
+	return report, bill
+}
+
+// auditVM wants the figure itself, and not only its bounds, of a VM that ran until we deleted it under the daemon's eyes.
+func (j *judge) auditVM(c gcesim.Charge, began time.Time) {
+	lives, err := j.w.daemon().ledger.Ended(c.Name)
+	must(j.w.t, err)
+	i := slices.IndexFunc(lives, func(l ledger.Life) bool { return l.VM.ID == c.ID })
+	if i < 0 || len(j.w.hosts) > 1 || lives[i].Created.Time().Before(began) || j.costsLost {
+		return
+	}
+	spent, slack := lives[i].Spent, c.Dollars*tolerance+1e-7
+	// Where a delete's end was missed, the disks are charged until it was noticed, and that is marked.
+	missed := min(spent.Less, lives[i].Kind.Rate.Stopped.For(max(0, lives[i].Charged.Time().Sub(c.Until)))).Dollars()
+	switch least, most := (spent.Cost - spent.Less).Dollars(), (spent.Cost + spent.More).Dollars(); {
+	case least > c.Dollars+slack, most < c.Dollars-slack:
+		j.w.t.Errorf("the ledger has %f to %f for %s, id %d, and the bill %f: %+v", least, most, c.Name, c.ID, c.Dollars, lives[i])
+	case c.Deleted && spent.More == 0 && math.Abs(spent.Cost.Dollars()-c.Dollars) > slack+missed:
+		j.w.t.Errorf("the ledger has %f for %s, id %d, and the bill %f: %+v", spent.Cost.Dollars(), c.Name, c.ID, c.Dollars, lives[i])
+	}
+}
