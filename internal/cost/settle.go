@@ -21,12 +21,12 @@ const (
 	maxJobsNamed = 20
 )
 
-// Settle charges each VM as far as it has been seen, up to when a sync began.
+// Settle charges each VM as far as it has been seen, up to shortly before a sync began: by the cloud's clock, a delete that follows may be earlier.
 func (m *Meter) Settle(began time.Time) {
 	if !m.Loaded() || !m.catalog.PricesAnswered() && m.fleet.Now.Sub(m.fleet.Listening) < patience.Duration() {
 		return
 	}
-	through := ledger.At(began) - clockError // by the cloud's clock, a delete that follows may be earlier
+	through := ledger.At(began) - clockError
 	if known := m.jobs.knownUntil(); m.NeedsJobs() && through-max(known, ledger.At(m.fleet.Listening)) < patience {
 		through = min(through, known)
 	}
@@ -88,14 +88,16 @@ func eachHour(from, until millis, visit func(from, until millis)) {
 func (m *Meter) settle(l *life, runs []*run, through millis) {
 	n, until, before := m.fleet.Node(l.VM.Name), through, l.Charged
 	m.noteUp(l, n, runs)
-	starting := l.Up == 0 && l.Use != ledger.Login && l.Level != ledger.Gone && (through-l.Created < bootPatience || n != nil && n.Starting())
+	use := m.useOf(l, n)
+	starting := l.Up == 0 && use != ledger.Login && use != ledger.Held && l.Level != ledger.Gone && (through-l.Created < bootPatience || n != nil && n.Starting())
 	unread := !l.Kind.Rate.Known && l.Kind.CPUs == 0 && through-l.Charged < bootPatience // its machine type, that is
 	if starting = starting || unread; starting {
 		until = l.Charged
 	} else if l.Level == ledger.Running && l.mayBeFree(l.known()) {
 		until = min(until, l.Started)
+	} else if l.Level == ledger.Running {
+		until = min(until, l.known()-clockError)
 	}
-	use := m.useOf(l, n)
 	if l.Spent == (ledger.Amount{}) {
 		l.Use = use
 	}

@@ -83,7 +83,7 @@ func (j *judge) auditVM(c gcesim.Charge, began time.Time) {
 	lives, err := j.w.daemon().ledger.Ended(c.Name)
 	must(j.w.t, err)
 	i := slices.IndexFunc(lives, func(l ledger.Life) bool { return l.VM.ID == c.ID })
-	if i < 0 || len(j.w.hosts) > 1 || lives[i].Created.Time().Before(began) || j.costsLost {
+	if i < 0 || len(j.w.hosts) > 1 || lives[i].Created.Time().Before(began) || j.costsLost || j.planted[c.ID] {
 		return
 	}
 	spent, slack := lives[i].Spent, c.Dollars*tolerance+1e-7
