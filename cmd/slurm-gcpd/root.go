@@ -64,6 +64,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newPrologCommand(a),
 		newStatusCommand(a),
 		newExplainCommand(a),
+		newCostCommand(a),
 		newReloadCommand(a),
 		newReplaceCommand(a),
 		newReportFaultyCommand(a),

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -214,4 +215,16 @@ func (r *Rung) Reserved() (vms, inUse int) {
 		vms = info.Assured
 	}
 	return vms / size, info.InUse / size
+}
+
+// LoadPrices follows Load. It takes the daemon's copy, if that can be read and is recent.
+func (c *Catalog) LoadPrices(ctx context.Context, cloud *gce.Client) {
+	const patience = time.Minute
+	if c.PricesRead(ledger.New(c.cfg.Daemon.StateDir).Prices(), nil, time.Now()); c.PricesDue(time.Now()) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		list, err := cloud.Prices(ctx, c.regionNames)
+		c.PricesRead(list, err, time.Now())
+	}
+	c.Build()
 }

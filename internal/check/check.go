@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
@@ -158,14 +159,19 @@ func isOtherAddress(nodeAddr string, static netip.Addr) bool {
 }
 
 // All checks the cloud and Slurm too. One that does not answer is one finding.
-func All(ctx context.Context, cfg *config.Config, cloud Cloud, controller Slurm) Report {
+func All(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller Slurm) Report {
+	var (
+		ofPrices findings
+		view     slurmView
+		reading  sync.WaitGroup
+	)
+	whole := ctx // the catalog is large, and has a patience of its own
+	reading.Go(func() { ofPrices = checkPrices(whole, cfg, cloud) })
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	unguarded := checkGuard(thisVM(ctx))
-	var view slurmView
-	var reading sync.WaitGroup
 	reading.Go(func() { view = readSlurm(ctx, controller) })
 	inCloud, machines := checkCloud(ctx, cfg, cloud)
 	reading.Wait()
-	return slices.Concat(checkConfig(cfg), inCloud, view.check(cfg, machines), checkFiles(cfg, view.Version, machines), unguarded).report(cfg.Path, "Compute Engine", "Slurm")
+	return slices.Concat(checkConfig(cfg), inCloud, ofPrices, view.check(cfg, machines), checkFiles(cfg, view.Version, machines), unguarded).report(cfg.Path, "Compute Engine", "Slurm")
 }

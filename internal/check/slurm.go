@@ -51,6 +51,7 @@ func (v *slurmView) check(cfg *config.Config, machines map[string][]*hardware) f
 		return v.findings
 	}
 	v.findings = checkHost(cfg, v.Settings)
+	v.jobAge(cfg)
 	if v.powerSaving(); v.Files == slurm.FilesDiffer {
 		v.warn("slurmctld", "has not read slurm.conf, or a file that it includes, since that was changed", regenerate)
 	}

@@ -78,6 +78,11 @@ func post[T any](ctx context.Context, c Client, path string, message T) error {
 }
 
 func exchange[T any](ctx context.Context, c Client, method, path string, body []byte) (result T, err error) {
+	err = c.call(ctx, method, path, body, func(r *http.Response) error { return json.NewDecoder(r.Body).Decode(&result) })
+	return result, err
+}
+
+func (c Client) call(ctx context.Context, method, path string, body []byte, read func(*http.Response) error) error {
 	client := http.Client{Timeout: answerTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, c.Socket) },
@@ -87,21 +92,20 @@ func exchange[T any](ctx context.Context, c Client, method, path string, body []
 	}
 	request, err := http.NewRequestWithContext(ctx, method, "http://slurm-gcpd"+path, bytes.NewReader(body))
 	if err != nil {
-		return result, err
+		return err
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return result, fmt.Errorf(`no daemon answers at %s (%w); try "systemctl status slurm-gcpd"`, c.Socket, errors.Unwrap(err))
+		return fmt.Errorf(`no daemon answers at %s (%w); try "systemctl status slurm-gcpd"`, c.Socket, errors.Unwrap(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	decoder := json.NewDecoder(response.Body)
 	if response.StatusCode == http.StatusOK {
-		return result, decoder.Decode(&result)
+		return read(response)
 	}
 	var refusal failure
-	if decoder.Decode(&refusal) != nil || refusal.Error == "" {
-		return result, fmt.Errorf("the daemon answered %s; if it is an older release, restart it", response.Status)
+	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Error == "" {
+		return fmt.Errorf("the daemon answered %s; if it is an older release, restart it", response.Status)
 	}
-	return result, errors.New(refusal.Error)
+	return errors.New(refusal.Error)
 }

@@ -32,6 +32,7 @@ type Status struct {
 	Problems []Problem       `json:"problems"`
 	Nodesets []NodesetStatus `json:"nodesets"`
 	Groups   []GroupStatus   `json:"groups"`
+	Cost     *Spending       `json:"cost,omitempty"`
 	Failures []store.Event   `json:"recent_failures"`
 	Hidden   []string        `json:"hidden,omitempty"` // from this caller, in the words of Slurm's PrivateData
 }
@@ -153,7 +154,9 @@ type Explanation struct {
 	Events  []store.Event `json:"events"` // oldest first
 	// Waiting is set for a job: the nodes that it waits for, by state.
 	Waiting  map[State]string `json:"waiting_for,omitempty"`
-	Problems []Problem        `json:"problems"` // those that bear on it
+	Cost     *JobCost         `json:"cost,omitempty"`
+	Lives    []VMLife         `json:"vm_history,omitempty"` // a node's latest, the oldest first
+	Problems []Problem        `json:"problems"`             // those that bear on it
 	Next     []Step           `json:"next"`
 	Advice   []string         `json:"advice"`
 	Hidden   []string         `json:"hidden,omitempty"` // as in Status
@@ -170,6 +173,7 @@ type Overview struct {
 	Status
 	Maps   []NodeMap     // one for each of Nodesets
 	Events []store.Event // newest first
+	Days   []DaySpend
 }
 
 // NodeMap is the state of each of a nodeset's nodes.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -28,6 +29,7 @@ const Anyone = -1
 type Reader interface {
 	Status(context.Context) (Status, error)
 	Explain(ctx context.Context, subject string) (Explanation, error)
+	Cost(context.Context, ledger.Query) (ledger.Report, error)
 }
 
 // Daemon is what the socket gives access to.
@@ -98,6 +100,7 @@ func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
 		explanation.Events = visibleTo(r, explanation.Events)
 		reply(w, explanation, err)
 	})
+	mux.Handle("GET "+costPath, serveCost(readerFor))
 	mux.Handle("POST "+wakePath, change(func(context.Context, []byte) error {
 		d.Wake()
 		return nil

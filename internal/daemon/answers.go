@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -49,13 +50,14 @@ func (d *Daemon) Status(ctx context.Context) (control.Status, error) {
 
 // Overview returns the status, each node's state, and the latest events.
 func (d *Daemon) Overview(ctx context.Context) (control.Overview, error) {
-	var maps []control.NodeMap
-	s, err := d.snapshot(ctx, func() { maps = status.Maps(d.Fleet) })
+	var o control.Overview
+	s, err := d.snapshot(ctx, func() { o.Maps, o.Days = status.Maps(d.Fleet), status.Days(d.Meter) })
 	if err != nil {
 		return control.Overview{}, err
 	}
-	events, _ := d.latestEvents(ctx, overviewEvents, func(store.Event) bool { return true }) // a history that cannot be read must not hide the problems
-	return control.Overview{Status: s.Status(), Maps: maps, Events: events}, nil
+	o.Status = s.Status()
+	o.Events, _ = d.latestEvents(ctx, overviewEvents, func(store.Event) bool { return true }) // a history that cannot be read must not hide the problems
+	return o, nil
 }
 
 // Explain returns the latest history of a node or job, what happens next, and what a person can do.
@@ -64,12 +66,30 @@ func (d *Daemon) Explain(ctx context.Context, name string) (_ control.Explanatio
 	if subject.Events, err = d.latestEvents(ctx, status.MaxExplained, subject.Matches); err != nil {
 		return control.Explanation{}, err
 	}
-	slices.Reverse(subject.Events)
+	// A ledger that cannot be read is a problem of its own, and must not hide the rest.
+	if slices.Reverse(subject.Events); subject.Job() != 0 {
+		report, _ := d.opts.Ledger.Report(ledger.Query{Job: subject.Job(), By: ledger.ByJob})
+		subject.Cost = control.JobCostIn(report)
+	} else {
+		subject.Lives, _ = d.opts.Ledger.Ended(name)
+	}
 	s, err := d.snapshot(ctx, func() { subject.Take(d.Cluster, d.syncs.next) })
 	if err != nil {
 		return control.Explanation{}, err
 	}
 	return s.Explain(subject)
+}
+
+// Cost returns a report from this host's ledger, even if the daemon stands by.
+func (d *Daemon) Cost(ctx context.Context, q ledger.Query) (ledger.Report, error) {
+	open, err := onLoop(ctx, d, func() (bool, error) { return d.term != nil && d.books.attached, nil })
+	if err == nil && !open {
+		err = d.opts.Ledger.Open()
+	}
+	if err != nil {
+		return ledger.Report{}, err
+	}
+	return d.opts.Ledger.Report(q)
 }
 
 // latestEvents returns the latest events that match, newest first. It reads the disk off the loop.

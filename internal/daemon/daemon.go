@@ -48,6 +48,7 @@ type Store interface {
 
 // Ledger is where costs are kept, and the prices.
 type Ledger interface {
+	Open() error
 	Load(now ledger.Millis) (ledger.State, error)
 	Commit(*ledger.Batch) error
 	Report(ledger.Query) (ledger.Report, error)

@@ -54,6 +54,9 @@ func New(dir string) *Ledger {
 	return &Ledger{dir: dir, mostJobs: mostJobCharges, file: boltfile.New(filepath.Join(dir, fileName), format, func() error { return os.MkdirAll(dir, 0o750) })}
 }
 
+// Open is for reading without Load.
+func (l *Ledger) Open() error { return l.file.Open() }
+
 // Close may be followed by another Load.
 func (l *Ledger) Close() { l.file.Close() }
 

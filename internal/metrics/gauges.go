@@ -20,6 +20,7 @@ type statusCollector struct {
 	status                                       func(context.Context) (control.Status, error)
 	nodes, depth, age, problems, active, pending *prometheus.Desc
 	ofNodeset                                    []nodesetGauge
+	cost                                         costGauges
 }
 
 type nodesetGauge struct {
@@ -27,17 +28,19 @@ type nodesetGauge struct {
 	read func(control.NodesetStatus) int
 }
 
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(namespace+"_"+name, help, labels, nil)
+}
+
 // Collector returns the metrics that describe the daemon's current state.
 func Collector(status func(context.Context) (control.Status, error)) prometheus.Collector {
 	type set = control.NodesetStatus
-	describe := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc(namespace+"_"+name, help, labels, nil)
-	}
 	gauge := func(name, help string, read func(set) int) nodesetGauge {
 		return nodesetGauge{describe(name, help, "nodeset"), read}
 	}
 	return &statusCollector{
 		status:   status,
+		cost:     newCostGauges(),
 		nodes:    describe("nodes", "Nodes by state.", "nodeset", "state"),
 		depth:    describe("queue_depth", "Nodes whose resume or suspend has yet to be carried out.", "nodeset", "kind"),
 		age:      describe("queue_oldest_age_seconds", "How long the oldest of those has waited; 0 if there is none.", "nodeset", "kind"),
@@ -66,7 +69,7 @@ func Collector(status func(context.Context) (control.Status, error)) prometheus.
 }
 
 func (c *statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.nodes, c.depth, c.age, c.problems, c.active, c.pending} {
+	for _, desc := range append(c.cost.all(), c.nodes, c.depth, c.age, c.problems, c.active, c.pending) {
 		out <- desc
 	}
 	for _, g := range c.ofNodeset {
@@ -86,6 +89,7 @@ func (c *statusCollector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	now := time.Now()
+	c.cost.collect(status.Cost, gauge)
 	gauge(c.active, oneIf[float64](status.Role == control.Active))
 	p := status.Pending
 	for step, pending := range map[string]bool{"reload": p.Reload, "files": p.Files, "slurmctld": p.Slurmctld, "jobs": p.Jobs} {

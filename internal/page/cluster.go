@@ -26,6 +26,7 @@ type cluster struct {
 	Totals   []report.Part
 	Sets     []nodeset
 	PerCell  int
+	Spend    *spend
 }
 
 type nodeset struct {
@@ -48,7 +49,7 @@ type stretch struct {
 }
 
 func describe(o control.Overview, now time.Time) *cluster {
-	c := &cluster{Overview: o, Headline: report.Headline(o.Status, now)}
+	c := &cluster{Overview: o, Headline: report.Headline(o.Status, now), Spend: chart(o, now)}
 	nodes := 0
 	for _, state := range control.States() {
 		total := report.Part{State: state}

@@ -14,10 +14,20 @@ const runApply = `run "slurm-gcpd apply"`
 type Daemon struct {
 	Reload bool   `json:"reload"`
 	Advice string `json:"advice,omitempty"`
+	// Cost is that of the config which it has.
+	Cost *control.Outlay `json:"cost,omitempty"`
 }
 
 // AskDaemon finds that out. An ordinary user gets the answer of the last sync.
 func AskDaemon(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {
+	d := askStanding(ctx, daemon, cfg)
+	if status, err := daemon.Status(ctx); err == nil && status.Cost != nil {
+		d.Cost = &status.Cost.Outlay
+	}
+	return d
+}
+
+func askStanding(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {
 	path, _ := filepath.Abs(cfg.Path) // then it is no match
 	standing, err := daemon.Review(ctx, control.Review{})
 	if err != nil {

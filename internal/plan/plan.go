@@ -23,6 +23,7 @@ type Plan struct {
 	Notes   []Note     `json:"notes"`
 	Slurm   SlurmFiles `json:"slurm"`
 	Daemon  Daemon     `json:"daemon"`
+	Cost    Cost       `json:"cost"`
 }
 
 // Action is what a change does.
@@ -136,6 +137,7 @@ func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	p.spares()
 	p.addresses()
 	p.leftovers()
+	p.cost(ctx)
 	for _, text := range p.inventory.Notes {
 		p.Notes = append(p.Notes, Note{Text: text})
 	}

@@ -60,7 +60,7 @@ func (p *Plan) String() string {
 	if len(p.Notes) > 0 || p.Slurm.Advice+p.Daemon.Advice != "" || p.Slurm.Waits.Any() {
 		page.Line("")
 	}
-	if len(p.Changes) == 0 {
+	if p.writeCost(&page); len(p.Changes) == 0 {
 		page.Line("No changes to nodes, VMs or addresses.")
 	} else {
 		page.Line("Plan: %d to create, %d to update, %d to replace, %d to delete.", totals[Create], totals[Update], totals[Replace], totals[Delete])

@@ -23,7 +23,7 @@ func newPatterns() patterns {
 		job:         regexp.MustCompile(`(?i)\b(?:(?:job|step|task)s?(?:[ _]?ids?)?|release)[ =:#]*\d+(?:(?:, ?| and | )\d+\b)*`),
 		number:      regexp.MustCompile(`\d+`),
 		policy:      regexp.MustCompile(`-(\d+)-\d+-[0-9a-f]{10}\b`), // as placement.PolicyName ends
-		reservation: regexp.MustCompile(`\bslurm-gcpd-(?:rest|closed|expiry|maintenance)[\w-]*`),
+		reservation: regexp.MustCompile(`\bslurm-gcpd-(?:rest|limit|closed|expiry|maintenance)[\w-]*`),
 	}
 }
 
@@ -102,7 +102,7 @@ func (f filter) problems(problems []control.Problem) []control.Problem {
 		switch {
 		case f.Nodes:
 			*p = control.Problem{Name: p.Name, Detail: hidden, Since: p.Since, Blocking: p.Blocking}
-		case (f.Jobs || f.Reservations) && quotesSlurm(p.Name):
+		case (f.Jobs || f.Reservations) && quotesSlurm(p.Name), f.Usage && strings.HasPrefix(p.Name, "budget_"):
 			p.Detail = hidden
 		}
 	})
@@ -118,6 +118,9 @@ func (f filter) status(s control.Status) control.Status {
 	if f.Nodes {
 		s.Nodesets = []control.NodesetStatus{}
 	}
+	if f.Nodes || f.Usage {
+		s.Cost = nil
+	}
 	s.Nodesets = each(s.Nodesets, func(set *control.NodesetStatus) {
 		set.Rollout.Halted = f.text(set.Rollout.Halted)
 		set.Queued = each(set.Queued, func(order *control.QueuedOrder) {
@@ -131,6 +134,9 @@ func (f filter) overview(o control.Overview) control.Overview {
 	if o.Status, o.Events = f.status(o.Status), f.history(o.Events); f.Nodes {
 		o.Maps = nil
 	}
+	if o.Cost == nil {
+		o.Days = nil
+	}
 	return o
 }
 
@@ -141,6 +147,11 @@ func (f filter) explanation(e control.Explanation, ofJob bool) control.Explanati
 		e.Events = f.events(e.Events)
 	} else {
 		e.Events = f.history(e.Events)
+	}
+	if f.Usage || f.Events {
+		e.Lives = nil
+	} else if f.Jobs {
+		e.Lives = each(e.Lives, func(l *control.VMLife) { l.Jobs = nil })
 	}
 	if e.Node != nil {
 		node := *e.Node

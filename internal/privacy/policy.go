@@ -9,9 +9,12 @@ type Policy struct {
 	Nodes        bool // their state
 	Events       bool // what has happened to nodes
 	Reservations bool // Slurm's
+	Usage        bool // what others have spent
 }
 
-func closed() Policy { return Policy{Jobs: true, Nodes: true, Events: true, Reservations: true} }
+func closed() Policy {
+	return Policy{Jobs: true, Nodes: true, Events: true, Reservations: true, Usage: true}
+}
 
 // PolicyOf reads the values of PrivateData. One that a later Slurm has added could mean anything.
 func PolicyOf(values []string) (p Policy) {
@@ -27,7 +30,9 @@ func PolicyOf(values []string) (p Policy) {
 		case "reservation":
 			p.Reservations = true
 		case "", "none", "cloud": // these hide nothing
-		case "account", "partition", "usage", "user": // we show none of these
+		case "account", "usage", "user":
+			p.Usage = true
+		case "partition": // we show only their names, and only with the jobs that have run in them
 		default:
 			return closed()
 		}
@@ -36,14 +41,14 @@ func PolicyOf(values []string) (p Policy) {
 }
 
 func (p Policy) or(other Policy) Policy {
-	return Policy{p.Jobs || other.Jobs, p.Nodes || other.Nodes, p.Events || other.Events, p.Reservations || other.Reservations}
+	return Policy{p.Jobs || other.Jobs, p.Nodes || other.Nodes, p.Events || other.Events, p.Reservations || other.Reservations, p.Usage || other.Usage}
 }
 
 // words names what is hidden, as PrivateData does.
 func (p Policy) words() (words []string) {
-	for i, hidden := range []bool{p.Jobs, p.Nodes, p.Events, p.Reservations} {
+	for i, hidden := range []bool{p.Jobs, p.Nodes, p.Events, p.Reservations, p.Usage} {
 		if hidden {
-			words = append(words, []string{"jobs", "nodes", "events", "reservations"}[i])
+			words = append(words, []string{"jobs", "nodes", "events", "reservations", "usage"}[i])
 		}
 	}
 	return words

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -65,7 +66,19 @@ func (v View) Explain(ctx context.Context, subject string) (control.Explanation,
 	if e.Node != nil && f.Nodes { // its name is a number
 		return control.Explanation{}, errNodesHidden
 	}
+	if e.Cost != nil && f.Usage {
+		own, _ := v.Cost(ctx, ledger.Query{Job: job, By: ledger.ByJob}) // without an answer it has no rows
+		e.Cost = control.JobCostIn(own)
+	}
 	return f.explanation(e, isJob), err
+}
+
+// Cost implements control.Reader.
+func (v View) Cost(ctx context.Context, q ledger.Query) (ledger.Report, error) {
+	if f := v.filter(ctx); f.Jobs || f.Usage || q.By == ledger.ByNodeset && f.Nodes {
+		q.UID = &v.uid
+	}
+	return v.daemon.Cost(ctx, q)
 }
 
 var errNodesHidden = errors.New("nodes are hidden by Slurm's PrivateData, or while that cannot be read; give a job's number, or ask root")

@@ -30,9 +30,11 @@ func (s Style) Explanation(e control.Explanation, now time.Time) string {
 		}
 	}
 	add("Job "+Printable(e.Subject)+" waits for:", waiting)
-	if add("Timeline:", s.timeline(e.Events)); len(e.Events)+len(e.Hidden) == 0 {
+	if add("Timeline:", s.timeline(e.Events)); len(e.Events)+len(e.Hidden) == 0 && e.Cost == nil {
 		add("", "Nothing has happened to it that the daemon remembers.\n")
 	}
+	add("Cost:", s.jobCost(e.Cost))
+	add("Its latest VMs:", s.lives(e.Lives))
 	for _, p := range e.Problems {
 		problems += s.problem(p)
 	}

@@ -43,6 +43,9 @@ func (s Style) Status(status control.Status, now time.Time) string {
 		}
 		out.WriteString("\n" + s.table(rows, func(int, int) colour { return "" }))
 	}
+	if status.Cost != nil {
+		out.WriteString("\n" + s.spending(*status.Cost))
+	}
 	unexplained := slices.DeleteFunc(slices.Clone(status.Failures), func(e store.Event) bool {
 		return slices.ContainsFunc(status.Problems, func(p control.Problem) bool { return slices.Contains(p.Explains, e.Reason) })
 	})

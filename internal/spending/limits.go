@@ -30,6 +30,7 @@ type Limits struct {
 	holdsBack bool                // some node is capped, or waits for money
 	due       bool                // the waiting jobs are to be read
 	sought    map[*fleet.Node]int // how many nodes the waiting jobs seek before this one
+	waiting   map[slurm.JobID]string
 }
 
 // New has no node capped.
@@ -42,6 +43,9 @@ func (l *Limits) Apply() bool { return l.fleet.Config.Cost.Limited() && l.fleet.
 
 // HoldsBack reports whether a job may be waiting for a limit.
 func (l *Limits) HoldsBack() bool { return l.holdsBack }
+
+// Why returns what a job was last found to wait for, or "".
+func (l *Limits) Why(job slurm.JobID) string { return l.waiting[job] }
 
 // TakeDue reports whether Waiting is to be called, which the caller then does.
 func (l *Limits) TakeDue() (due bool) {

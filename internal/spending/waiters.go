@@ -28,7 +28,7 @@ type pool struct {
 // Waiting takes the pending jobs that lack nodes, and returns what each job that waits for a limit is to be told.
 func (l *Limits) Waiting(waiters []slurm.Waiter) map[slurm.JobID]string {
 	texts := map[slurm.JobID]string{}
-	l.sought = map[*fleet.Node]int{}
+	l.sought, l.waiting = map[*fleet.Node]int{}, nil
 	if !l.Apply() || !l.holdsBack {
 		l.problems.Resolve(problem.SpendingLimit)
 		return texts
@@ -66,6 +66,7 @@ func (l *Limits) Waiting(waiters []slurm.Waiter) map[slurm.JobID]string {
 	}
 	l.reportWaits(p, texts, unbought)
 	l.Review(false)
+	l.waiting = maps.Clone(texts)
 	for job, why := range texts {
 		texts[job] = string(fleet.SpendingLimit) + ": " + why
 	}

@@ -57,6 +57,8 @@ func adviceFor(reason fleet.Reason) string {
 		return `make Slurm's nodes and the config's agree; "slurm-gcpd check" shows where they differ`
 	case fleet.Expiring:
 		return "give the job a shorter time limit, or the nodeset a longer flex_start.run_duration"
+	case fleet.SpendingLimit:
+		return `wait, or ask for fewer nodes; an administrator can raise the limit in [cost] and run "slurm-gcpd apply"`
 	case fleet.SliceBroken:
 		return `a slice needs all its hosts; "sinfo -R" shows which is out of use`
 	case fleet.NameTaken:

@@ -11,6 +11,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -27,6 +28,8 @@ const (
 type Subject struct {
 	Name   string
 	Events []store.Event // the oldest first
+	Cost   *control.JobCost
+	Lives  []ledger.Life // that have ended, to which Take adds the present
 	job    slurm.JobID
 	isJob  bool
 
@@ -34,6 +37,7 @@ type Subject struct {
 	isNode   bool
 	nodes    []subject // itself, or those that the job waits for, or else those that it has lost
 	waits    bool
+	limited  string // why the job waits for a spending limit
 	nextSync time.Time
 }
 
@@ -51,6 +55,14 @@ func NewSubject(name string) *Subject {
 	return &Subject{Name: name, job: slurm.JobID(id), isJob: err == nil}
 }
 
+// Job returns its id, or 0 if it is none.
+func (sub *Subject) Job() slurm.JobID {
+	if !sub.isJob {
+		return 0
+	}
+	return sub.job
+}
+
 // Matches reports whether an event is about it.
 func (sub *Subject) Matches(e store.Event) bool {
 	if sub.isJob {
@@ -64,7 +76,13 @@ func (sub *Subject) Take(c *reconcile.Cluster, nextSync time.Time) {
 	var nodes []*fleet.Node
 	if n := c.Fleet.Node(sub.Name); n != nil {
 		nodes, sub.isNode = append(nodes, n), true
+		for _, vm := range n.VMs() {
+			if life := c.Meter.Life(vm.Ref); life != nil && life.Level != ledger.Gone {
+				sub.Lives = append(sub.Lives, *life)
+			}
+		}
 	} else if sub.isJob {
+		sub.limited = c.Limits.Why(sub.job)
 		nodes = slices.DeleteFunc(slices.Clone(c.Fleet.All()), func(n *fleet.Node) bool { return !n.Starting() || !slices.Contains(n.Jobs(), sub.job) })
 		if sub.waits = len(nodes) > 0; !sub.waits {
 			lost, _ := hostlist.Expand(lastFailure(sub.Events).Nodes) // we wrote the list
@@ -89,7 +107,7 @@ func (sub *Subject) Take(c *reconcile.Cluster, nextSync time.Time) {
 
 // Explain returns a subject's history, what happens next, and what a person can do.
 func (s *Snapshot) Explain(sub *Subject) (control.Explanation, error) {
-	e := control.Explanation{Subject: sub.Name, Events: sub.Events, Problems: []control.Problem{}, Next: []control.Step{}, Advice: []string{}}
+	e := control.Explanation{Subject: sub.Name, Events: sub.Events, Cost: sub.Cost, Lives: describeLives(sub.Lives), Problems: []control.Problem{}, Next: []control.Step{}, Advice: []string{}}
 	switch inCharge := s.status.Role == control.Active; {
 	case !inCharge && len(e.Events) == 0:
 		return e, ErrNotInCharge
@@ -97,7 +115,7 @@ func (s *Snapshot) Explain(sub *Subject) (control.Explanation, error) {
 		e.Advice = append(e.Advice, ErrNotInCharge.Error())
 	case sub.isNode:
 		s.explainNode(&e, sub)
-	case sub.waits, sub.isJob && len(e.Events) > 0:
+	case sub.waits, sub.limited != "", sub.Cost != nil, sub.isJob && len(e.Events) > 0:
 		s.explainJob(&e, sub)
 	case len(e.Events) == 0:
 		return e, unknownSubject(sub.Name, sub.isJob)
@@ -143,6 +161,10 @@ func (s *Snapshot) explainJob(e *control.Explanation, sub *Subject) {
 		for state, names := range byState {
 			e.Waiting[state] = hostlist.Sorted(names)
 		}
+	case sub.limited != "":
+		e.Next = append(e.Next, control.Step{What: "the job waits in Slurm's queue: " + sub.limited})
+		advise(e, adviceFor(fleet.SpendingLimit))
+		return
 	case failure.Reason == "":
 		e.Next = append(e.Next, control.Step{What: "nothing: the daemon is starting no node for this job"})
 		return
@@ -151,6 +173,8 @@ func (s *Snapshot) explainJob(e *control.Explanation, sub *Subject) {
 		remedy := "ask for fewer nodes, or get more quota"
 		if failure.Reason == fleet.Expiring {
 			remedy = "lower the job's time limit"
+		} else if failure.Reason == fleet.SpendingLimit {
+			remedy = "ask for fewer nodes, or have cost.max_per_hour raised"
 		}
 		advise(e, fmt.Sprintf(`%s and run "scontrol release %d"`, remedy, sub.job))
 		return
@@ -215,7 +239,9 @@ func (s *Snapshot) adviseOn(e *control.Explanation, nodes []subject, failure sto
 	for _, n := range nodes {
 		nodesets[n.Nodeset()] = true
 		reason := n.History().Concern.Reason
-		if n.Calls().LastError != nil {
+		if n.Refusal() != "" {
+			reason = fleet.SpendingLimit
+		} else if n.Calls().LastError != nil {
 			reason = fleet.Reason(n.Calls().LastError.Class)
 		}
 		if !slices.Contains(reasons, reason) {
@@ -252,7 +278,7 @@ func detailOf(n *fleet.Node) *control.NodeDetail {
 			detail.SlurmReason = seen.Reason
 		}
 	}
-	if n.Calls().LastError != nil && n.HasRequest() {
+	if detail.Waiting = n.Refusal(); detail.Waiting == "" && n.Calls().LastError != nil && n.HasRequest() {
 		detail.Waiting = n.Calls().LastError.Error()
 	}
 	for _, vm := range n.VMs() {

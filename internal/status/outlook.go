@@ -46,6 +46,8 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed(n.order)
 	case state == control.Creating && (n.tooSmall || n.Set == nil && n.Group == nil):
 		return untimed(`the VM is ordered once the daemon's config agrees with Slurm, as after "slurm-gcpd apply"`)
+	case state == control.Creating && n.Refusal() != "":
+		return untimed("the VM is ordered once the spending limits allow; for now, " + n.Refusal())
 	case state == control.Creating && calls.LastError != nil:
 		return step("the create is tried again", calls.NotBefore)
 	case state == control.Creating && n.Sliced():
@@ -78,6 +80,8 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed(`nothing: its nodeset is paused, so it takes no job until "slurm-gcpd unpause"`)
 	case n.Changing(), n.tooSmall:
 		return untimed(`it takes no new job until its change is finished, as by "slurm-gcpd apply"`)
+	case n.Capped() && state == control.Off:
+		return untimed("it takes no job until the spending limits leave room for its VM")
 	case n.Closed():
 		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
 	case n.stale && s.nodesets[n.Nodeset()].Rollout.Halted != "":

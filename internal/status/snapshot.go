@@ -37,6 +37,7 @@ func Take(self control.Status, cfg *config.Config, problems *problem.Set, c *rec
 	}
 	f, w := c.Fleet, c.World()
 	s.status.Synced, s.status.Pending = f.Listed && f.Slurm != nil, control.Pending(c.Pending())
+	s.status.Cost = spendingOf(c)
 	for _, group := range cfg.Groups {
 		s.status.Groups = append(s.status.Groups, countGroup(f, w, group))
 	}
