@@ -30,7 +30,7 @@ func (a *Apply) Preview(ctx context.Context) (*Preview, error) {
 		if p.plan, err = plan.Make(ctx, a.Config, a.Cloud, a.slurm()); err != nil {
 			return nil, err
 		}
-		p.plan.Slurm = plan.SlurmFiles{} // the steps say that
+		p.plan.Slurm, p.plan.Daemon.Cost = plan.SlurmFiles{}, plan.AskCost(ctx, a.Daemon) // the steps say the rest
 	}
 	return p, nil
 }

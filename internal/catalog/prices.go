@@ -104,9 +104,12 @@ func (c *Catalog) KindOf(table string, vm gce.Ref, machineType string, bought co
 			return kind
 		}
 	}
+	if spec == nil && (c.cfg.Nodeset(table) != nil || slices.ContainsFunc(c.cfg.Groups, func(g *config.Group) bool { return g.Name == table })) {
+		return c.kindOf(gce.MachineType{}.Goods(vm.Region(), machineType, bought), "") // its disks are not known yet
+	}
 	key := machineTypeKey{vm.Project, vm.Zone, machineType}
 	read := entry(c.machineTypes, key)
-	if !slices.Contains(c.strayTypes, key) && (spec != nil || c.cfg.Nodeset(table) == nil) {
+	if !slices.Contains(c.strayTypes, key) {
 		c.strayTypes = append(c.strayTypes, key)
 	}
 	goods := read.value.Goods(vm.Region(), machineType, bought)

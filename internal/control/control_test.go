@@ -13,6 +13,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -27,6 +28,10 @@ func (recorder) Status(context.Context) (Status, error) {
 
 func (recorder) Explain(_ context.Context, subject string) (Explanation, error) {
 	return Explanation{Subject: subject, Events: []store.Event{{Message: "node failed", Console: console}}}, nil
+}
+
+func (recorder) Cost(_ context.Context, q ledger.Query) (ledger.Report, error) {
+	return ledger.Report{By: q.By}, nil
 }
 
 func (r recorder) Wake() { r <- "wake" }

@@ -23,7 +23,6 @@ const (
 // lower level, and the higher is its bound.
 type life struct {
 	ledger.Life
-	bootGB   int32
 	deleting bool   // by a call of ours, whose outcome will say when
 	resting  bool   // it has stopped, and will not start by itself
 	misses   uint8  // lists in a row that have lacked it
@@ -189,6 +188,7 @@ func (l *life) deleted(t gce.Teardown, now millis) {
 		began = min(l.halted, cmp.Or(began, now))
 		l.cut(began)
 		l.endRun(began, began, began, ledger.Stopped, began+ledger.Second > l.at(t.Began))
+		l.extend(cmp.Or(l.at(t.Began), now), ledger.Gone, ledger.Stopped, ledger.Suspended)
 	case began == 0:
 		l.vanish(now)
 		return

@@ -25,6 +25,10 @@ func (m *Meter) Saw(vm *instance.VM, began time.Time) {
 	if l.Level == ledger.Gone && ledger.At(began) <= l.known() {
 		return
 	}
+	if l.BootGB == 0 && vm.Usage.BootDiskGB > 0 {
+		l.BootGB = int32(vm.Usage.BootDiskGB)
+		m.reprice(l)
+	}
 	firstListed := vm.EverListed && !l.Listed
 	if l.Listed = l.Listed || vm.EverListed; l.see(vm.Status, vm.Usage, ledger.At(began), m.now()) || firstListed {
 		m.changed(l)
@@ -33,8 +37,8 @@ func (m *Meter) Saw(vm *instance.VM, began time.Time) {
 
 // open charges no VM for a time at which the lists have shown that it was not ours. It may have been charged before.
 func (m *Meter) open(vm *instance.VM) *life {
-	l := &life{bootGB: int32(vm.Usage.BootDiskGB), Life: ledger.Life{
-		VM: vm.Ref, Nodeset: cmp.Or(vm.Group, vm.Nodeset), Lead: millis(vm.Usage.Lead.Milliseconds()), Created: cmp.Or(ledger.At(vm.Created), m.now()), Level: ledger.Stopped, Use: ledger.Idle,
+	l := &life{Life: ledger.Life{
+		VM: vm.Ref, BootGB: int32(vm.Usage.BootDiskGB), Nodeset: cmp.Or(vm.Group, vm.Nodeset), Lead: millis(vm.Usage.Lead.Milliseconds()), Created: cmp.Or(ledger.At(vm.Created), m.now()), Level: ledger.Stopped, Use: ledger.Idle,
 	}}
 	if set, _ := m.fleet.Config.NodesetOf(vm.Name); set != nil {
 		l.Nodeset = set.Name
@@ -49,7 +53,7 @@ func (m *Meter) open(vm *instance.VM) *life {
 	if vm.Outlook != nil && vm.Outlook.Reservation != "" {
 		reservation = vm.Zone + "/" + vm.Outlook.Reservation
 	}
-	l.Kind, l.Charged = m.priced(kindKey{kind, l.bootGB, reservation}), max(l.Created, m.head.Began, m.head.Listed-listLag)
+	l.Kind, l.Charged = m.priced(kindKey{kind, l.BootGB, reservation}), max(l.Created, m.head.Began, m.head.Listed-listLag)
 	m.lives[vm.ID] = l
 	m.changed(l)
 	return l
@@ -83,7 +87,7 @@ func (m *Meter) priced(key kindKey) *ledger.Kind {
 
 // reprice gives a VM the present price.
 func (m *Meter) reprice(l *life) {
-	key := kindKey{l.Kind, l.bootGB, l.Kind.Reservation}
+	key := kindKey{l.Kind, l.BootGB, l.Kind.Reservation}
 	if l.Kind.CPUs == 0 {
 		if known := m.catalog.KindOf(l.Nodeset, l.VM, l.Kind.MachineType, l.Kind.Provisioning); known.CPUs > 0 {
 			key.Kind, key.reservation = known, cmp.Or(key.reservation, known.Reservation)

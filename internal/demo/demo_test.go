@@ -37,7 +37,7 @@ func TestStory(t *testing.T) {
 		`has run 300 jobs to completion`, `has deleted 300 VMs`,
 		`AdminComment=.*stockout`, `slurm-gcpd status`, `slurm-gcpd explain 302`, `stockout`, `has run job 302 to completion`,
 		`node_resumes_total\{nodeset="batch",result="ok"\} 300`, `node_resumes_total\{nodeset="gpu",result="stockout"\}`,
-		`302 jobs completed and 0 VMs left`,
+		`slurm-gcpd cost`, `batch +0\.0*[1-9]`, `\(boot\)`, `TOTAL`, `302 jobs completed and 0 VMs left`,
 	} {
 		at := regexp.MustCompile(step).FindStringIndex(rest)
 		if at == nil {

@@ -36,6 +36,7 @@ func (c *cluster) tell(ctx context.Context) error {
 		{"A burst of small jobs shares its calls to the cloud", c.burst},
 		{"The cloud runs out of GPUs: the job is told why, and waits", c.stockout},
 		{"What the daemon counted meanwhile", c.showMetrics},
+		{"What the jobs have cost, at the simulated cloud's made-up prices", c.showCost},
 	} {
 		c.voice.text(fmt.Sprintf("\n%d. %s\n", i+1, chapter.title))
 		if err := chapter.play(ctx); err != nil {

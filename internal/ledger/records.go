@@ -127,7 +127,8 @@ type Life struct {
 	VM      gce.Ref `json:"vm"`
 	Nodeset string  `json:"nodeset"`
 	Kind    *Kind   `json:"kind"`
-	Lead    Millis  `json:"lead,omitempty"` // of the cloud's clock, when it was first seen
+	BootGB  int32   `json:"boot_gb,omitempty"` // the size of its boot disk, which the template may leave to the image
+	Lead    Millis  `json:"lead,omitempty"`    // of the cloud's clock, when it was first seen
 	Created Millis  `json:"created"`
 	Started Millis  `json:"started,omitempty"` // last
 	Stopped Millis  `json:"stopped,omitempty"` // last

@@ -37,7 +37,7 @@ func (p *planner) cost(ctx context.Context) {
 // writeCost shows how the hourly cost moves from that of the daemon's config.
 func (p *Plan) writeCost(page *Page) {
 	c, before := p.Cost, p.Cost.Outlay
-	if p.Daemon.Cost != nil && p.Daemon.Reload {
+	if p.Daemon.Cost != nil && p.Daemon.Cost.Partial == c.Partial {
 		before = *p.Daemon.Cost
 	}
 	move := func(old, now float64) string {

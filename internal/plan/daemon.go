@@ -21,10 +21,16 @@ type Daemon struct {
 // AskDaemon finds that out. An ordinary user gets the answer of the last sync.
 func AskDaemon(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {
 	d := askStanding(ctx, daemon, cfg)
-	if status, err := daemon.Status(ctx); err == nil && status.Cost != nil {
-		d.Cost = &status.Cost.Outlay
-	}
+	d.Cost = AskCost(ctx, daemon)
 	return d
+}
+
+// AskCost returns nil unless a daemon is in charge, and tells this user.
+func AskCost(ctx context.Context, daemon control.Client) *control.Outlay {
+	if status, err := daemon.Status(ctx); err == nil && status.Cost != nil {
+		return &status.Cost.Outlay
+	}
+	return nil
 }
 
 func askStanding(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {

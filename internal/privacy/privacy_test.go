@@ -14,6 +14,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/placement"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -72,7 +73,7 @@ func (d talker) problems() []control.Problem {
 
 func (d talker) Status(context.Context) (control.Status, error) {
 	queued := []control.QueuedOrder{{Nodes: "node1", Jobs: []slurm.JobID{theirsJob}, Obstacle: string(d)}}
-	return control.Status{Problems: d.problems(), Failures: d.events(), Nodesets: []control.NodesetStatus{{Queued: queued, Rollout: control.Rollout{Halted: string(d)}}}}, nil
+	return control.Status{Cost: &control.Spending{}, Problems: d.problems(), Failures: d.events(), Nodesets: []control.NodesetStatus{{Queued: queued, Rollout: control.Rollout{Halted: string(d)}}}}, nil
 }
 
 func (d talker) Overview(ctx context.Context) (control.Overview, error) {
@@ -81,11 +82,40 @@ func (d talker) Overview(ctx context.Context) (control.Overview, error) {
 }
 
 func (d talker) Explain(_ context.Context, subject string) (control.Explanation, error) {
-	e := control.Explanation{Events: d.events(), Problems: d.problems(), Next: []control.Step{{What: string(d)}}, Advice: []string{string(d)}}
+	e := control.Explanation{Cost: &control.JobCost{}, Events: d.events(), Problems: d.problems(), Next: []control.Step{{What: string(d)}}, Advice: []string{string(d)}}
 	if subject == "node1" {
 		e.Node = &control.NodeDetail{SlurmState: "IDLE", SlurmReason: string(d), Waiting: string(d)}
 	}
 	return e, nil
+}
+
+// Cost has a row for each user's job.
+func (talker) Cost(_ context.Context, q ledger.Query) (r ledger.Report, _ error) {
+	for uid, job := range map[int]slurm.JobID{me: myJob, me + 1: theirsJob} {
+		if (q.UID == nil || *q.UID == uid) && (q.Job == 0 || q.Job == job) {
+			r.Rows, r.Total = append(r.Rows, ledger.Row{Key: job.String()}), r.Total+float64(uid)
+		}
+	}
+	return r, nil
+}
+
+func TestOthersCostsArePrivate(t *testing.T) {
+	for privateData, want := range map[string]struct {
+		rows           int
+		totals, theirs bool
+	}{"none": {2, true, true}, "jobs": {1, true, false}, "usage": {1, false, false}, "users": {1, false, false}, "accounts": {1, false, false}} {
+		v := guardOf(t, &controller{privateData: privateData}, "").View(talker(""), me)
+		report, _ := v.Cost(t.Context(), ledger.Query{By: ledger.ByJob})
+		status, _ := v.Status(t.Context())
+		mine, _ := v.Explain(t.Context(), "4711")
+		theirs, _ := v.Explain(t.Context(), "4712")
+		if len(report.Rows) != want.rows || (status.Cost != nil) != want.totals || mine.Cost == nil || (theirs.Cost != nil) != want.theirs {
+			t.Errorf("%s shows %+v, %+v, %+v and %+v", privateData, report.Rows, status.Cost, mine.Cost, theirs.Cost)
+		}
+		if posing, _ := v.Cost(t.Context(), ledger.Query{UID: new(me + 1)}); want.rows == 1 && posing.Total != me {
+			t.Errorf("%s shows another's costs to one who asks for them", privateData)
+		}
+	}
 }
 
 // seen returns all that a view gives for the status, the overview and some subjects.
