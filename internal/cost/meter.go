@@ -23,6 +23,7 @@ type Meter struct {
 
 	head      ledger.Head
 	lives     map[uint64]*life
+	unlisted  map[string]*life  // by name, those that no list has shown
 	orders    map[string]*order // by requestId
 	expected  map[string]*order // by the names of the VMs that have yet to be seen
 	kinds     map[kindKey]*ledger.Kind
@@ -60,6 +61,7 @@ func (m *Meter) Loaded() bool { return m.lives != nil }
 func (m *Meter) Load(state ledger.State) {
 	m.head, m.unsaved, m.days = state.Head, nothingUnsaved(), map[ledger.Day]ledger.Spend{}
 	m.lives, m.orders, m.expected = make(map[uint64]*life, len(state.Lives)), map[string]*order{}, map[string]*order{}
+	m.unlisted = map[string]*life{}
 	m.kinds, m.owed, m.jobs = map[kindKey]*ledger.Kind{}, map[[2]string]price.Money{}, newJobs()
 	if maps.Copy(m.days, state.Days); m.head.Began == 0 {
 		m.head.Began, m.head.Through, m.unsaved.settled = m.now(), m.now(), true
@@ -74,13 +76,25 @@ func (m *Meter) Load(state ledger.State) {
 			l.Charged, l.Spans = m.head.Through, nil
 		}
 		m.lives[l.VM.ID] = l
+		m.index(l)
 	}
 	for _, id := range slices.Sorted(maps.Keys(state.Orders)) {
 		m.expect(id, &order{Order: *state.Orders[id]})
 	}
 }
 
-func (m *Meter) changed(l *life) { l.Follows, m.unsaved.lives[l.VM.ID] = false, true }
+func (m *Meter) changed(l *life) {
+	l.Follows, m.unsaved.lives[l.VM.ID] = false, true
+	m.index(l)
+}
+
+func (m *Meter) index(l *life) {
+	if !l.Listed && l.Level != ledger.Gone {
+		m.unlisted[l.VM.Name] = l
+	} else if m.unlisted[l.VM.Name] == l {
+		delete(m.unlisted, l.VM.Name)
+	}
+}
 
 // Batch returns what is to be written next, or nil. It is the same until Written.
 func (m *Meter) Batch() *ledger.Batch {

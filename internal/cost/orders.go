@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
@@ -13,7 +14,8 @@ import (
 // order says what its VMs are, and bounds the cost of those that come and go unseen.
 type order struct {
 	ledger.Order
-	open  bool   // its call runs in this term
+	open  bool // its call runs in this term
+	came  []*life
 	ended millis // when that has ended
 }
 
@@ -38,12 +40,14 @@ func (m *Meter) Ordered(id, nodeset string, names []string, kind *ledger.Kind, s
 }
 
 // arrived returns the kind of a new VM, if an order accounts for it.
-func (m *Meter) arrived(vm *instance.VM) *ledger.Kind {
+func (m *Meter) arrived(vm *instance.VM, l *life) *ledger.Kind {
 	o := m.expected[vm.Name]
 	if o == nil || ledger.At(vm.Created) < o.Since-clockError || o.Kind.MachineType != vm.MachineType || o.Kind.Provisioning != vm.Provisioning() {
 		return nil
 	}
-	delete(m.expected, vm.Name)
+	if delete(m.expected, vm.Name); o.open && vm.Status != gce.Running {
+		o.came = append(o.came, l)
+	}
 	return o.Kind
 }
 
@@ -56,6 +60,13 @@ func (m *Meter) OrderEnded(id string, unmade func(name string) bool) {
 	for _, name := range o.Names {
 		if m.expected[name] == o && unmade(name) {
 			delete(m.expected, name)
+		}
+	}
+	for _, l := range o.came {
+		if l.Started == 0 && l.Level != ledger.Gone && unmade(l.VM.Name) { // a list has shown it while the cloud tried
+			l.extend(m.now(), ledger.Gone, ledger.Gone, ledger.Stopped)
+			l.Level = ledger.Gone
+			m.changed(l)
 		}
 	}
 	m.end(id, o)
@@ -71,7 +82,7 @@ func (m *Meter) end(id string, o *order) {
 	}
 	unseen := m.now() - max(o.Since, m.head.Listed-listLag) + minimum
 	m.charge(ledger.Key{Period: ledger.HourOf(m.now()), Nodeset: o.Nodeset, Use: ledger.Unseen}, ledger.Amount{More: price.Money(missing) * o.Kind.Rate.Running.For(unseen.Duration())})
-	o.open, o.ended, m.unsaved.orders[id] = false, m.now(), true
+	o.open, o.ended, o.came, m.unsaved.orders[id] = false, m.now(), nil, true
 	delete(m.orders, id)
 }
 

@@ -45,7 +45,7 @@ func (m *Meter) open(vm *instance.VM) *life {
 	} else if vm.Group != "" {
 		l.Use = ledger.Login
 	}
-	kind := m.arrived(vm)
+	kind := m.arrived(vm, l)
 	if kind == nil {
 		kind = m.catalog.KindOf(l.Nodeset, vm.Ref, vm.MachineType, vm.Provisioning())
 	}
@@ -133,6 +133,14 @@ func (m *Meter) Listed(began map[gce.Zone]time.Time, whole bool) {
 	if whole && m.Loaded() {
 		m.head.Listed = oldest
 	}
+}
+
+// Unlisted returns the VM of a name that no list has shown yet, so that only a direct read can tell that it has gone.
+func (m *Meter) Unlisted(name string) (vm gce.Ref, exists bool) {
+	if l := m.unlisted[name]; l != nil {
+		return l.VM, true
+	}
+	return vm, false
 }
 
 // Vanished takes a direct read's word that a VM has gone.

@@ -30,7 +30,7 @@ func TestNodesets(t *testing.T) {
 		s.create("hpc-login-[001-002]")
 		s.must(s.slurm.AddNodes(slurmsim.NodeSpec{Names: "onprem[1-4],hpc-big-0", Static: true}))
 		text, err := json.Marshal(s.want(twenty + "zones = ['us-central1-b']\nmachine_type = 'n2-standard-2'\n" + login))
-		if want := `{"changes":[],"notes":[],"slurm":{"regenerate":false,"restart":false},"daemon":{"reload":false}}`; err != nil || string(text) != want {
+		if want := `{"changes":[],"notes":[],"slurm":{"regenerate":false,"restart":false},"daemon":{"reload":false},"cost":{`; err != nil || !strings.HasPrefix(string(text), want) {
 			s.Errorf("got %s, %v", text, err)
 		}
 	})

@@ -20,6 +20,7 @@ type Search struct {
 	Lenient bool
 	nodes   []*fleet.Node
 	began   time.Time
+	metered []gce.Ref // that the nodes may have forgotten
 }
 
 // searchKind is what nodes must have in common to share a search.
@@ -67,6 +68,9 @@ func (c *Cluster) beginSearches(actions []rules.Action, work *Work) {
 			}
 			a.Node.Approve(a.Repair)
 			s.nodes, s.Names = append(s.nodes, a.Node), append(s.Names, a.Node.Name)
+			if vm, exists := c.Meter.Unlisted(a.Node.Name); exists && vm.Project == s.Project && slices.Contains(s.Zones, vm.Zone) {
+				s.metered = append(s.metered, vm)
+			}
 			for _, vm := range a.Node.VMs() {
 				s.Known = append(s.Known, vm.Ref)
 			}
@@ -102,7 +106,7 @@ func (c *Cluster) Searched(s Search, found []gce.Instance, calledOff bool, err e
 	for _, vm := range found {
 		c.meterVM(c.Fleet.Node(vm.Name), vm.Ref, s.began)
 	}
-	for _, ref := range s.Known {
+	for _, ref := range slices.Concat(s.Known, s.metered) {
 		if !slices.ContainsFunc(byName[ref.Name], func(vm gce.Instance) bool { return vm.Ref == ref }) {
 			c.Meter.Vanished(ref)
 		}
