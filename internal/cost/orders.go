@@ -93,7 +93,7 @@ func (m *Meter) forgetOrders() {
 			m.end(id, o)
 		}
 	}
-	maps.DeleteFunc(m.expected, func(_ string, o *order) bool { return !o.open && m.now()-o.ended > listLag })
+	maps.DeleteFunc(m.expected, func(_ string, o *order) bool { return !o.open && m.head.Listed-o.ended > listLag })
 	if len(m.expected) == 0 {
 		m.expected = map[string]*order{} // or it would stay as large as the largest burst
 	}

@@ -79,6 +79,14 @@ func (m *Meter) Knows(vm gce.Ref) bool { return m.lives[vm.ID] != nil }
 // Awaits reports whether it has an order for a name.
 func (m *Meter) Awaits(name string) bool { return m.expected[name] != nil && m.expected[name].open }
 
+// MayCost returns what the VM adds that an order which has ended may have left under a name.
+func (m *Meter) MayCost(name string) price.Money {
+	if o := m.expected[name]; o != nil {
+		return m.adds(o.Kind, ledger.Running)
+	}
+	return 0
+}
+
 // Unused returns how many more VMs a reservation has room for, if that is known.
 func (m *Meter) Unused(reservation string) (room int, known bool) {
 	r, known := m.head.Reservations[reservation]

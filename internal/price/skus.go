@@ -42,7 +42,7 @@ func itemOf(sku SKU) (item, config.Provisioning) {
 	} else if strings.Contains(text, "dws defined duration") || strings.Contains(text, "dws flex start") {
 		bought = config.FlexStart
 	}
-	if whole := strings.ToLower(sku.Description); containsAny(whole, "reserved", "calendar", "sole tenancy", "commitment", "capacity optimized") {
+	if whole := strings.ToLower(sku.Description); containsAny(whole, "reserved", "calendar", "sole tenancy", "commitment", "capacity optimized", "licensing") {
 		return "", bought
 	}
 	words := slices.DeleteFunc(strings.Fields(text), func(word string) bool {

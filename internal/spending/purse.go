@@ -100,7 +100,7 @@ func (p *Purse) dearest(n *fleet.Node) price.Money {
 	if n.Group != nil {
 		return p.quote(n, nil).first
 	}
-	return p.catalog.Ladder(n.Nodeset()).Dearest()
+	return max(p.catalog.Ladder(n.Nodeset()).Dearest(), p.meter.MayCost(n.Name))
 }
 
 // claim is nodes that get their VMs together, or none does.

@@ -48,6 +48,13 @@ const (
 	suspendSeen    figure = "suspend of 1,000 VMs, until all nodes are off"
 	suspendUnseen  figure = "  before a sync has seen them, against that"
 
+	reportByUser figure = "a month's report over a million jobs, by user"
+	reportByJob  figure = "  by job"
+	reportCSV    figure = "  by job, as CSV"
+	reportJSON   figure = "  by job, as JSON"
+	reportResume figure = "  a one-node resume meanwhile, worst of 12"
+	reportMemory figure = "  peak memory"
+
 	coldJob     figure = "a cold job with a 10 s boot, submission to batch script"
 	coldCall    figure = "  submission to bulkInsert arriving"
 	coldBoot    figure = "  from there to slurmd registered"
@@ -85,6 +92,7 @@ func rows() []row {
 		{idleCPU, "% of a core", 1, ""},
 		{fewSetsReads, "", 15, ""}, {manySetsReads, "", 15, ""}, {fewSetsCPU, "s", -1, ""}, {manySetsCPU, "times", 12, fewSetsCPU},
 		{crowdedResume, "s", 0.5, ""}, {suspendSeen, "s", -1, ""}, {suspendUnseen, "times", 1.5, suspendSeen},
+		{reportByUser, "s", 2, ""}, {reportByJob, "s", 2, ""}, {reportCSV, "s", 2, ""}, {reportJSON, "s", 2, ""}, {reportResume, "s", 0.2, ""}, {reportMemory, "MiB", -1, ""},
 	}
 }
 

@@ -30,6 +30,7 @@ type setup struct {
 	boot      time.Duration // until a VM starts its slurmd
 	plain     bool          // Slurm schedules by its defaults
 	templates int           // named t0 and so on, besides "compute"
+	prepare   func(*site)   // before the daemon starts
 }
 
 // site is a real slurmctld, a simulated cloud, and the program between them.
@@ -61,7 +62,9 @@ func newSite(t *testing.T, with setup) *site {
 		s.WriteFile("cloud.conf", slurmtest.LocalNodes(s.readFile("cloud.conf")))
 	}
 	s.Configure(append(conf, "Include cloud.conf")...)
-	s.Start()
+	if s.Start(); with.prepare != nil {
+		with.prepare(s)
+	}
 	s.startDaemon()
 	return s
 }

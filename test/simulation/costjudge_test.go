@@ -86,7 +86,7 @@ func (j *judge) auditVM(c gcesim.Charge, began time.Time) {
 	if i < 0 || len(j.w.hosts) > 1 || lives[i].Created.Time().Before(began) || j.costsLost || j.planted[c.ID] {
 		return
 	}
-	spent, slack := lives[i].Spent, c.Dollars*tolerance+1e-7
+	spent, slack := lives[i].Spent, c.Dollars*tolerance+lives[i].Kind.Rate.Stopped.For(time.Second).Dollars() // the cloud's clock is known to a second
 	// Where a delete's end was missed, the disks are charged until it was noticed, and that is marked.
 	missed := min(spent.Less, lives[i].Kind.Rate.Stopped.For(max(0, lives[i].Charged.Time().Sub(c.Until)))).Dollars()
 	switch least, most := (spent.Cost - spent.Less).Dollars(), (spent.Cost + spent.More).Dollars(); {

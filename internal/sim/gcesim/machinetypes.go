@@ -195,3 +195,14 @@ func (c *Cloud) getMachineType(k *call) (proto.Message, *refusal) {
 	}
 	return out, nil
 }
+
+// listMachineTypes has only a few of those that get knows.
+func (c *Cloud) listMachineTypes(k *call) (proto.Message, *refusal) {
+	list := &computepb.MachineTypeList{Kind: new("compute#machineTypeList")}
+	for name := range strings.FieldsSeq("a2-highgpu-1g c2-standard-4 ct6e-standard-4t e2-micro n2-standard-2") {
+		if c.offers(k.zone, name) {
+			list.Items = append(list.Items, &computepb.MachineType{Name: &name})
+		}
+	}
+	return list, nil
+}

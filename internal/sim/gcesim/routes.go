@@ -63,6 +63,7 @@ func (c *Cloud) routeTable() map[string]route {
 	return map[string]route{
 		"GET regions":                        get("regions.get", c.getRegion, (*computepb.Region)(nil)),
 		"GET zones/machineTypes/*":           get("machineTypes.get", c.getMachineType, (*computepb.MachineType)(nil)),
+		"GET zones/machineTypes":             list("machineTypes.list", c.listMachineTypes, (*computepb.MachineTypeList)(nil)),
 		"GET global/instanceTemplates/*":     get("instanceTemplates.get", c.getTemplate, template),
 		"GET regions/instanceTemplates/*":    get("regionInstanceTemplates.get", c.getTemplate, template),
 		"GET global/networks/*":              get("networks.get", c.getNetwork, (*computepb.Network)(nil)),

@@ -52,6 +52,7 @@ func assumptions() []assumption {
 		{"spot_notice", spotNotice},
 		{"tpu_reservation", tpuReservation},
 		{"ai_zones", aiZones},
+		{"prices", prices},
 	}
 }
 

@@ -1,0 +1,198 @@
+package simulation
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+const nodesetM = "\n[nodeset.m]\ninstance_template = 'base'\nmax_nodes = 4\n"
+
+// roomFor has a limit that so many n2-standard-2 fit under, and no more.
+func roomFor(vms int, keys string) setup {
+	s := oneNodeset(keys)
+	s.cost = fmt.Sprint("max_per_hour = ", (float64(vms)+0.5)*vmRate)
+	return s
+}
+
+func (w *world) wantUnharmed(jobs ...slurm.JobID) {
+	w.t.Helper()
+	for _, job := range jobs {
+		equal(w, "failures and comment", fmt.Sprint(w.job(job).Failures, w.job(job).AdminComment), "[]")
+	}
+}
+
+func TestJobsOverTheLimitWaitInTheQueue(t *testing.T) {
+	simulate(t, roomFor(2, ""), func(w *world) {
+		var jobs []slurm.JobID
+		for range 6 {
+			jobs = append(jobs, w.submit(slurmsim.JobSpec{Exclusive: true, Duration: time.Hour}))
+		}
+		w.awaitComment(jobs[5], "waiting: spending_limit: more VMs would exceed max_per_hour")
+		w.contains("the problem", w.awaitProblem(time.Minute, "spending_limit").Detail, "jobs that wait: 4")
+		e, err := w.daemon().Explain(w.t.Context(), jobs[5].String())
+		must(t, err)
+		w.contains("what comes next", e.Next[0].What, "max_per_hour")
+		w.awaitJob(4*time.Hour, jobs[5], slurmsim.Completed)
+		w.wantUnharmed(jobs...)
+		equal(w, "VMs bought, problems", fmt.Sprint(len(w.cloud.Bill(w.began, time.Now())), w.status().Problems), "2 []")
+	})
+}
+
+func TestBurstThatGetsPastSlurmWaitsForItsVMs(t *testing.T) {
+	simulate(t, roomFor(2, nodesetM), func(w *world) {
+		first := w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2, Duration: 20 * time.Second})
+		second := w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: 20 * time.Second})
+		w.awaitComment(second, "waiting: spending_limit")
+		equal(w, "its state", w.job(second).State, slurm.Configuring)
+		w.awaitJob(resumeTimeout+time.Minute, second, slurmsim.Completed)
+		w.wantUnharmed(first)
+		equal(w, "failures", len(w.job(second).Failures), 0)
+	})
+}
+
+func TestJobThatOutwaitsResumeTimeoutRunsLater(t *testing.T) {
+	simulate(t, roomFor(2, nodesetM), func(w *world) {
+		w.submit(slurmsim.JobSpec{Partition: "n", Duration: time.Hour})
+		late := w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: time.Minute, NoRequeue: true})
+		w.contains("the comment", w.awaitRequeue(resumeTimeout, late), "max_per_hour")
+		equal(w, "VMs, of which none is for half the job", len(w.nodeVMs()), 1)
+		w.awaitJob(2*time.Hour, late, slurmsim.Completed)
+		equal(w, "its failures", len(w.job(late).Failures), 1)
+	})
+}
+
+func TestJobThatCouldNeverFitIsToldSo(t *testing.T) {
+	simulate(t, roomFor(2, nodesetM), func(w *world) {
+		pending := w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 3, Duration: time.Minute})
+		w.awaitComment(pending, "can never start")
+		across := w.submit(slurmsim.JobSpec{Partition: "all", Nodes: 3, Duration: time.Minute})
+		w.awaitComment(across, "can never start")
+		w.runs(time.Hour, slurmsim.JobSpec{Partition: "n", Nodes: 2, Duration: time.Minute})
+		equal(w, "VMs bought", len(w.cloud.Bill(w.began, time.Now())), 2)
+		w.slurm.Cancel(across)
+
+		w.limit("max_per_hour = 1")
+		w.awaitJob(5*time.Minute, pending, slurmsim.Completed)
+		w.wantUnharmed(pending)
+	})
+}
+
+func TestNodeThatAJobNamesIsOpenedForIt(t *testing.T) {
+	simulate(t, roomFor(2, ""), func(w *world) {
+		w.wantUnharmed(w.runs(5*time.Minute, slurmsim.JobSpec{NodeList: "c-n-[8-9]", Duration: time.Minute})...)
+	})
+}
+
+func TestDearerFallbackStaysUnderTheLimit(t *testing.T) {
+	simulate(t, roomFor(3, inZoneA+"fallback = [{ machine_type = 'n2-standard-4' }]"), func(w *world) {
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA, MachineType: "n2-standard-2"}, 0)
+		job := slurmsim.JobSpec{Exclusive: true, Duration: 30 * time.Second}
+		w.runs(time.Hour, job, job, job)
+	})
+}
+
+func TestRestartAndLostRecordsKeepTheLimit(t *testing.T) {
+	s := roomFor(2, nodesetM)
+	s.cloud.ListLag = 5 * time.Minute
+	simulate(t, s, func(w *world) {
+		w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2})
+		w.submit(slurmsim.JobSpec{Partition: "m"})
+		time.Sleep(4 * time.Second)
+		w.hosts[0].loseState(false)
+		must(t, os.Remove(w.hosts[0].dir+"/ledger.db"))
+		w.hosts[0].start()
+		time.Sleep(20 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 2)
+	})
+}
+
+func TestSparesMakeWayUnderALimit(t *testing.T) {
+	simulate(t, roomFor(2, "spare_nodes = 3"+nodesetM), func(w *world) {
+		time.Sleep(5 * time.Minute)
+		equal(w, "spares, and why no more", fmt.Sprint(w.spares("n").Ready, " ", w.spares("n").Obstacle), "2 the spending limits leave no room")
+		w.wantUnharmed(w.runs(10*time.Minute, slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: time.Minute})...)
+		w.await(10*time.Minute, "the spares are back", func() bool { return w.spares("n").Ready == 2 })
+	})
+}
+
+func TestLoginVMsAndMinNodesComeFirst(t *testing.T) {
+	simulate(t, roomFor(3, "min_nodes = 1\n[instances.login]\ninstance_template = 'base'"+nodesetM), func(w *world) {
+		w.run("c-m-0")
+		waits := w.submit(slurmsim.JobSpec{NodeList: "c-m-1"})
+		for _, vm := range append(w.logins(), w.vm("c-n-0")) {
+			must(t, w.cloud.Remove(vm.ID))
+		}
+		time.Sleep(10 * time.Minute)
+		equal(w, "the job, login VMs, nodes' VMs", fmt.Sprint(w.job(waits).State, len(w.logins()), len(w.nodeVMs())), "PENDING1 2")
+	})
+}
+
+func TestBudgetWarnsAndThenStopsUntilTheMonthEnds(t *testing.T) {
+	s := oneNodeset("")
+	s.cost, s.daemon = "monthly_budget = 1", "sync_interval = '10m'"
+	simulate(t, s, func(w *world) {
+		running := w.submit(slurmsim.JobSpec{Exclusive: true, Duration: 20 * time.Hour})
+		w.contains("the warning", w.awaitProblem(6*time.Hour, "budget_near").Detail, "the forecast is 7")
+		w.awaitProblem(6*time.Hour, "budget_spent")
+		waits := w.submit(slurmsim.JobSpec{NodeList: "c-n-5", Duration: time.Minute})
+		w.awaitJob(20*time.Hour, running, slurmsim.Completed)
+		w.contains("the comment", w.job(waits).AdminComment, "monthly_budget")
+		w.awaitNoVMs(time.Hour)
+
+		w.hosts[0].kill() // the month is quicker without it
+		w.slurm.Cancel(waits)
+		time.Sleep(time.Until(time.Date(w.began.Year(), w.began.Month()+1, 1, 0, 0, 0, 0, time.Local)) - time.Hour)
+		w.hosts[0].start()
+		time.Sleep(time.Minute)
+		waits = w.submit(slurmsim.JobSpec{Duration: time.Minute})
+		time.Sleep(58 * time.Minute)
+		equal(w, "VMs at the month's end", len(w.nodeVMs()), 0)
+		w.awaitJob(30*time.Minute, waits, slurmsim.Completed)
+		w.wantUnharmed(running)
+	})
+}
+
+func TestLimitsHoldBackNoReservedVM(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		must(t, w.cloud.AddReservation(gcesim.Reservation{Project: project, Zone: zoneA, Name: "r", Count: 2, MachineType: "n2-standard-2"}))
+		w.setup.nodesets = oneNodeset(inZoneA + "reservation = 'r'\nfallback = [{ reservation = '' }]").nodesets
+		w.limit("max_per_hour = 0.1\nmonthly_budget = 0.01")
+		w.awaitProblem(time.Hour, "budget_spent")
+		job := slurmsim.JobSpec{Exclusive: true, Duration: 10 * time.Minute}
+		w.wantUnharmed(w.runs(time.Hour, job, job, job)...)
+		equal(w, "VMs bought", len(w.cloud.Bill(w.began, time.Now())), 2)
+	})
+}
+
+func TestVMWithoutAPriceIsNotBoughtUnderALimit(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.hosts[0].kill()
+		w.cloud.SetCatalogOff(true)
+		must(t, os.Remove(w.hosts[0].dir+"/prices.json"))
+		w.limit("monthly_budget = 1000")
+		w.hosts[0].start()
+		w.contains("the problem", w.awaitProblem(time.Minute, "unpriced").Detail, `"n2-standard-2" = { standard = PRICE }`)
+		job := w.submit(slurmsim.JobSpec{Duration: time.Minute})
+		w.awaitComment(job, "price of a standard n2-standard-2 is not known")
+		equal(w, "VMs", len(w.nodeVMs()), 0)
+		w.limit("monthly_budget = 1000\nprices.n2-standard-2.standard = 1")
+		w.awaitJob(5*time.Minute, job, slurmsim.Completed)
+		equal(w, "a reservation remains", slices.ContainsFunc(w.slurm.Reservations(), func(r slurm.Reservation) bool { return r.Name == "slurm-gcpd-limit" }), false)
+	})
+}
+
+func TestSlicesFitWholeUnderALimit(t *testing.T) {
+	s := twoSlices("")
+	s.cost = "max_per_hour = 70" // one and a half
+	simulate(t, s, func(w *world) {
+		job := slurmsim.JobSpec{Nodes: 3, Exclusive: true, Duration: 10 * time.Minute}
+		w.wantUnharmed(w.runs(time.Hour, job, job)...)
+	})
+}
