@@ -21,7 +21,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: internal/(fleet|rules|upkeep|order|reconcile|status|placement|problem|timelimit)/
+        path-except: internal/(fleet|rules|upkeep|order|cost|spending|price|reconcile|status|placement|problem|timelimit)/
   settings:
     forbidigo:
       analyze-types: true
@@ -50,7 +50,7 @@ linters:
             - pkg: github.com/slurm-gcpd/slurm-gcpd
               desc: config and hostlist import nothing of ours but each other
         pure:
-          files: ["**/internal/fleet/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "**/internal/reconcile/**", "**/internal/status/**", "**/internal/placement/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
+          files: ["**/internal/fleet/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "**/internal/cost/**", "**/internal/spending/**", "**/internal/price/**", "**/internal/reconcile/**", "**/internal/status/**", "**/internal/placement/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
           deny:
             - { pkg: context, desc: deciding does no I/O and draws nothing }
             - { pkg: os, desc: deciding does no I/O and draws nothing }
@@ -108,6 +108,16 @@ linters:
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        cost-spending:
+          files: ["**/internal/cost/**", "**/internal/spending/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
+        before-cost:
+          files: ["**/internal/fleet/**", "**/internal/problem/**", "**/internal/timelimit/**", "**/internal/catalog/**", "**/internal/inventory/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/cost, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/spending, desc: it is of a later layer }
         reconcile:
           files: ["**/internal/reconcile/**", "!$test"]
           deny:

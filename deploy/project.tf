@@ -1,5 +1,5 @@
 resource "google_project_service" "api" {
-  for_each = toset(["cloudresourcemanager", "compute", "iam", "iap", "oslogin", "storage"])
+  for_each = toset(["cloudbilling", "cloudresourcemanager", "compute", "iam", "iap", "oslogin", "storage"])
 
   project            = var.project
   service            = "${each.key}.googleapis.com"

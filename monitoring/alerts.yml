@@ -149,10 +149,59 @@ groups:
           runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#a-change-does-not-take-effect
 
       - alert: SlurmGcpdStateUnwritable
-        expr: slurm_gcpd_problems{problem="state_unwritable"} > 0
+        expr: slurm_gcpd_problems{problem=~"state_unwritable|ledger_unwritable"} > 0
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "The state directory cannot be written."
           runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#the-state-directory-is-in-trouble
+
+      - alert: SlurmGcpdBudgetNear
+        expr: slurm_gcpd_problems{problem="budget_near"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The month is heading for monthly_budget."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#money-runs-short
+
+      - alert: SlurmGcpdBudgetSpent
+        expr: slurm_gcpd_problems{problem="budget_spent"} > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "monthly_budget is spent, so no VM is bought."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#money-runs-short
+
+      - alert: SlurmGcpdAtHourlyLimit
+        expr: slurm_gcpd_problems{problem="spending_limit"} > 0 unless on (job, instance) slurm_gcpd_problems{problem="unpriced"} > 0
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs have waited for max_per_hour for six hours."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#money-runs-short
+
+      - alert: SlurmGcpdUnpriced
+        expr: slurm_gcpd_problems{problem="unpriced"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A kind of VM has no price, so under the spending limits it is not bought."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#money-runs-short
+
+      - alert: SlurmGcpdMostlyIdle
+        # Spares, login VMs and reservations are idle on purpose.
+        expr: >-
+          sum without (use) (increase(slurm_gcpd_cost_dollars_total{use=~"idle|boot|failed_starts|held"}[1d])) > 50
+          and sum without (use) (increase(slurm_gcpd_cost_dollars_total{use=~"idle|boot|failed_starts|held"}[1d]))
+          > sum without (use) (increase(slurm_gcpd_cost_dollars_total{use="jobs"}[1d]))
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "In the last day, {{ $labels.nodeset }} has cost more without a job than with one."
+          runbook_url: https://github.com/slurm-gcpd/slurm-gcpd/blob/main/docs/troubleshooting.md#money-runs-short

@@ -294,3 +294,76 @@ tests:
       - expr: *firing
         eval_time: 6m
         exp_samples: [{labels: '{alertname="SlurmGcpdStateUnwritable"}', value: 1}]
+
+  - name: the budget is near
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_problems{job="slurm-gcpd",instance="a",problem="budget_near"}'
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="SlurmGcpdBudgetNear"}', value: 1}]
+
+  - name: the budget is spent
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_problems{job="slurm-gcpd",instance="a",problem="budget_spent"}'
+        values: 0 0 1x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="SlurmGcpdBudgetSpent"}', value: 1}]
+
+  - name: jobs wait for the hourly limit
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_problems{job="slurm-gcpd",instance="a",problem="spending_limit"}'
+        values: 1x400
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5h
+        exp_samples: []
+      - expr: *firing
+        eval_time: 361m
+        exp_samples: [{labels: '{alertname="SlurmGcpdAtHourlyLimit"}', value: 1}]
+
+  - name: jobs wait for a price
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_problems{job="slurm-gcpd",instance="a",problem="spending_limit"}'
+        values: 1x400
+      - series: 'slurm_gcpd_problems{job="slurm-gcpd",instance="a",problem="unpriced"}'
+        values: 1x400
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 361m
+        exp_samples: [{labels: '{alertname="SlurmGcpdUnpriced"}', value: 1}]
+
+  - name: one nodeset idles, and another works
+    interval: 1m
+    input_series:
+      - series: 'slurm_gcpd_cost_dollars_total{job="slurm-gcpd",instance="a",nodeset="a",use="idle"}'
+        values: 0+1x200
+      - series: 'slurm_gcpd_cost_dollars_total{job="slurm-gcpd",instance="a",nodeset="a",use="jobs"}'
+        values: 0+0.5x200
+      - series: 'slurm_gcpd_cost_dollars_total{job="slurm-gcpd",instance="a",nodeset="b",use="idle"}'
+        values: 0+1x200
+      - series: 'slurm_gcpd_cost_dollars_total{job="slurm-gcpd",instance="a",nodeset="b",use="jobs"}'
+        values: 0+2x200
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 90m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 150m
+        exp_samples: [{labels: '{alertname="SlurmGcpdMostlyIdle"}', value: 1}]

@@ -100,7 +100,7 @@ func skuOf(sku *cloudbilling.Sku, regions []string) (_ price.SKU, sold bool) {
 		return kept, false
 	}
 	for _, tier := range latest.TieredRates {
-		if tier != nil && tier.UnitPrice != nil && kept.PerHour == 0 {
+		if tier != nil && tier.UnitPrice != nil && cmp.Or(tier.UnitPrice.CurrencyCode, price.Currency) == price.Currency && kept.PerHour == 0 {
 			kept.PerHour = (float64(tier.UnitPrice.Units) + float64(tier.UnitPrice.Nanos)/1e9) * unitsPerHour(latest)
 		}
 	}

@@ -63,6 +63,7 @@ func TestWhatASKUCostsForAnHour(t *testing.T) {
 		"GB and not GiB":        {sku("OnDemand", here, rates(`"usageUnit":"GBy.h","baseUnit":"By.s","baseUnitConversionFactor":3.6e12`, one)), 1.073741824},
 		"a month of 744 hours":  {sku("OnDemand", here, rates(`"usageUnit":"GiBy.mo","baseUnit":"By.s","baseUnitConversionFactor":2875910101401600`, `{"units":"744"}`)), 1},
 		"no rates":              {sku("OnDemand", here, `{`+hour+`,"tieredRates":[]}`), 0},
+		"another currency":      {sku("OnDemand", here, rates(hour, `{"currencyCode":"IDR","units":"327"}`)), 0},
 		"a commitment":          {sku("Commit1Yr", here, rates(hour, one)), 0},
 		"not all the Americas":  {sku("OnDemand", `"us-east1","us-west1"`, rates(hour, one)), 0},
 		"not sold by time":      {sku("OnDemand", here, rates(`"usageUnit":"GiBy","baseUnit":"By","baseUnitConversionFactor":1073741824`, one)), 0},
