@@ -82,3 +82,23 @@ func TestCheckCommand(t *testing.T) {
 		t.Errorf("with a slip: %s", out)
 	}
 }
+
+func TestCheckNamesMissingPrices(t *testing.T) {
+	const limit = "\n[cost]\nmax_per_hour = 1\n"
+	for _, test := range []struct {
+		extra      string
+		catalogOff bool
+		want       string
+	}{
+		{"", true, "warning: prices: "},
+		{limit, true, "error: prices: "},
+		{limit, false, "warning: nodeset gpu: can run no job"},
+		{limit + "[nodeset.x]\ninstance_template = 'hpc-gpu'\nmax_nodes = 1\nmachine_type = 'a4x-highgpu-4g'", false, `error: nodeset x: a standard a4x-highgpu-4g has no price`},
+	} {
+		site := newExampleSite(t, test.extra)
+		site.cloud.SetCatalogOff(test.catalogOff)
+		if out, _ := site.run(exitFailure, "check"); !strings.Contains(out, test.want) || !strings.Contains(test.want, "no job") && !strings.Contains(out, "= PRICE }") {
+			t.Errorf("%q is missing from:\n%s", test.want, out)
+		}
+	}
+}

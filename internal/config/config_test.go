@@ -78,6 +78,7 @@ func TestReadsValuesAndDefaults(t *testing.T) {
 			Explicit: Explicit{SuspendTime: true},
 		},
 		Compute: Compute{Endpoint: "http://127.0.0.1:8080"},
+		Cost:    Cost{Prices: map[Purchase]float64{}},
 		Nodesets: []*Nodeset{{
 			Machine: Machine{
 				Project: "my-project", Region: "us-central1", Template: TemplateRef{Project: "my-project", Name: "hpc-gpu"},

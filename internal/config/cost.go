@@ -39,13 +39,14 @@ func readCost(t *table) Cost {
 	prices, seen := t.table("prices"), map[string]string{}
 	for _, key := range prices.names() {
 		name, err := parseMachineType(strings.TrimSpace(key))
-		if _, isTable := prices.value(key).(map[string]any); err != nil {
+		switch _, isTable := prices.value(key).(map[string]any); {
+		case err != nil:
 			prices.fail(key, "%v", err)
-		} else if !isTable {
+		case !isTable:
 			prices.fail(key, "must say how the VM is bought, as in { standard = 0.21, spot = 0.05 }")
-		} else if seen[name] != "" {
+		case seen[name] != "":
 			prices.fail(key, "repeats %s; keep one", seen[name])
-		} else {
+		default:
 			seen[name] = key
 			c.readPrices(name, prices.table(key))
 		}

@@ -25,7 +25,7 @@ additional_networks = { access_config = {}, ipv6_access_config = {}, alias_ip_ra
 	for _, table := range root.doc.tables {
 		for _, key := range table.known {
 			// These are mere headings.
-			if !slices.Contains([]string{"daemon", "slurm", "compute", "nodeset", "instances", "partition", "replace", "placement", "flex_start"}, key) {
+			if !slices.Contains([]string{"daemon", "slurm", "compute", "cost", "nodeset", "instances", "partition", "replace", "placement", "flex_start"}, key) {
 				known = append(known, table.keyPath(key).String())
 			}
 		}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	a4Slice        item = "a4 b200 (1 gpu slice)"
-	upgradePremium      = "memory optimized upgrade premium for "
+	a4Slice        = item("a4 b200 (1 gpu slice)")
+	upgradePremium = "memory optimized upgrade premium for "
 
 	// AssumedDiskGB stands for the size of a disk that takes its image's, until a VM has shown that.
 	AssumedDiskGB = 100
