@@ -84,7 +84,7 @@ func TestCheckCommand(t *testing.T) {
 }
 
 func TestCheckNamesMissingPrices(t *testing.T) {
-	const limit = "\n[cost]\nmax_per_hour = 1\n"
+	const limit = "\n[cost]\nmax_per_hour = 6\n"
 	for _, test := range []struct {
 		extra      string
 		catalogOff bool
