@@ -24,6 +24,7 @@ const (
 type life struct {
 	ledger.Life
 	deleting bool   // by a call of ours, whose outcome will say when
+	removed  bool   // by that
 	resting  bool   // it has stopped, and will not start by itself
 	misses   uint8  // lists in a row that have lacked it
 	halted   millis // when it is seen to have stopped during that delete

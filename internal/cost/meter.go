@@ -3,11 +3,8 @@
 package cost
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
@@ -66,12 +63,9 @@ func (m *Meter) Load(state ledger.State) {
 	if maps.Copy(m.days, state.Days); m.head.Began == 0 {
 		m.head.Began, m.head.Through, m.unsaved.settled = m.now(), m.now(), true
 	}
-	shared := map[string]*ledger.Kind{}
 	for _, record := range state.Lives {
 		l := &life{Life: *record}
-		key := fmt.Sprint(*l.Kind)
-		shared[key] = cmp.Or(shared[key], l.Kind)
-		if l.Kind = shared[key]; l.Follows && l.Charged < m.head.Through {
+		if l.Follows && l.Charged < m.head.Through {
 			l.Spent = l.Spent.Plus(amountOf(l.Kind.Rate, ledger.Span{Low: l.Level, Level: l.Level, High: l.Level}, m.head.Through-l.Charged))
 			l.Charged, l.Spans = m.head.Through, nil
 		}
@@ -103,9 +97,12 @@ func (m *Meter) Batch() *ledger.Batch {
 		return m.writing
 	}
 	m.head.Sequence++
-	b := &ledger.Batch{Head: m.head, Lives: make(map[string]*ledger.Life, len(u.lives)), Orders: map[string]*ledger.Order{}, Ended: u.ended, Charges: u.charges}
+	b := &ledger.Batch{Head: m.head, Lives: make(map[uint64]*ledger.Life, len(u.lives)), Orders: map[string]*ledger.Order{}, Ended: u.ended, Charges: u.charges}
 	for id := range u.lives {
-		b.Lives[strconv.FormatUint(id, 10)] = m.lives[id].record()
+		// One that has only vanished from the lists may show again, and must not then be charged anew.
+		if b.Lives[id] = nil; m.lives[id] != nil && (!m.lives[id].removed || len(m.lives[id].Spans) > 0) {
+			b.Lives[id] = m.lives[id].record()
+		}
 	}
 	for id := range u.orders {
 		b.Orders[id] = nil

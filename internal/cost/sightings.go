@@ -22,7 +22,7 @@ func (m *Meter) Saw(vm *instance.VM, began time.Time) {
 	} else if l == nil {
 		l = m.open(vm)
 	}
-	if l.Level == ledger.Gone && ledger.At(began) <= l.known() {
+	if l.removed || l.Level == ledger.Gone && ledger.At(began) <= l.known() {
 		return
 	}
 	if l.BootGB == 0 && vm.Usage.BootDiskGB > 0 {
@@ -165,6 +165,7 @@ func (m *Meter) Deleted(vm gce.Ref, t gce.Teardown, err error) {
 		return
 	}
 	if l.deleting = false; err == nil && l.Level != ledger.Gone {
+		l.removed = true
 		l.deleted(t, m.now())
 		m.changed(l)
 	}

@@ -1,21 +1,19 @@
 // Package ledger keeps what VMs have cost in ledger.db, a bbolt file of its own, so that a
 // damaged state.db does not take it along.
 //
-// Format 1: the bucket "meta" holds "version" in decimal and "head" in JSON. "lives" and "orders"
-// map an id to a record in JSON, and "ended" maps a VM's name, a NUL and its big-endian time of
-// creation to a Life. The other buckets hold charges, as charges.go spells them.
+// Format 1: the bucket "meta" holds "version" in decimal and "head" in JSON. "orders" and "goods"
+// map an id to a record in JSON. "lives" maps a VM's big-endian id to a Life, as lives.go spells that, and "ended"
+// does so with its name, a NUL and its big-endian time of creation. The other buckets hold charges, as charges.go spells them.
 package ledger
 
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"iter"
 	"os"
 	"path/filepath"
-	"slices"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -30,6 +28,7 @@ const (
 	livesBucket  = "lives"
 	ordersBucket = "orders"
 	endedBucket  = "ended"
+	goodsBucket  = "goods"
 
 	// EndedPerName is how many of a node's past VMs are kept. What the others cost stays in the charges.
 	EndedPerName = 10
@@ -44,7 +43,7 @@ type Ledger struct {
 
 // New is for a directory that the caller has locked. The file is opened by Load, since checking a large one takes a while.
 func New(dir string) *Ledger {
-	format := boltfile.Format{Version: formatVersion, Buckets: []string{livesBucket, ordersBucket, endedBucket}, Verify: func(tx *bolt.Tx) error {
+	format := boltfile.Format{Version: formatVersion, Buckets: []string{livesBucket, ordersBucket, endedBucket, goodsBucket}, Verify: func(tx *bolt.Tx) error {
 		_, err := load(tx)
 		return err
 	}}
@@ -80,15 +79,10 @@ func (l *Ledger) Load(now Millis) (State, error) {
 }
 
 func load(tx *bolt.Tx) (State, error) {
-	state := State{Lives: map[string]*Life{}, Orders: map[string]*Order{}}
-	var err error
-	state.Head, err = headOf(tx)
-	err = errors.Join(err, boltfile.GetAll(tx, livesBucket, state.Lives), boltfile.GetAll(tx, ordersBucket, state.Orders))
-	for _, life := range state.Lives {
-		if life.Kind == nil || life.Level > Running {
-			err = errors.New("a VM's record is not whole")
-		}
-	}
+	head, headErr := headOf(tx)
+	lives, livesErr := newShelf(tx).all()
+	state := State{Head: head, Lives: lives, Orders: map[string]*Order{}}
+	err := errors.Join(headErr, livesErr, boltfile.GetAll(tx, ordersBucket, state.Orders))
 	for _, order := range state.Orders {
 		if order.Kind == nil {
 			err = errors.New("an order's record is not whole")
@@ -111,34 +105,16 @@ func (l *Ledger) Commit(b *Batch) error {
 		if head, err := headOf(tx); err != nil || head.Sequence >= b.Head.Sequence {
 			return err
 		}
+		lives := newShelf(tx)
 		return errors.Join(
 			boltfile.Put(tx.Bucket([]byte(boltfile.MetaBucket)), []byte(headKey), &b.Head),
-			boltfile.PutAll(tx, livesBucket, b.Lives),
+			lives.update(b.Lives),
 			boltfile.PutAll(tx, ordersBucket, b.Orders),
-			putEnded(tx.Bucket([]byte(endedBucket)), b.Ended),
+			lives.addEnded(b.Ended),
 			addCharges(tx.Bucket([]byte(tiers()[0].bucket)), b.Charges),
 			l.fold(tx, b.Head.Through),
 		)
 	})
-}
-
-func putEnded(b *bolt.Bucket, lives []*Life) error {
-	for _, life := range slices.SortedFunc(slices.Values(lives), func(a, b *Life) int { return cmp.Compare(a.VM.Name, b.VM.Name) }) {
-		prefix := []byte(life.VM.Name + "\x00")
-		if err := boltfile.Put(b, binary.BigEndian.AppendUint64(slices.Clip(prefix), uint64(life.Created)), life); err != nil {
-			return err
-		}
-		var keys [][]byte
-		for key := range withPrefix(b, prefix) {
-			keys = append(keys, slices.Clone(key))
-		}
-		for _, key := range keys[:max(0, len(keys)-EndedPerName)] {
-			if err := b.Delete(key); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 func withPrefix(b *bolt.Bucket, prefix []byte) iter.Seq2[[]byte, []byte] {
@@ -149,19 +125,4 @@ func withPrefix(b *bolt.Bucket, prefix []byte) iter.Seq2[[]byte, []byte] {
 			key, value = c.Next()
 		}
 	}
-}
-
-// Ended returns the last VMs of a name, the oldest first.
-func (l *Ledger) Ended(name string) (lives []Life, err error) {
-	err = l.file.View(func(tx *bolt.Tx) error {
-		for _, value := range withPrefix(tx.Bucket([]byte(endedBucket)), []byte(name+"\x00")) {
-			life := Life{Kind: &Kind{}}
-			if err := json.Unmarshal(value, &life); err != nil {
-				return err
-			}
-			lives = append(lives, life)
-		}
-		return nil
-	})
-	return lives, err
 }

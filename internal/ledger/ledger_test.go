@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
@@ -51,7 +52,7 @@ func sample() *Batch {
 	}
 	return &Batch{
 		Head:  Head{Sequence: 1, Began: noon, Through: noon + Hour, Reservations: map[string]Prepaid{"z/r": {Nodeset: "n", VMs: 3}}},
-		Lives: map[string]*Life{"2": life(2, Running)}, Ended: []*Life{life(1, Gone)}, Orders: map[string]*Order{"id": {Nodeset: "n", Kind: kind, Names: []string{"n1"}}},
+		Lives: map[uint64]*Life{2: life(2, Running)}, Ended: []*Life{life(1, Gone)}, Orders: map[string]*Order{"id": {Nodeset: "n", Kind: kind, Names: []string{"n1"}}},
 		Charges: map[Key]Amount{
 			{noon, "n", Jobs, job(7, "ann")}: {Cost: 1e9, Time: Hour / 4}, {noon, "n", Jobs, job(8, "bo")}: {Cost: 2e9, Time: Hour / 2},
 			{Period: noon, Nodeset: "n", Use: Idle}: {Cost: 1e9, Less: 5e8, More: 1e9, Time: Hour / 4, Unpriced: Hour},
@@ -92,7 +93,7 @@ func TestFormat1Opens(t *testing.T) {
 		}
 	}
 	ended, err := l.Ended("n0")
-	if life := state.Lives["2"]; err != nil || len(ended) != 1 || life.Kind.Rate.Running != 4e9 || life.Spans[0].High != Running ||
+	if life := state.Lives[0]; err != nil || len(ended) != 1 || life.Kind.Rate.Running != 4e9 || life.Spans[0].High != Running ||
 		state.Orders["id"].Names[0] != "n1" || state.Head.Reservations["z/r"].VMs != 3 || state.Days[Day{DayOf(noon, 0), "n"}] != (Spend{4e9, 3e9}) {
 		t.Errorf("it holds %+v and %+v (%v)", state, ended, err)
 	}
@@ -162,4 +163,26 @@ func TestSavedPrices(t *testing.T) {
 			t.Errorf("%s gives %+v", text, got)
 		}
 	}
+}
+
+func TestLifeReadsBackWholeAndNoPartOfItDoes(t *testing.T) {
+	l, _ := open(t, t.TempDir())
+	b := sample()
+	want := b.Lives[2]
+	want.VM.Project, want.VM.Zone, want.VM.ID, want.BootGB, want.Lead, want.Started, want.Stopped, want.Up = "p", "z", math.MaxUint64, 20, -5, 6, 7, 8
+	want.Use, want.Listed, want.Follows, want.Spent, want.Jobs, want.Spans[0].Extra = Held, true, true, Amount{1, 2, 3, 4, 5}, []slurm.JobRef{"1_2", "3"}, [3]Millis{-1, 2, 3}
+	must(t, l.Commit(b))
+	state, err := l.Load(noon)
+	if diff := cmp.Diff([]*Life{want}, state.Lives); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+	must(t, l.file.View(func(tx *bolt.Tx) error {
+		value := tx.Bucket([]byte(livesBucket)).Get(idKey(2))
+		for length := range len(value) {
+			if _, err := newShelf(tx).read(value[:length]); err == nil {
+				t.Errorf("its first %d bytes are taken for a life", length)
+			}
+		}
+		return nil
+	}))
 }

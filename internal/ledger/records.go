@@ -82,11 +82,11 @@ type Key struct {
 
 // Amount is what was spent. The truth may lie as much as Less below Cost, or More above it.
 type Amount struct {
-	Cost     price.Money `json:"cost,omitempty"`
-	Less     price.Money `json:"less,omitempty"`
-	More     price.Money `json:"more,omitempty"`
-	Time     Millis      `json:"time,omitempty"`     // for which VMs ran
-	Unpriced Millis      `json:"unpriced,omitempty"` // for which they were billed at a price that is not known
+	Cost     price.Money
+	Less     price.Money
+	More     price.Money
+	Time     Millis // for which VMs ran
+	Unpriced Millis // for which they were billed at a price that is not known
 }
 
 // Plus returns the sum.
@@ -107,41 +107,41 @@ const (
 
 // Span is a stretch of a VM's life, from the end of the one before. It is charged at Level, and the truth lies from Low to High.
 type Span struct {
-	Until Millis `json:"until"`
-	Low   Level  `json:"low"`
-	Level Level  `json:"level"`
-	High  Level  `json:"high"`
+	Until Millis
+	Low   Level
+	Level Level
+	High  Level
 	// Extra is further running time that is billed at its end, as for a minimum: the least, as charged, and the most.
-	Extra [3]Millis `json:"extra,omitzero"`
+	Extra [3]Millis
 }
 
 // Kind is what was bought, and its price. VMs that are alike share one, which is never changed.
 type Kind struct {
 	price.Goods
-	Rate        price.Rate `json:"rate"`
+	Rate        price.Rate `json:"rate,omitzero"`
 	Reservation string     `json:"reservation,omitempty"` // ZONE/NAME
 }
 
 // Life is one VM.
 type Life struct {
-	VM      gce.Ref `json:"vm"`
-	Nodeset string  `json:"nodeset"`
-	Kind    *Kind   `json:"kind"`
-	BootGB  int32   `json:"boot_gb,omitempty"` // the size of its boot disk, which the template may leave to the image
-	Lead    Millis  `json:"lead,omitempty"`    // of the cloud's clock, when it was first seen
-	Created Millis  `json:"created"`
-	Started Millis  `json:"started,omitempty"` // last
-	Stopped Millis  `json:"stopped,omitempty"` // last
-	Up      Millis  `json:"up,omitempty"`      // when its slurmd started
-	Charged Millis  `json:"charged"`           // up to when
-	Spans   []Span  `json:"spans,omitempty"`   // that follow
-	Level   Level   `json:"level"`             // after those
-	Use     Use     `json:"use,omitempty"`     // of what no job has, when that was last looked at
-	Listed  bool    `json:"listed,omitempty"`  // a list has shown it
+	VM      gce.Ref
+	Nodeset string
+	Kind    *Kind
+	BootGB  int32  // the size of its boot disk, which the template may leave to the image
+	Lead    Millis // of the cloud's clock, when it was first seen
+	Created Millis
+	Started Millis // last
+	Stopped Millis // last
+	Up      Millis // when its slurmd started
+	Charged Millis // up to when
+	Spans   []Span // that follow
+	Level   Level  // after those
+	Use     Use    // of what no job has, when that was last looked at
+	Listed  bool   // a list has shown it
 	// Follows is set if it has since been charged at its Level up to the head's Through, so that a VM which just runs needs no writes.
-	Follows bool           `json:"follows,omitempty"`
-	Spent   Amount         `json:"spent"`
-	Jobs    []slurm.JobRef `json:"jobs,omitempty"` // the first few
+	Follows bool
+	Spent   Amount
+	Jobs    []slurm.JobRef // the first few
 }
 
 // Order is VMs that are on their way.
@@ -172,7 +172,7 @@ type Head struct {
 // Batch is changes that are written together, and once. A nil record is dropped.
 type Batch struct {
 	Head    Head
-	Lives   map[string]*Life // by id
+	Lives   map[uint64]*Life // by id
 	Orders  map[string]*Order
 	Ended   []*Life
 	Charges map[Key]Amount // to be added, by the hour
@@ -181,7 +181,7 @@ type Batch struct {
 // State is what a daemon goes on from.
 type State struct {
 	Head   Head
-	Lives  map[string]*Life
+	Lives  []*Life
 	Orders map[string]*Order
 	Days   map[Day]Spend // of the last RecentDays
 }

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"sync"
 	"testing"
@@ -16,7 +17,7 @@ import (
 // writeMonth fills a ledger hour by hour, as a daemon would. Every tenth job runs into a second hour.
 func writeMonth(s *site, jobs int) {
 	const hours = 30 * 24
-	l := ledger.New(s.Path("state"))
+	l := ledger.New(s.Path("daemon"))
 	defer l.Close()
 	first := ledger.HourOf(ledger.At(time.Now())) - hours*ledger.Hour
 	for hour := range hours {
@@ -39,7 +40,9 @@ func TestMonthsReport(t *testing.T) {
 			s.check(s.program(append([]string{"cost", "--since=31d"}, flags...)...).Run())
 			return time.Since(began).Seconds()
 		}
-		report()
+		if csv, err := s.program("cost", "--since=31d", "--by=job", "--csv").Output(); err != nil || bytes.Count(csv, []byte("\n")) != 1_000_001 {
+			t.Fatalf("the report has %d bytes: %v", len(csv), err)
+		}
 		for range 5 {
 			s.record(reportByUser, report(), 0)
 			s.record(reportByJob, report("--by=job"), 0)
