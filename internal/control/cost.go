@@ -1,12 +1,15 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -82,11 +85,33 @@ func (c Client) Cost(ctx context.Context, q ledger.Query) (report ledger.Report,
 	if err != nil {
 		return report, err
 	}
-	err = c.call(ctx, http.MethodGet, costPath+"?query="+url.QueryEscape(string(query)), nil, func(r *http.Response) error { return gob.NewDecoder(r.Body).Decode(&report) })
-	if report.Rows == nil {
-		report.Rows = []ledger.Row{}
-	}
+	err = c.call(ctx, http.MethodGet, costPath+"?query="+url.QueryEscape(string(query)), nil, func(r *http.Response) error { return readReport(r.Body, &report) })
 	return report, err
+}
+
+// sendReport sends the rows in parts, so that the caller reads one while the next is written.
+func sendReport(w io.Writer, r ledger.Report) error {
+	const rowsAtOnce = 4096
+	rows, encoder := r.Rows, gob.NewEncoder(w)
+	r.Rows = nil
+	err := cmp.Or(encoder.Encode(r), encoder.Encode(len(rows)))
+	for part := range slices.Chunk(rows, rowsAtOnce) {
+		if err == nil {
+			err = encoder.Encode(part)
+		}
+	}
+	return err
+}
+
+func readReport(from io.Reader, r *ledger.Report) error {
+	decoder, count := gob.NewDecoder(from), 0
+	err := cmp.Or(decoder.Decode(r), decoder.Decode(&count))
+	for r.Rows = make([]ledger.Row, 0, count); err == nil && len(r.Rows) < count; {
+		part := r.Rows[len(r.Rows):]
+		err = decoder.Decode(&part)
+		r.Rows = append(r.Rows, part...)
+	}
+	return err
 }
 
 // serveCost answers in gob, and one caller at a time: a report can have a million rows.
@@ -109,6 +134,6 @@ func serveCost(readerFor func(*http.Request) Reader) http.HandlerFunc {
 			reply(w, q, err)
 			return
 		}
-		_ = gob.NewEncoder(w).Encode(report) // the caller has gone
+		_ = sendReport(w, report) // the caller has gone
 	}
 }

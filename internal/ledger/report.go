@@ -67,9 +67,9 @@ type Row struct {
 	NoJob float64 `json:"no_job,omitempty"`
 }
 
-// sum is a row in the making.
+// sum is a row in the making. It has no pointer, which spares the garbage collector.
 type sum struct {
-	key            string
+	key            [2]int32 // where it lies in the tally's keys
 	cost, noJob    price.Money
 	time, unpriced Millis
 }
@@ -80,8 +80,8 @@ func (s *sum) add(c *charge) {
 	}
 }
 
-func (s sum) row() Row {
-	return Row{Key: s.key, Cost: s.cost.Dollars(), VMHours: s.time.Hours(), UnpricedVMHours: s.unpriced.Hours(), NoJob: s.noJob.Dollars()}
+func (s *sum) row(key string) Row {
+	return Row{Key: key, Cost: s.cost.Dollars(), VMHours: s.time.Hours(), UnpricedVMHours: s.unpriced.Hours(), NoJob: s.noJob.Dollars()}
 }
 
 // tally adds charges up. It goes by numbers where it can, since there may be a million rows.
@@ -90,6 +90,7 @@ type tally struct {
 	total        Amount
 	since, until Millis
 	sums         []sum
+	keys         []byte
 	numbered     map[int64]int32
 	named        map[string]int32
 	unused       [Unseen + 1]sum
@@ -102,15 +103,15 @@ func (t *tally) add(c *charge) {
 	t.total, t.since, t.until = t.total.Plus(c.Amount), min(t.since, c.period), max(t.until, c.end)
 	switch {
 	case t.By == ByDay:
-		t.number(int64(c.day), func() string { return c.day.Time().Format(time.DateOnly) }).add(c)
+		t.number(int64(c.day), func() []byte { return []byte(c.day.Time().Format(time.DateOnly)) }).add(c)
 	case t.By == ByNodeset:
 		t.name(c.nodeset).add(c)
 	case c.use != Jobs:
 		t.unused[c.use].add(c)
 	case len(c.user) == 0, t.By == ByJob && c.job == 0:
-		t.number(0, func() string { return "(older jobs)" }).add(c)
+		t.number(0, func() []byte { return []byte("(older jobs)") }).add(c)
 	case t.By == ByJob:
-		t.number(int64(c.job), func() string { return string(c.ref) }).add(c)
+		t.number(int64(c.job), func() []byte { return c.ref }).add(c)
 	case t.By == ByUser:
 		t.name(c.user).add(c)
 	case t.By == ByAccount:
@@ -120,10 +121,22 @@ func (t *tally) add(c *charge) {
 	}
 }
 
-func (t *tally) number(n int64, key func() string) *sum {
+func (t *tally) begin(key []byte) int32 {
+	if len(key) == 0 {
+		key = []byte("(none)")
+	}
+	if len(t.sums) == cap(t.sums) {
+		t.sums = slices.Grow(t.sums, len(t.sums)) // append grows a large one by only a quarter
+	}
+	t.sums = append(t.sums, sum{key: [2]int32{int32(len(t.keys)), int32(len(t.keys) + len(key))}})
+	t.keys = append(t.keys, key...)
+	return int32(len(t.sums) - 1)
+}
+
+func (t *tally) number(n int64, key func() []byte) *sum {
 	i, known := t.numbered[n]
 	if !known {
-		i, t.sums = int32(len(t.sums)), append(t.sums, sum{key: key()})
+		i = t.begin(key())
 		t.numbered[n] = i
 	}
 	return &t.sums[i]
@@ -132,7 +145,7 @@ func (t *tally) number(n int64, key func() string) *sum {
 func (t *tally) name(name []byte) *sum {
 	i, known := t.named[string(name)]
 	if !known {
-		i, t.sums = int32(len(t.sums)), append(t.sums, sum{key: cmp.Or(string(name), "(none)")})
+		i = t.begin(name)
 		t.named[string(name)] = i
 	}
 	return &t.sums[i]
@@ -140,21 +153,22 @@ func (t *tally) name(name []byte) *sum {
 
 // rows has the dearest first, or the days in order, and then what no job had.
 func (t *tally) rows() []Row {
+	keys := string(t.keys)
+	t.keys, t.numbered = nil, nil
 	slices.SortFunc(t.sums, func(a, b sum) int {
 		if a.cost != b.cost && t.By != ByDay {
 			return cmp.Compare(b.cost, a.cost)
 		}
-		return strings.Compare(a.key, b.key)
+		return strings.Compare(keys[a.key[0]:a.key[1]], keys[b.key[0]:b.key[1]])
 	})
 	rows := make([]Row, 0, len(t.sums)+len(t.unused))
 	for _, s := range t.sums {
-		rows = append(rows, s.row())
+		rows = append(rows, s.row(keys[s.key[0]:s.key[1]]))
 	}
 	for _, use := range Uses() {
 		if s := t.unused[use]; s != (sum{}) {
-			s.key, s.noJob = "("+strings.ReplaceAll(use.String(), "_", " ")+")", 0
-			row := s.row()
-			row.Use = use.String()
+			row := s.row("(" + strings.ReplaceAll(use.String(), "_", " ") + ")")
+			row.Use, row.NoJob = use.String(), 0
 			rows = append(rows, row)
 		}
 	}
