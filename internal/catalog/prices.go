@@ -222,7 +222,10 @@ func (r *Rung) Reserved() (vms, inUse int) {
 
 // LoadPrices follows Load. It takes the daemon's copy, if that can be read and is recent.
 func (c *Catalog) LoadPrices(ctx context.Context, cloud *gce.Client) {
-	const patience = time.Minute
+	patience := 20 * time.Second
+	if c.cfg.Cost.Limited() {
+		patience = time.Minute // more depends on them
+	}
 	if c.PricesRead(ledger.New(c.cfg.Daemon.StateDir).Prices(), nil, time.Now()); c.PricesDue(time.Now()) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()

@@ -52,6 +52,7 @@ type DaySpend struct {
 
 // JobCost is what a job has cost up to some time.
 type JobCost struct {
+	Job             string    `json:"job"` // as squeue prints it, which for an array is one task
 	Currency        string    `json:"currency"`
 	Cost            float64   `json:"cost"`
 	VMHours         float64   `json:"vm_hours"`
@@ -64,7 +65,7 @@ func JobCostIn(r ledger.Report) *JobCost {
 	if len(r.Rows) == 0 {
 		return nil
 	}
-	return &JobCost{r.Currency, r.Total, r.VMHours, r.UnpricedVMHours, r.Until}
+	return &JobCost{r.Rows[0].Key, r.Currency, r.Total, r.VMHours, r.UnpricedVMHours, r.Until}
 }
 
 // VMLife is one of a node's VMs, and what it has cost.

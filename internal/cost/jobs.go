@@ -60,6 +60,16 @@ func (m *Meter) NeedsJobs() bool {
 	return false
 }
 
+// NodesetsWithGPUs returns the names of those.
+func (m *Meter) NodesetsWithGPUs() map[string]bool {
+	names := map[string]bool{}
+	for _, set := range m.fleet.Config.Nodesets {
+		nodes := m.fleet.In(set)
+		names[set.Name] = len(nodes) > 0 && nodes[0].Seen().Size.GPUs > 0
+	}
+	return names
+}
+
 // Launched notes that a job's prolog has let it start.
 func (m *Meter) Launched(job slurm.JobID, nodes []string) {
 	if len(m.lives) > 0 && slices.ContainsFunc(nodes, func(name string) bool { return m.fleet.Node(name) != nil }) {
@@ -116,7 +126,10 @@ func runOf(r slurm.Run, start millis) *run {
 func (j *jobs) endRequeued(latest map[slurm.JobID]*slurm.Run, began millis) {
 	lastStart := map[slurm.JobID]millis{}
 	for _, r := range j.runs {
-		if next := latest[r.job.ID]; r.end == 0 && r.seenAt < began {
+		next := latest[r.job.ID]
+		if r.end == 0 && next != nil && next.State == slurm.JobCompleting && ledger.At(next.Submitted) <= r.start {
+			r.seenAt = began // it has yet to leave its nodes, and only then gets its new date
+		} else if r.end == 0 && r.seenAt < began {
 			if r.end = r.seenAt; next != nil && next.Restarts > r.restarts {
 				r.end = max(r.end, min(ledger.At(next.Submitted), began))
 			}

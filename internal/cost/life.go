@@ -104,7 +104,7 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 	case l.Level == ledger.Running && stopped > l.Started:
 		l.cut(stopped)
 		l.endRun(stopped, stopped, stopped, level, false)
-		l.extend(began, ledger.Stopped, level, max(level, ledger.Stopped))
+		l.extend(began, ledger.Stopped, level, ledger.Suspended)
 	case l.Level == ledger.Running:
 		l.endRun(l.known(), l.known(), now, level, false)
 	default:

@@ -130,9 +130,9 @@ func (d *Daemon) settle(began time.Time) {
 		return
 	}
 	var read inventory.Runs
-	known := b.parts
+	known, cfg, withGPUs := b.parts, d.cfg, d.Meter.NodesetsWithGPUs()
 	d.begin(&b.runs, 0, func(ctx context.Context) (err error) {
-		read, err = inventory.ReadRuns(ctx, d.opts.Slurm, known)
+		read, err = inventory.ReadRuns(ctx, d.opts.Slurm, cfg, withGPUs, known)
 		return err
 	}, func(err error) {
 		if err == nil { // the sync reports an outage
@@ -145,24 +145,31 @@ func (d *Daemon) settle(began time.Time) {
 
 // tellWaits reads who waits for a limit, and has their comments say so.
 func (d *Daemon) tellWaits() {
-	var waiters []slurm.Waiter
+	var (
+		waiters      []slurm.Waiter
+		reservations []slurm.Reservation
+	)
 	b, holdsBack := &d.books, d.Limits.HoldsBack()
 	d.begin(&b.waits, tick, func(ctx context.Context) (err error) {
-		if holdsBack {
-			waiters, err = d.opts.Slurm.Waiters(ctx)
+		if !holdsBack {
+			return nil
+		}
+		if waiters, err = d.opts.Slurm.Waiters(ctx); err == nil {
+			reservations, err = d.opts.Slurm.Reservations(ctx)
 		}
 		return err
 	}, func(err error) {
 		if err != nil {
 			return
 		}
-		texts, told := d.Limits.Waiting(waiters), false
-		if len(texts) == 0 && !b.told {
+		var told bool
+		texts, held := d.Limits.Waiting(waiters, reservations)
+		if len(texts)+len(held) == 0 && !b.told {
 			return
 		}
 		d.begin(&b.waits, tick, func(ctx context.Context) (err error) {
 			told, err = d.opts.Slurm.TellWaits(ctx, texts)
-			return err
+			return errors.Join(err, d.opts.Slurm.TellJobs(ctx, held))
 		}, func(err error) {
 			if b.told = told; err != nil {
 				d.log.Warn("could not tell every job why it waits", zap.Error(err))

@@ -69,6 +69,8 @@ func (n *Node) Unwanted() Reason {
 		return Paused
 	case d.outgrown, d.onDisk != nil && d.onDisk.Kept:
 		return Redefined
+	case n.Vacates():
+		return SpendingLimit
 	}
 	return ""
 }

@@ -2,8 +2,8 @@ package fleet
 
 // limited is how the spending limits bear on a node.
 type limited struct {
-	capped bool
-	why    *string
+	capped, vacates bool
+	why             *string
 }
 
 // Capped reports whether jobs are kept from the node, because there is no money for its VM.
@@ -15,6 +15,18 @@ func (n *Node) Cap(capped bool) {
 		n.limited.capped = capped
 		n.fleet.changes += uint64(len(n.fleet.roster)) // at once
 	}
+}
+
+// Vacates reports whether the node's VM is to go once it is idle, because a job that waits needs the money.
+func (n *Node) Vacates() bool { return n.limited.vacates && n.HasBoot() }
+
+// Vacate says so, or lets it stay.
+func (n *Node) Vacate(vacates bool) {
+	if vacates && !n.limited.vacates {
+		n.Note(SpendingLimit, "making way for a job", "it takes no new job, and its VM goes once it is idle")
+		n.Ask(NodeAndJobs)
+	}
+	n.limited.vacates = vacates
 }
 
 // Refusal returns why the VM that the node waits for is not bought, or "".

@@ -2,8 +2,10 @@ package inventory
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -27,14 +29,17 @@ type RunKey struct {
 func KeyOf(r slurm.Run) RunKey { return RunKey{r.ID, r.Start.Unix()} }
 
 // ReadRuns reads each run's parts once: known are those of the read before, which it does not change.
-func ReadRuns(ctx context.Context, client *slurm.Client, known map[RunKey]map[string]slurm.Part) (Runs, error) {
+func ReadRuns(ctx context.Context, client *slurm.Client, cfg *config.Config, withGPUs map[string]bool, known map[RunKey]map[string]slurm.Part) (Runs, error) {
 	read, reads := Runs{Began: time.Now(), Parts: map[RunKey]map[string]slurm.Part{}}, 0
 	var err error
 	read.Runs, err = client.Runs(ctx)
 	for _, r := range read.Runs {
 		if parts, asked := known[KeyOf(r)]; asked {
 			read.Parts[KeyOf(r)] = parts
-		} else if r.Uneven && len(r.Nodes) > 0 && r.State != slurm.Configuring && reads < maxPartReads {
+		} else if r.State != slurm.Configuring && reads < maxPartReads && slices.ContainsFunc(r.Nodes, func(name string) bool {
+			set, _ := cfg.NodesetOf(name)
+			return set != nil && (r.Uneven || withGPUs[set.Name] && r.Total.GPUs == 0) // squeue does not show --ntasks-per-gpu
+		}) {
 			parts, err := client.Parts(ctx, r)
 			if reads++; err != nil {
 				reads = maxPartReads // the next read tries again

@@ -120,7 +120,7 @@ func (c *Cluster) decideNode(w *rules.World, n *fleet.Node, work *Work) rules.Ac
 func (c *Cluster) record(verb rules.Verb, a rules.Action) bool {
 	switch n := a.Node; verb {
 	case rules.Fail:
-		n.Fail(fleet.Cause{Reason: a.Reason, Detail: a.Detail, OfSlice: a.OfSlice, Hold: a.Hold})
+		n.Fail(fleet.Cause{Reason: a.Reason, Detail: a.Detail, OfSlice: a.OfSlice})
 	case rules.GiveUp:
 		n.GiveUp()
 	case rules.Settle:

@@ -203,7 +203,7 @@ func (s Style) jobCost(c *control.JobCost) string {
 	if c == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%s for %.4f VM hours, up to %s", price.Text(c.Cost), c.VMHours, c.Until.Local().Format(time.DateTime))
+	text := fmt.Sprintf("job %s has cost %s for %.4f VM hours, up to %s", c.Job, price.Text(c.Cost), c.VMHours, c.Until.Local().Format(time.DateTime))
 	if c.UnpricedVMHours > 0 {
 		text += fmt.Sprintf("; %.4f of those have no price, and are left out", c.UnpricedVMHours)
 	}

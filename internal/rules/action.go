@@ -66,8 +66,6 @@ type Action struct {
 	// Console, on a Delete, is why the end of the VM's console is worth keeping.
 	Console fleet.Reason
 
-	// Hold, on a Fail, is a job that can never run.
-	Hold slurm.JobID
 	// OfSlice marks a Fail whose cause is another host of the slice.
 	OfSlice bool
 	// OnlyJobs narrows AskSlurm to the jobs, which cost far less to read than the nodes.

@@ -2,13 +2,12 @@ package rules
 
 import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // Purse says whether the spending limits allow a VM.
 type Purse interface {
-	// Allows is about one that a node waits for. If not, hopeless is a job of the node that they could never allow.
-	Allows(n *fleet.Node) (allowed bool, hopeless slurm.JobID, why string)
+	// Allows is about one that a node waits for. If not, hopeless says that no wait would help.
+	Allows(n *fleet.Node) (allowed, hopeless bool, why string)
 	// AllowsAnother is about the one that would replace a group's.
 	AllowsAnother(n *fleet.Node) bool
 }
@@ -21,9 +20,9 @@ func overLimit(w *World, n node) (Action, bool) {
 	switch allowed, hopeless, why := w.Purse().Allows(n.Node); {
 	case allowed:
 		return pass()
-	case hopeless != 0:
-		return do(Action{Verb: Fail, Reason: fleet.SpendingLimit, Detail: why + "; it is held until " + slurm.ReleaseRemark, Hold: hopeless})
-	case why != "" && !n.Sliced() && (n.unwanted() || n.OnlySpare()):
+	case hopeless: // the job may fit on other nodes, and is told if not
+		return fail(fleet.SpendingLimit, why)
+	case why != "" && !n.Sliced() && (n.unwanted() || n.OnlySpare() && n.Slurm() != nil && !n.Slurm().Busy() && !n.AdminHolds()):
 		return do(Action{Verb: GiveUp, Reason: fleet.Withdrawn})
 	}
 	return wait()

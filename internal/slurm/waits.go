@@ -14,36 +14,68 @@ import (
 // Each change of a comment is a call to slurmctld, so a long queue is told bit by bit.
 const maxWaitEdits = 500
 
+// An array with a step is told only if it has no more tasks than this.
+const maxSteppedTasks = 5000
+
 // Waiter is a pending job that lacks nodes. The pending tasks of an array are one.
 type Waiter struct {
-	ID                 JobID
+	ID    JobID
+	Needs []Need // one for each part of a heterogeneous job
+}
+
+// Need is the least that a job asks for.
+type Need struct {
+	Job                JobID
 	Nodes              int
+	Each, Total        Part
 	Partitions         []string
 	Required, Excluded []string
+	Features           []string // those that its constraint names, in whatever way
+	Reservation        string
 }
 
 // Waiters returns them in the order in which Slurm would serve them.
 func (c *Client) Waiters(ctx context.Context) (waiters []Waiter, err error) {
+	const columns = "JobID HetJobID Reason NumNodes NumCPUs MinCpus MinMemory tres-per-node tres-per-job tres-per-task Partition Reservation ReqNodes ExcNodes Feature"
+	index, lacking := map[JobID]int{}, map[JobID]bool{}
 	err = c.read(ctx, func(line []byte) {
-		fields := strings.SplitN(string(line), "|", 6)
+		fields := strings.Split(string(line), "\x1f")
 		id, err := strconv.ParseUint(fields[0], 10, 32)
-		if err != nil || len(fields) < 6 || !lacksNodes(fields[5]) {
+		if err != nil || len(fields) != strings.Count(columns, " ")+1 {
 			return
 		}
-		least, _, _ := strings.Cut(fields[1], "-")
-		nodes, _ := parseCount(least)
-		required, _ := hostlist.Expand(orEmpty(fields[3])) // a pattern that we cannot read names none of our nodes
-		excluded, _ := hostlist.Expand(orEmpty(fields[4]))
-		waiters = append(waiters, Waiter{JobID(id), max(1, nodes), splitList(fields[2]), required, excluded})
-	}, "squeue", "--all", "--noheader", "--format=%A|%D|%P|%n|%x|%r", "--states=PENDING", "--sort=-p,i")
+		whole, _ := strconv.ParseUint(fields[1], 10, 32) // Slurm has several words for none
+		job := JobID(cmp.Or(whole, id))
+		if _, known := index[job]; !known {
+			index[job], waiters = len(waiters), append(waiters, Waiter{ID: job})
+		}
+		waiters[index[job]].Needs = append(waiters[index[job]].Needs, needOf(JobID(id), fields[3:]))
+		lacking[job] = lacking[job] || job == JobID(id) && lacksNodes(fields[2])
+	}, "squeue", "--all", "--noheader", "--Format="+strings.ReplaceAll(columns, " ", ":0\x1f,")+":0", "--states=PENDING", "--sort=-p,i")
 	if err != nil {
 		return nil, fmt.Errorf("reading the waiting jobs: %w", err)
 	}
-	return waiters, nil
+	return slices.DeleteFunc(waiters, func(w Waiter) bool { return !lacking[w.ID] }), nil
 }
 
+func needOf(job JobID, fields []string) Need {
+	least := func(text string) int {
+		first, _, _ := strings.Cut(text, "-")
+		count, _ := parseCount(first) // what cannot be read asks for nothing
+		return count
+	}
+	n := Need{Job: job, Nodes: max(1, least(fields[0])), Partitions: splitList(fields[7]), Reservation: orEmpty(fields[8])}
+	n.Total = Part{CPUs: least(fields[1]), GPUs: gpusIn(fields[5])}
+	n.Each = Part{CPUs: least(fields[2]), Memory: megabytes(fields[3]), GPUs: max(gpusIn(fields[4]), gpusIn(fields[6]), min(1, n.Total.GPUs))}
+	n.Required, _ = hostlist.Expand(orEmpty(fields[9])) // a pattern that we cannot read names none of our nodes
+	n.Excluded, _ = hostlist.Expand(orEmpty(fields[10]))
+	n.Features = strings.FieldsFunc(orEmpty(fields[11]), func(r rune) bool { return strings.ContainsRune("&|,*[]()", r) })
+	return n
+}
+
+// lacksNodes is true of "None" too, which is what an edit of its comment leaves a job.
 func lacksNodes(reason string) bool {
-	return reason == "Resources" || reason == "Priority" || strings.HasPrefix(reason, "ReqNodeNotAvail") || strings.HasPrefix(reason, "Nodes required for job")
+	return slices.Contains([]string{"Resources", "Priority", "None"}, reason) || strings.HasPrefix(reason, "ReqNodeNotAvail") || strings.HasPrefix(reason, "Nodes required for job")
 }
 
 // TellWaits makes each job's AdminComment say why it waits for us, and takes that from all other jobs. It reports whether any may still say so.
@@ -84,6 +116,16 @@ func (c *Client) TellWaits(ctx context.Context, texts map[JobID]string) (told bo
 func (r JobRef) pendingTasks() (string, bool) {
 	id, tasks, folded := strings.Cut(strings.TrimSuffix(string(r), "]"), "_[")
 	tasks, _, _ = strings.Cut(tasks, "%")
-	sound := folded && JobRef(id).check() == nil && tasks != "" && !slices.ContainsFunc([]byte(tasks), func(b byte) bool { return !strings.ContainsRune("0123456789,-:", rune(b)) })
+	if span, every, stepped := strings.Cut(tasks, ":"); stepped { // scontrol takes no step
+		var first, last int
+		step, _ := strconv.Atoi(every)
+		_, err := fmt.Sscanf(span, "%d-%d", &first, &last)
+		var each []string
+		for task := first; err == nil && step > 0 && task <= last && (last-first)/step < maxSteppedTasks; task += step {
+			each = append(each, strconv.Itoa(task))
+		}
+		tasks = strings.Join(each, ",")
+	}
+	sound := folded && JobRef(id).check() == nil && tasks != "" && !slices.ContainsFunc([]byte(tasks), func(b byte) bool { return !strings.ContainsRune("0123456789,-", rune(b)) })
 	return id + "_[" + tasks + "]", sound && len(tasks) < 64<<10
 }

@@ -27,15 +27,18 @@ type Limits struct {
 	upkeep   *upkeep.Upkeep
 	problems *problem.Set
 
-	holdsBack bool                // some node is capped, or waits for money
-	due       bool                // the waiting jobs are to be read
-	sought    map[*fleet.Node]int // how many nodes the waiting jobs seek before this one
-	waiting   map[slurm.JobID]string
+	unsureSince map[string]time.Time // whether a node has a VM
+	holdsBack   bool                 // some node is capped, or waits for money
+	due         bool                 // the waiting jobs are to be read
+	wishes      []*wish              // of the first jobs that wait, in their order
+	offers      map[slurm.JobID]*offers
+	reserved    map[string][]string // the site's own reservations, by node
+	waiting     map[slurm.JobID]string
 }
 
 // New has no node capped.
 func New(f *fleet.Fleet, c *catalog.Catalog, m *cost.Meter, u *upkeep.Upkeep, problems *problem.Set) *Limits {
-	return &Limits{fleet: f, catalog: c, meter: m, upkeep: u, problems: problems}
+	return &Limits{fleet: f, catalog: c, meter: m, upkeep: u, problems: problems, unsureSince: map[string]time.Time{}}
 }
 
 // Apply reports whether there is a limit to keep to.
@@ -69,7 +72,12 @@ func (l *Limits) Review(isSync bool) {
 		}
 		capped = p.capped()
 	}
-	l.holdsBack, f.CapsKnown = len(capped)+len(p.refused) > 0, true
+	holdsBack := len(capped)+len(p.refused) > 0
+	if l.due = l.due || holdsBack && !l.holdsBack; !holdsBack || !l.Apply() {
+		l.wishes = nil
+		l.vacate(nil)
+	}
+	l.holdsBack, f.CapsKnown = holdsBack, true
 	for _, n := range f.All() {
 		var why *string
 		if r := p.refused[n]; r != nil && (n.Resuming() || n.Group != nil) {
@@ -110,9 +118,4 @@ func (l *Limits) monthEnd() string {
 func (l *Limits) noPrice(g price.Goods) string {
 	_, why := l.catalog.Rate(g)
 	return fmt.Sprintf("the price of a %s %s is not known: %v; [cost.prices] lacks %s", g.Provisioning, g.MachineType, why, g.Line())
-}
-
-// neverFits words that for a job.
-func (p *Purse) neverFits(job slurm.JobID, need price.Money) string {
-	return fmt.Sprintf("job %s can never start: its VMs cost at least %s an hour, and max_per_hour leaves jobs %s", job, need, max(0, p.ceiling))
 }

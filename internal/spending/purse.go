@@ -33,12 +33,13 @@ type Purse struct {
 	allotted map[*fleet.Node]price.Money
 	refused  map[*fleet.Node]*refusal
 	quotes   map[[2]string]quote // by nodeset and what has been tried
+	short    *claim              // the first of a job that has been refused for want of room
+	shortBy  price.Money
 }
 
 type refusal struct {
 	why      string
-	hopeless slurm.JobID
-	lack     price.Money
+	hopeless bool
 }
 
 // quote is what one VM adds on the first rung that can be bought, and on the cheapest.
@@ -77,20 +78,33 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 		if n.Static {
 			p.ceiling -= p.quote(n, nil).least
 		}
-		unsure := n.Evidence().MayHaveVM && (early || n.HasRequest() || n.Group != nil) || early && !n.HasRequest() && !n.HasFailure() && n.LastView().Active()
+		unsure := p.mayHaveVM(n) || early && !n.HasRequest() && !n.HasFailure() && n.LastView().Active()
 		switch {
 		case p.meter.Awaits(n.Name):
 		case n.Has(p.isUnmetered), n.Phase() == fleet.Ordered,
-			unsure && len(n.VMs()) == 0, len(p.upkeep.Strays(n.Name)) > 0:
+			unsure && !n.Has(p.isMetered), len(p.upkeep.Strays(n.Name)) > 0:
 			p.allotted[n] = p.dearest(n)
 			p.left -= p.allotted[n]
 		case n.Group != nil && len(n.VMs()) == 0, n.Set != nil && n.Phase() == fleet.Wanted && !n.Has(fleet.VM.Alive),
-			n.Static && !n.Has(fleet.VM.Alive) && !n.AdminHolds() && !n.Paused():
+			n.Static && !n.Has(fleet.VM.Alive) && !n.AdminHolds() && !n.Paused(),
+			n.Set != nil && n.Phase() == fleet.Off && inUse(n) && !n.LastView().Up() && len(n.VMs()) == 0: // its hook is on its way
 			nodes = append(nodes, n)
 		}
 	}
 	return nodes
 }
+
+// mayHaveVM trusts the lists in the end. Nothing searches for the VM of a node that is off.
+func (l *Limits) mayHaveVM(n *fleet.Node) bool {
+	if !n.Evidence().MayHaveVM {
+		delete(l.unsureSince, n.Name)
+		return false
+	}
+	l.unsureSince[n.Name] = cmp.Or(l.unsureSince[n.Name], l.fleet.Now)
+	return n.HasRequest() || n.Group != nil || l.fleet.Now.Sub(l.unsureSince[n.Name]) < fleet.ListCatchesUp
+}
+
+func (p *Purse) isMetered(vm fleet.VM) bool { return p.meter.Adds(vm.Ref) > 0 }
 
 func (p *Purse) isUnmetered(vm fleet.VM) bool {
 	return (vm.Ours || vm.Group != "" || vm.Standing == instance.Undecided) && !p.meter.Knows(vm.Ref)
@@ -169,10 +183,10 @@ func (p *Purse) allot(c claim) {
 			own.least += p.quote(n, nil).least
 		}
 	}
-	r := &refusal{why: p.why, lack: sum.least - p.left}
+	r := &refusal{why: p.why}
 	switch {
 	case sum.unpriced != nil:
-		r.why, r.lack = p.noPrice(sum.unpriced.Goods), 0
+		r.why = p.noPrice(sum.unpriced.Goods)
 	case p.covers(sum.least) && (c.rank != spare || len(p.refused) == 0):
 		first := p.covers(sum.first)
 		for n, q := range quotes {
@@ -184,7 +198,9 @@ func (p *Purse) allot(c claim) {
 		}
 		return
 	case c.job != 0 && own.least > max(0, p.ceiling):
-		r = &refusal{why: p.neverFits(c.job, own.least), hopeless: c.job}
+		r = &refusal{fmt.Sprintf("the VMs of the nodes that Slurm has given job %s cost %s an hour, and max_per_hour leaves jobs %s", c.job, own.least, max(0, p.ceiling)), true}
+	case c.job != 0 && p.short == nil:
+		p.short, p.shortBy = &c, sum.least-p.left
 	}
 	for n := range quotes {
 		p.refused[n] = cmp.Or(p.refused[n], r)
@@ -236,12 +252,12 @@ func (p *Purse) quoteFrom(d order.Descent) quote {
 }
 
 // Allows reports whether a node may have the VM that it waits for. With no reason, it is too early to say.
-func (p *Purse) Allows(n *fleet.Node) (allowed bool, hopeless slurm.JobID, why string) {
+func (p *Purse) Allows(n *fleet.Node) (allowed, hopeless bool, why string) {
 	if r := p.refused[n]; r != nil {
 		return false, r.hopeless, r.why
 	}
 	_, allowed = p.allotted[n]
-	return allowed || !p.known && n.Set != nil && p.catalog.Ladder(n.Set.Name)[0].Offer.Reservation != "", 0, ""
+	return allowed || !p.known && n.Set != nil && p.catalog.Ladder(n.Set.Name)[0].Offer.Reservation != "", false, ""
 }
 
 // AllowsAnother reports whether a group's VM could be replaced, if it went.

@@ -1,82 +1,133 @@
 package spending
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// Only the first few waiting jobs have nodes left open for them: each takes a walk of its partitions.
-const mostSeekers = 10
+// Only so many of the waiting jobs have nodes picked for them. The others share what those leave.
+const mostWishes = 100
 
-// pool is the nodes of some partitions.
-type pool struct {
-	ours   []*fleet.Node // the cheapest first
-	sums   []price.Money // of the first so many of those
-	others int           // the site's own, which cost nothing
-	why    string        // some of ours are capped, or ""
-}
-
-// Waiting takes the pending jobs that lack nodes, and returns what each job that waits for a limit is to be told.
-func (l *Limits) Waiting(waiters []slurm.Waiter) map[slurm.JobID]string {
-	texts := map[slurm.JobID]string{}
-	l.sought, l.waiting = map[*fleet.Node]int{}, nil
-	if !l.Apply() || !l.holdsBack {
+// Waiting takes the pending jobs that lack nodes, and Slurm's reservations. It returns what each job that waits for a limit
+// is to be told, and the jobs to hold: a heterogeneous one that can never start would keep Slurm from all behind it.
+func (l *Limits) Waiting(waiters []slurm.Waiter, reservations []slurm.Reservation) (texts map[slurm.JobID]string, held []slurm.Notice) {
+	l.waiting, l.reserved = map[slurm.JobID]string{}, map[string][]string{}
+	for _, r := range slices.DeleteFunc(reservations, slurm.Reservation.Ours) {
+		for _, name := range r.Nodes {
+			l.reserved[name] = append(l.reserved[name], r.Name)
+		}
+	}
+	var p *Purse
+	if l.Apply() && l.holdsBack {
+		p = l.Purse()
+	}
+	if p == nil || !p.known {
 		l.problems.Resolve(problem.SpendingLimit)
-		return texts
+		return nil, nil
 	}
-	p, pools, seekers := l.Purse(), map[string]*pool{}, 0
-	var unbought []string
-	for _, n := range l.fleet.All() {
-		if r := p.refused[n]; r != nil && (n.Static || n.Group != nil) {
-			unbought = append(unbought, n.Name)
+	from := pools{p, map[string]*pool{}}
+	waiters = slices.DeleteFunc(waiters, func(w slurm.Waiter) bool {
+		why, least := from.judge(w)
+		hopeless := least > max(0, p.ceiling)
+		if why != "" && hopeless {
+			why = fmt.Sprintf("job %s can never start: its VMs cost at least %s an hour, and max_per_hour leaves jobs %s", w.ID, least, max(0, p.ceiling))
 		}
-		for _, job := range n.Jobs() {
-			if r := p.refused[n]; r != nil && texts[job] == "" {
-				if texts[job] = r.why; seekers == 0 && r.lack > 0 {
-					p.makeWay(r.lack, n.Set.Name, nil)
-					seekers++
-				}
+		for i := 0; why != "" && i < len(w.Needs); i++ {
+			if job := w.Needs[i].Job; hopeless && len(w.Needs) > 1 {
+				held = append(held, slurm.Notice{Job: job, Hold: true, Text: fleet.SlurmReason(fleet.SpendingLimit, why+"; it is held until "+slurm.ReleaseRemark)})
+			} else {
+				l.waiting[job] = why
 			}
 		}
-	}
-	for _, w := range waiters {
-		key := strings.Join(w.Partitions, ",")
-		if pools[key] == nil {
-			pools[key] = p.poolOf(w.Partitions)
-		}
-		switch from := pools[key]; {
-		case from.why == "":
-		case p.least(w, from) > max(0, p.ceiling):
-			texts[w.ID] = p.neverFits(w.ID, p.least(w, from))
-		default:
-			if texts[w.ID] = from.why; seekers < mostSeekers {
-				p.seek(w, from, seekers == 0)
-				seekers++
-			}
-		}
-	}
-	l.reportWaits(p, texts, unbought)
+		return why == "" || hopeless
+	})
+	l.plan(from, waiters)
+	l.reportWaits(p)
 	l.Review(false)
-	l.waiting = maps.Clone(texts)
+	texts = maps.Clone(l.waiting)
 	for job, why := range texts {
 		texts[job] = string(fleet.SpendingLimit) + ": " + why
 	}
-	return texts
+	return texts, held
 }
 
-func (l *Limits) reportWaits(p *Purse, texts map[slurm.JobID]string, unbought []string) {
-	var lines []string
-	if jobs := slices.Sorted(maps.Keys(texts)); len(jobs) > 0 {
-		lines = append(lines, fmt.Sprintf("jobs that wait: %d; %s", len(jobs), p.why))
+// plan picks the jobs' nodes, and those that make way for the first which lacks money.
+func (l *Limits) plan(from pools, waiters []slurm.Waiter) {
+	now, before, t := l.fleet.Now, l.offers, from.till()
+	for _, w := range l.wishes {
+		before[w.job].note(w, now)
+	}
+	l.offers, l.wishes = map[slurm.JobID]*offers{}, nil
+	var later []slurm.Waiter
+	waiters = slices.DeleteFunc(waiters, func(w slurm.Waiter) bool {
+		had := before[w.ID]
+		if had != nil {
+			l.offers[w.ID] = had
+		}
+		if had == nil || !now.Before(had.passedOver) {
+			return false
+		}
+		later = append(later, w)
+		return true
+	})
+	waiters = append(waiters, later...)
+
+	var going []*fleet.Node
+	saving := from.short != nil
+	if saving && !from.stopped {
+		going, _ = t.makeWay(&wish{nodes: from.short.nodes, spare: len(from.short.nodes)}, from.shortBy)
+	}
+	pick := picker{from, map[*fleet.Node]bool{}}
+	for _, waiter := range waiters[:min(len(waiters), mostWishes)] {
+		if l.offers[waiter.ID] == nil {
+			l.offers[waiter.ID] = &offers{nodes: map[*fleet.Node]bool{}, sets: map[*config.Nodeset]int{}}
+		}
+		w, money := pick.wishOf(waiter, l.offers[waiter.ID]), t.money
+		if len(w.nodes) == 0 {
+			clear(l.offers[waiter.ID].nodes) // it has been offered them all
+		}
+		if lack := t.serve(w); lack > 0 && !saving && !from.stopped {
+			if going, saving = t.makeWay(w, lack); !saving { // it must not keep the others waiting
+				going, t.money = nil, money
+				continue
+			}
+		}
+		l.wishes = append(l.wishes, w)
+	}
+	l.vacate(going)
+}
+
+func (l *Limits) vacate(going []*fleet.Node) {
+	goes := map[*fleet.Node]bool{}
+	for _, n := range going {
+		goes[n] = true
+	}
+	for _, n := range l.fleet.All() {
+		n.Vacate(goes[n])
+	}
+}
+
+func (l *Limits) reportWaits(p *Purse) {
+	var lines, unbought []string
+	for _, n := range l.fleet.All() {
+		r := p.refused[n]
+		if r != nil && (n.Static || n.Group != nil) {
+			unbought = append(unbought, n.Name)
+		}
+		for i := 0; r != nil && i < len(n.Jobs()); i++ {
+			l.waiting[n.Jobs()[i]] = r.why
+		}
+	}
+	if len(l.waiting) > 0 {
+		lines = append(lines, fmt.Sprintf("jobs that wait: %d; %s", len(l.waiting), p.why))
 	}
 	if len(unbought) > 0 {
 		lines = append(lines, "the VMs named are not bought: "+p.refused[l.fleet.Node(unbought[0])].why)
@@ -85,96 +136,5 @@ func (l *Limits) reportWaits(p *Purse, texts map[slurm.JobID]string, unbought []
 		l.problems.Resolve(problem.SpendingLimit)
 	} else {
 		l.problems.RaiseFor(problem.SpendingLimit, hostlist.Sorted(unbought), strings.Join(lines, "\n"))
-	}
-}
-
-// needs returns what a node's VM takes of the ceiling.
-func (p *Purse) needs(n *fleet.Node) price.Money {
-	if n == nil || n.Set == nil || n.Static {
-		return 0
-	}
-	return p.quote(n, nil).least
-}
-
-func (p *Purse) poolOf(partitions []string) *pool {
-	from, seen := &pool{sums: []price.Money{0}}, map[string]bool{}
-	for _, partition := range p.fleet.Slurm.Partitions {
-		if !slices.Contains(partitions, partition.Name) {
-			continue
-		}
-		names, _ := hostlist.Expand(partition.Nodes) // one that cannot be read has no node of ours
-		for _, name := range names {
-			switch n := p.fleet.Node(name); {
-			case seen[name]:
-			case n == nil || n.Set == nil:
-				from.others++
-			default:
-				from.ours = append(from.ours, n)
-			}
-			seen[name] = true
-		}
-	}
-	slices.SortStableFunc(from.ours, func(a, b *fleet.Node) int { return cmp.Compare(p.needs(a), p.needs(b)) })
-	for i, n := range from.ours {
-		if from.sums = append(from.sums, from.sums[i]+p.needs(n)); !n.Capped() || from.why != "" {
-			continue
-		}
-		if from.why = p.why; p.quote(n, nil).unpriced != nil {
-			from.why = p.noPrice(p.quote(n, nil).unpriced.Goods)
-		}
-	}
-	return from
-}
-
-// least returns what a job's VMs must cost, whichever nodes Slurm gives it.
-func (p *Purse) least(w slurm.Waiter, from *pool) price.Money {
-	var required price.Money
-	for _, name := range w.Required {
-		required += p.needs(p.fleet.Node(name))
-	}
-	count := min(max(0, w.Nodes-from.others), len(from.ours))
-	if size := from.ours[0].Set.SliceSize; size > 1 && from.ours[len(from.ours)-1].Set == from.ours[0].Set {
-		count = min((count+size-1)/size*size, len(from.ours))
-	}
-	return max(required, from.sums[count])
-}
-
-// seek has the nodes left open that a job would take. For the first job, spares make way too.
-func (p *Purse) seek(w slurm.Waiter, from *pool, first bool) {
-	usable, excluded := map[*fleet.Node]bool{}, map[string]bool{}
-	for _, name := range w.Excluded {
-		excluded[name] = true
-	}
-	var nodes []*fleet.Node
-	for _, name := range w.Required {
-		nodes = append(nodes, p.fleet.Node(name))
-	}
-	lack, needy := -p.left, ""
-	for _, n := range slices.Concat(nodes, slices.DeleteFunc(slices.Clone(from.ours), func(n *fleet.Node) bool { return !n.IsSpare() }), from.ours) {
-		if n == nil || n.Set == nil || usable[n] || excluded[n.Name] || n.LastView().Busy() || n.AdminHolds() || len(usable) >= max(w.Nodes, len(w.Required)) {
-			continue
-		}
-		if usable[n] = true; !inUse(n) {
-			lack, needy = lack+p.needs(n), n.Set.Name
-			if _, sought := p.sought[n.Hosts()[0]]; !sought {
-				p.sought[n.Hosts()[0]] = len(p.sought)
-			}
-		}
-	}
-	if first && needy != "" && lack > 0 {
-		p.makeWay(lack, needy, usable)
-	}
-}
-
-// makeWay gives up spares that a job has no use for, if they hold what it lacks.
-func (p *Purse) makeWay(lack price.Money, needy string, usable map[*fleet.Node]bool) {
-	var spares []*fleet.Node
-	for _, n := range p.fleet.All() {
-		if vm, could := n.CouldYield(); could && lack > 0 && !usable[n] && p.meter.Adds(vm.Ref) > 0 {
-			spares, lack = append(spares, n), lack-p.meter.Adds(vm.Ref)
-		}
-	}
-	for i := 0; lack <= 0 && !p.stopped && i < len(spares); i++ {
-		spares[i].Yield(fleet.SpendingLimit, needy)
 	}
 }

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -171,9 +170,10 @@ func (s *Snapshot) explainJob(e *control.Explanation, sub *Subject) {
 		return
 	case wasHeld(e.Events):
 		e.Next = append(e.Next, control.Step{What: "the job stays held until somebody releases it"})
-		remedy := cmp.Or(map[fleet.Reason]string{
-			fleet.Expiring: "lower the job's time limit", fleet.SpendingLimit: "ask for fewer nodes, or have cost.max_per_hour raised",
-		}[failure.Reason], "ask for fewer nodes, or get more quota")
+		remedy := "ask for fewer nodes, or get more quota"
+		if failure.Reason == fleet.Expiring {
+			remedy = "lower the job's time limit"
+		}
 		advise(e, fmt.Sprintf(`%s and run "scontrol release %d"`, remedy, sub.job))
 		return
 	default:

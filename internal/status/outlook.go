@@ -74,6 +74,8 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed("a health check has drained it, and its VM is replaced once its jobs have ended and the rollout's budget has room")
 	case n.HasBoot() && n.Paused():
 		return untimed("its nodeset is paused, so it takes no new job, and its VM goes once it is idle")
+	case n.Vacates():
+		return untimed("a job that waits needs the money, so it takes no new job, and its VM goes once it is idle")
 	case n.HasBoot() && n.Unwanted() != "":
 		return untimed("its definition in Slurm is changing, so it takes no new job, and its VM goes once it is idle")
 	case n.Paused():

@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -94,17 +97,18 @@ func TestBothRunsOfARequeuedJobAreCharged(t *testing.T) {
 			return seconds
 		}
 		began := start("%S")
-		s.Must("scontrol", "requeue", job.id.String())
+		s.Must("scontrol", "requeuehold", job.id.String())
 		s.waitRequeue(job.id)
 		first := start("%V") - began
-		s.wantCharged(map[string]float64{job.id.String(): first}, 1.01)
+		s.wantCharged(map[string]float64{job.id.String(): first}, 2.01)
 		s.daemon.kill()
 		s.daemon.start()
-		s.startNow(job.id)
+		s.Must("scontrol", "release", job.id.String())
+		s.Must("scontrol", "update", "jobid="+job.id.String(), "starttime=now")
 		job.waitRun(2)
-		s.daemon.waitSyncs(3)
+		s.daemon.waitSyncs(6)
 		job.finish(2)
-		s.wantCharged(map[string]float64{job.id.String(): first + s.secondsOf(job.id.String())}, 2.01)
+		s.wantCharged(map[string]float64{job.id.String(): first + s.secondsOf(job.id.String())}, 3.01)
 	})
 }
 
@@ -115,7 +119,7 @@ func TestFourJobsFinishUnderALimitOfTwoVMs(t *testing.T) {
 		for range 4 {
 			jobs = append(jobs, s.submitLongJob("--exclusive"))
 		}
-		array := s.Sbatch("--array=1-3%2", "--exclusive", "--wrap=true")
+		array := s.Sbatch("--array=1-5:2%2", "--exclusive", "--wrap=true")
 		tooLarge := s.Sbatch("--nodes=3", "--wrap=true")
 		told := func(job slurm.JobID, part string) {
 			s.WaitFor("job "+job.String()+" to be told "+part, func() bool { return strings.Contains(s.jobField(job, "admin_comment"), part) })
@@ -138,5 +142,72 @@ func TestFourJobsFinishUnderALimitOfTwoVMs(t *testing.T) {
 
 		s.wantText("apply", s.apply(strings.Replace(config, "7500", "11000", 1)), "greatest 7500.00 USD -> 11000.00 USD", "Applied.")
 		s.secondsOf(tooLarge.String())
+	})
+}
+
+func TestNoNodeFailsWhenTwoNodesetsShareALimit(t *testing.T) {
+	const config = `
+[partition.main]
+nodesets = ["dear", "cheap"]
+default  = true
+[partition.other]
+nodesets = ["dear"]
+[nodeset.dear]
+instance_template = "compute"
+max_nodes = 3
+features = ["dear"]
+[nodeset.cheap]
+instance_template = "compute"
+provisioning = "spot"
+max_nodes = 3
+[cost]
+max_per_hour = 3.5
+prices.n2-standard-2 = { standard = 2, spot = 1 }
+`
+	runSite(t, setup{config: config}, func(t *testing.T, s *site) {
+		s.daemon.waitSyncs(2)
+		hopeless := s.Sbatch("--partition=other", "--wrap=true", ":", "--partition=other")
+		var jobs []slurm.JobID
+		for _, option := range []string{"--nodes=3", "--constraint=dear", "--nodes=1", "--nodelist=hpc-dear-2"} {
+			jobs = append(jobs, s.Sbatch("--exclusive", option, "--wrap=sleep 1"))
+		}
+		s.WaitFor("the heterogeneous job to be told", func() bool { return strings.Contains(s.jobField(hopeless, "admin_comment"), "can never start") })
+		s.Must("srun", "--exclusive", "true")
+		for _, job := range jobs {
+			s.secondsOf(job.String())
+		}
+		if failed := s.daemon.status().Failures; len(failed) > 0 {
+			t.Errorf("nodes have failed: %+v", failed)
+		}
+	})
+}
+
+func TestLongQueueStaysTold(t *testing.T) {
+	runSite(t, setup{config: cpuNodes + "[cost]\nmax_per_hour = 4000" + dollarASecond}, func(t *testing.T, s *site) {
+		s.submitLongJob("--exclusive").waitRun(1)
+		s.Must("sh", "-ec", "for i in $(seq 130); do sbatch --exclusive --wrap=true; done")
+		told := func() int {
+			return strings.Count(s.Must("squeue", "--noheader", "--Format=admin_comment:60"), "waiting: ")
+		}
+		s.WaitFor("all to be told", func() bool { return told() == 130 })
+		for range 4 {
+			if s.daemon.waitSyncs(1); told() != 130 {
+				t.Fatal("some comments have gone again")
+			}
+		}
+	})
+}
+
+func TestJobsAreChargedTheirGPUs(t *testing.T) {
+	config := keepIdleNodes + strings.Replace(cpuNodes, `"compute"`, `"gpu"`, 1) + "gres_conf = { File = '$DIR/gpu[0-1]' }\n[cost.prices]\na2-highgpu-2g = { standard = 3600 }"
+	prepare := func(s *site) {
+		s.cloud.AddTemplate(gcesim.Template{Project: project, Name: "gpu", MachineType: "a2-highgpu-2g", Scheduling: gcesim.Scheduling{OnHostMaintenance: "TERMINATE"}})
+		s.check(errors.Join(os.Symlink("/dev/null", s.Path("gpu0")), os.Symlink("/dev/zero", s.Path("gpu1"))))
+	}
+	runSite(t, setup{config: config, prepare: prepare}, func(_ *testing.T, s *site) {
+		s.powerUp(node0, node1)
+		one := s.Sbatch("--nodelist="+node0, "--gres=gpu:1", "--mem=100", "--wrap=sleep 3").String()
+		both := s.Sbatch("--nodelist="+node1, "--ntasks=2", "--ntasks-per-gpu=1", "--mem=100", "--wrap=sleep 3").String()
+		s.wantCharged(map[string]float64{one: s.secondsOf(one) / 2, both: s.secondsOf(both)}, 0.3)
 	})
 }

@@ -45,26 +45,111 @@ func TestJobsOverTheLimitWaitInTheQueue(t *testing.T) {
 	})
 }
 
+// withoutCaps has Slurm give out nodes as if there were no limit, as it does once the daemon has long been away.
+func (w *world) withoutCaps(submit func()) {
+	w.hosts[0].kill()
+	time.Sleep(11 * time.Minute)
+	submit()
+	time.Sleep(2 * time.Second)
+	w.hosts[0].start()
+}
+
 func TestBurstThatGetsPastSlurmWaitsForItsVMs(t *testing.T) {
 	simulate(t, roomFor(2, nodesetM), func(w *world) {
-		first := w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2, Duration: 20 * time.Second})
-		second := w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: 20 * time.Second})
+		var first, second slurm.JobID
+		w.withoutCaps(func() {
+			first = w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2, Duration: 20 * time.Second})
+			second = w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: 20 * time.Second})
+		})
 		w.awaitComment(second, "waiting: spending_limit")
 		equal(w, "its state", w.job(second).State, slurm.Configuring)
 		w.awaitJob(resumeTimeout+time.Minute, second, slurmsim.Completed)
-		w.wantUnharmed(first)
-		equal(w, "failures", len(w.job(second).Failures), 0)
+		equal(w, "failures", len(w.job(first).Failures)+len(w.job(second).Failures), 0)
 	})
 }
 
 func TestJobThatOutwaitsResumeTimeoutRunsLater(t *testing.T) {
 	simulate(t, roomFor(2, nodesetM), func(w *world) {
-		w.submit(slurmsim.JobSpec{Partition: "n", Duration: time.Hour})
-		late := w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: time.Minute, NoRequeue: true})
+		var late, tooLarge slurm.JobID
+		w.withoutCaps(func() {
+			w.submit(slurmsim.JobSpec{Partition: "n", Duration: time.Hour})
+			late = w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: time.Minute, NoRequeue: true})
+			tooLarge = w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 3, Exclusive: true})
+		})
+		w.contains("the comment", w.awaitRequeue(time.Minute, tooLarge), "max_per_hour leaves jobs")
 		w.contains("the comment", w.awaitRequeue(resumeTimeout, late), "max_per_hour")
-		equal(w, "VMs, of which none is for half the job", len(w.nodeVMs()), 1)
+		equal(w, "VMs, of which none is for half a job", len(w.nodeVMs()), 1)
 		w.awaitJob(2*time.Hour, late, slurmsim.Completed)
 		equal(w, "its failures", len(w.job(late).Failures), 1)
+		w.awaitComment(tooLarge, "can never start")
+	})
+}
+
+func TestQueuesOfTwoNodesetsLoseNoNode(t *testing.T) {
+	for _, exclusive := range []bool{false, true} {
+		s := roomFor(2, nodesetM)
+		s.downOnIdle = exclusive
+		simulate(t, s, func(w *world) {
+			var specs []slurmsim.JobSpec
+			for i := range 12 {
+				specs = append(specs, slurmsim.JobSpec{Partition: []string{"n", "m", "all"}[i%3], Nodes: 1 + i%4/3, Exclusive: true, Duration: 10 * time.Minute})
+			}
+			began := time.Now()
+			w.wantUnharmed(w.runs(3*time.Hour, specs...)...)
+			w.near("the hours that 15 VM runs take on two VMs", time.Since(began).Hours(), 1.5, 0.3)
+		})
+	}
+}
+
+func TestOlderJobIsNotStarvedByAnotherNodeset(t *testing.T) {
+	simulate(t, roomFor(2, nodesetM), func(w *world) {
+		small := slurmsim.JobSpec{Partition: "n", Exclusive: true, Duration: 10 * time.Minute}
+		w.submit(small)
+		time.Sleep(time.Minute)
+		older, younger := w.submit(slurmsim.JobSpec{Partition: "m", Nodes: 2, Duration: time.Minute}), slurm.JobID(0)
+		for range 4 {
+			time.Sleep(5 * time.Minute)
+			younger = w.submit(small)
+		}
+		equal(w, "the older job", w.job(older).State, slurmsim.Completed)
+		w.awaitJob(time.Hour, younger, slurmsim.Completed)
+	})
+}
+
+func TestIdleVMsMakeWayUnderALimit(t *testing.T) {
+	s := roomFor(2, nodesetM)
+	s.slurm.SuspendTime = 4 * time.Hour
+	simulate(t, s, func(w *world) {
+		w.runs(5*time.Minute, slurmsim.JobSpec{Partition: "n", Nodes: 2, Duration: time.Minute})
+		w.wantUnharmed(w.runs(5*time.Minute, slurmsim.JobSpec{Partition: "m", Duration: time.Minute})...)
+		equal(w, "VMs, of which one of the first has stayed", len(w.nodeVMs()), 2)
+	})
+}
+
+func TestHeldVMKeepsNoSmallerJobWaiting(t *testing.T) {
+	simulate(t, roomFor(2, nodesetM), func(w *world) {
+		job := w.run("c-n-0")
+		must(t, w.holdVM("c-n-0", true))
+		w.slurm.Cancel(job)
+		w.awaitPool(10*time.Minute, "c-n-1")
+		time.Sleep(5 * time.Minute)
+		w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2})
+		w.runs(10*time.Minute, slurmsim.JobSpec{Partition: "m", Duration: time.Minute})
+	})
+}
+
+func TestNodesThatTheSiteHasReservedAreNotTheOpenOnes(t *testing.T) {
+	simulate(t, roomFor(2, ""), func(w *world) {
+		must(t, w.slurm.Admin("create", "reservation", "reservationname=course", "nodes=c-n-[0-1]", "starttime=now", "endtime=now+86400", "users=root", "flags=ignore_jobs,overlap"))
+		w.wantUnharmed(w.runs(3*time.Minute, slurmsim.JobSpec{Duration: time.Minute})...)
+	})
+}
+
+func TestJobThatLeavesItsNodesIsOfferedOthers(t *testing.T) {
+	simulate(t, roomFor(1, nodesetM), func(w *world) {
+		choosy := w.submit(slurmsim.JobSpec{Partition: "all", Nodes: 1, NodeList: "c-m-[2-3]", Duration: time.Minute}) // squeue shows no such wish
+		w.runs(10*time.Minute, slurmsim.JobSpec{NodeList: "c-n-7", Duration: time.Minute})
+		w.awaitJob(time.Hour, choosy, slurmsim.Completed)
 	})
 }
 
@@ -102,8 +187,9 @@ func TestRestartAndLostRecordsKeepTheLimit(t *testing.T) {
 	s := roomFor(2, nodesetM)
 	s.cloud.ListLag = 5 * time.Minute
 	simulate(t, s, func(w *world) {
-		w.submit(slurmsim.JobSpec{Partition: "n", Nodes: 2})
-		w.submit(slurmsim.JobSpec{Partition: "m"})
+		for _, partition := range []string{"n", "m", "n", "m"} {
+			w.submit(slurmsim.JobSpec{Partition: partition, Exclusive: true})
+		}
 		time.Sleep(4 * time.Second)
 		w.hosts[0].loseState(false)
 		must(t, os.Remove(w.hosts[0].dir+"/ledger.db"))

@@ -11,7 +11,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-const timedFormat, waitingFormat = "%A|%T|%N|%l|%M", "%A|%D|%P|%n|%x|%r"
+const timedFormat = "%A|%T|%N|%l|%M"
 
 // squeue knows the formats that the client asks for.
 func (s *Sim) squeue(command Command, r *reply) {
@@ -19,7 +19,7 @@ func (s *Sim) squeue(command Command, r *reply) {
 	if slices.Contains(command.Args, "--Format="+format) {
 		columns = format
 	}
-	if format != timedFormat && format != waitingFormat && columns == "" {
+	if format != timedFormat && columns == "" {
 		r.complain("squeue: error: the format %q is not simulated", format)
 		return
 	}
@@ -46,12 +46,6 @@ func (s *Sim) squeue(command Command, r *reply) {
 		case !s.remembered(j), states[0] == "" && j.Ended(), states[0] != "" && !all && !slices.Contains(states, string(j.State)):
 		case columns != "":
 			s.printColumns(j, columns, r)
-		case format == waitingFormat:
-			required := ""
-			if len(j.allowed) == j.Spec.Nodes {
-				required = j.Spec.NodeList
-			}
-			r.printf("%d|%d|%s|%s||%s\n", j.ID, j.Spec.Nodes, j.partition.Name, required, s.pendingReason(j))
 		default:
 			r.printf("%d|%s|%s|%s|%s\n", j.ID, j.State, listOf(j.nodes), spellLimit(j.Spec.TimeLimit), spellTime(s.timeUsed(j)))
 		}
@@ -166,7 +160,19 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 	case "UserID":
 		return strconv.Itoa(j.Spec.UID), true
 	case "ReqNodes":
-		return j.Spec.NodeList, true
+		return either(len(j.allowed) == j.Spec.Nodes, j.Spec.NodeList, ""), true
+	case "NumNodes":
+		return strconv.Itoa(j.Spec.Nodes), true
+	case "NumCPUs":
+		return strconv.Itoa(j.Spec.CPUs * j.Spec.Nodes), true
+	case "MinCpus":
+		return strconv.Itoa(j.Spec.CPUs), true
+	case "MinMemory":
+		return "0", true
+	case "ExcNodes":
+		return "", true
+	case "Reservation", "Feature":
+		return null, true
 	case "TimeLimit":
 		return spellLimit(j.Spec.TimeLimit), true
 	case "Partition":
