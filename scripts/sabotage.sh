@@ -28,7 +28,7 @@ sabotage() {
 sabotage "requestId reuse" 2 internal/gce/create.go \
 	's/RequestId: &cr\.RequestID/RequestId: new(uuid.NewString())/; s|^\t"google.golang.org/protobuf/proto"|&\n\t"github.com/google/uuid"|'
 sabotage "search before a create" 2 internal/rules/resume.go 's/if !n\.Evidence\(\)\.MayHaveVM && \(len/if (len/'
-sabotage "ownership check" 4 internal/ownership/judge.go 's/case id != "" \&\& id == l\.identity, vouched\(\):/case vouched(), true:/'
+sabotage "ownership check" 4 internal/ownership/judge.go 's/case id != "" \&\& id == reg\.identity, vouched\(\):/case vouched(), true:/'
 # Most of these runs buy VMs until the judge's time is up, so fewer are tried.
 SEEDS=${SEEDS:-30} sabotage "stale-read guard (a list's word for an absence)" 4 internal/gce/find.go \
 	's/<= maxBlindReads/< 0/; s/range s\.Known/&[:0]/; s/== "insert" \&\& op\.GetHttp/== "" \&\& op.GetHttp/'

@@ -96,8 +96,8 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 	switch {
 	case level == l.Level:
 		l.stay(began)
-	case l.Level == ledger.Running && l.deleting:
-		if stopped > l.Started {
+	case level < l.Level && l.deleting && status != gce.Repairing: // which no delete causes
+		if l.Level == ledger.Running && stopped > l.Started {
 			l.halted = stopped
 		}
 		return false
@@ -108,7 +108,7 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 	case l.Level == ledger.Running:
 		l.endRun(l.known(), l.known(), now, level, false)
 	default:
-		l.extend(began, min(level, l.Level), min(level, l.Level), max(level, l.Level))
+		l.extend(now, min(level, l.Level), min(level, l.Level), max(level, l.Level))
 	}
 	l.Level, l.Stopped = level, max(l.Stopped, stopped)
 	return changed

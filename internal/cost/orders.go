@@ -54,7 +54,7 @@ func (m *Meter) arrived(vm *instance.VM, l *life) *ledger.Kind {
 // OrderEnded follows Saw for the order's VMs. unmade reports whether a name is known to have had none.
 func (m *Meter) OrderEnded(id string, unmade func(name string) bool) {
 	o := m.orders[id]
-	if o == nil {
+	if o == nil || o.ended != 0 {
 		return
 	}
 	for _, name := range o.Names {
@@ -83,17 +83,23 @@ func (m *Meter) end(id string, o *order) {
 	unseen := m.now() - max(o.Since, m.head.Listed-listLag) + minimum
 	m.charge(ledger.Key{Period: ledger.HourOf(m.now()), Nodeset: o.Nodeset, Use: ledger.Unseen}, ledger.Amount{More: price.Money(missing) * o.Kind.Rate.Running.For(unseen.Duration())})
 	o.open, o.ended, o.came, m.unsaved.orders[id] = false, m.now(), nil, true
-	delete(m.orders, id)
+	if missing == 0 { // or else a restart must still know what the VMs are
+		delete(m.orders, id)
+	}
 }
 
 // forgetOrders ends those that an earlier term has left, and drops the names that no VM has come for.
 func (m *Meter) forgetOrders() {
+	stale := func(_ string, o *order) bool { return !o.open && m.head.Listed-o.ended > listLag }
 	for id, o := range m.orders {
-		if !o.open {
+		if !o.open && o.ended == 0 {
 			m.end(id, o)
+		} else if stale(id, o) {
+			delete(m.orders, id)
+			m.unsaved.orders[id] = true
 		}
 	}
-	maps.DeleteFunc(m.expected, func(_ string, o *order) bool { return !o.open && m.head.Listed-o.ended > listLag })
+	maps.DeleteFunc(m.expected, stale)
 	if len(m.expected) == 0 {
 		m.expected = map[string]*order{} // or it would stay as large as the largest burst
 	}

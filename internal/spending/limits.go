@@ -116,6 +116,9 @@ func (l *Limits) monthEnd() string {
 }
 
 func (l *Limits) noPrice(g price.Goods) string {
+	if g.MachineType == "" {
+		return "a price is not known, since the instance template has not been read"
+	}
 	_, why := l.catalog.Rate(g)
 	return fmt.Sprintf("the price of a %s %s is not known: %v; [cost.prices] lacks %s", g.Provisioning, g.MachineType, why, g.Line())
 }

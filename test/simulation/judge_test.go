@@ -363,8 +363,7 @@ func (j *judge) command(c slurmsim.Command) {
 		if hold == nil || state == "" {
 			continue
 		}
-		// A state that went with the records cannot be dropped a second time.
-		gone := hold.dropped && anyBetween(j.forgotAt, hold.droppedAt, time.Now())
+		gone := j.wentWithRecords(hold)
 		if hold.dropped = state != hold.state; gone && hold.dropped {
 			continue
 		}
@@ -416,7 +415,15 @@ func (j *judge) registered(name string) {
 
 // rewritten notes that Slurm has changed a held node by itself, so that we can restore only what we have seen.
 func (j *judge) rewritten(name string) {
+	if j.wentWithRecords(j.holds[name]) {
+		return
+	}
 	if j.holds[name].droppedAt = time.Now(); !j.synced(j.holds[name].since) {
 		delete(j.holds, name)
 	}
+}
+
+// wentWithRecords reports whether a state was only in records that have been lost. It cannot be dropped a second time.
+func (j *judge) wentWithRecords(hold *adminHold) bool {
+	return hold.dropped && anyBetween(j.forgotAt, hold.droppedAt, time.Now())
 }

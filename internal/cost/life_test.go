@@ -1,0 +1,76 @@
+package cost
+
+import (
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
+)
+
+func stamp(second millis) gce.Stamp { return gce.Stamp(second * ledger.Second) }
+
+// running returns a life that has started at second 100, and was last seen at 200.
+func running() *life {
+	l := &life{Life: ledger.Life{Kind: &ledger.Kind{}, Level: ledger.Stopped, Charged: 100 * ledger.Second}}
+	l.see(gce.Running, gce.Usage{Started: stamp(100)}, 200*ledger.Second, 200*ledger.Second)
+	return l
+}
+
+// atMost returns how long the bound allows for at a level, minimums included.
+func atMost(l *life, level ledger.Level) (length time.Duration) {
+	from := l.Charged
+	for _, s := range l.Spans {
+		if s.High == level {
+			length += (s.Until - from).Duration()
+		}
+		if from = s.Until; level == ledger.Running {
+			length += s.Extra[2].Duration()
+		}
+	}
+	return length
+}
+
+func TestRepairDuringADeleteMayBeginAnotherRun(t *testing.T) {
+	l := running()
+	l.deleting = true
+	l.see(gce.Repairing, gce.Usage{Started: stamp(100)}, 210*ledger.Second, 210*ledger.Second)
+	l.deleted(gce.Teardown{Began: stamp(220), Ended: stamp(230)}, 230*ledger.Second)
+	if got := atMost(l, ledger.Running); got != 3*time.Minute+clockError.Duration() {
+		t.Errorf("it may have been billed for two minutes and a minimum, and the bound is %s", got)
+	}
+}
+
+func TestSlowReadDoesNotEndASuspensionEarly(t *testing.T) {
+	for _, deleting := range []bool{true, false} {
+		l, usage := running(), gce.Usage{Started: stamp(100), Stopped: stamp(200)}
+		l.see(gce.Suspended, usage, 210*ledger.Second, 210*ledger.Second)
+		l.deleting = deleting
+		l.see("TERMINATED", usage, 250*ledger.Second, 260*ledger.Second)
+		l.deleted(gce.Teardown{Began: stamp(260), Ended: stamp(270)}, 270*ledger.Second)
+		if got := atMost(l, ledger.Suspended); got != time.Minute {
+			t.Errorf("deleting %t: it may have been suspended for a minute, and the bound is %s", deleting, got)
+		}
+	}
+}
+
+func TestOrderIsKeptUntilListsWouldShowItsVMs(t *testing.T) {
+	m := New(&fleet.Fleet{}, nil)
+	m.fleet.Now = time.Unix(1000, 0)
+	m.Load(ledger.State{})
+	kept := func() bool {
+		m.forgetOrders()
+		defer m.Written()
+		return m.Batch().Orders["id"] != nil
+	}
+	m.Ordered("id", "n", []string{"c-n-0"}, &ledger.Kind{}, m.fleet.Now)
+	m.OrderEnded("id", func(string) bool { return false })
+	if !kept() {
+		t.Error("a restart would not know what the VM is")
+	}
+	m.fleet.Now = m.fleet.Now.Add(fleet.ListCatchesUp + time.Second)
+	if m.Listed(nil, true); kept() {
+		t.Error("the order has outlasted the lag of lists")
+	}
+}
