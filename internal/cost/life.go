@@ -17,6 +17,8 @@ const (
 	minimum = ledger.Minute
 	// clockError is how far a time of the cloud's can be off, once it is put on our clock.
 	clockError = 2 * ledger.Second
+	// No VM is repaired and runs again in less than this.
+	quickestRepair = 20 * ledger.Second
 )
 
 // life turns what is seen of a VM into spans. What lies between two sightings that differ is charged at the
@@ -171,9 +173,16 @@ func (l *life) bill(extra [3]millis) {
 	}
 }
 
+// boundRestart allows for a repair and a new run that no read has shown, each with its minimum.
+func (l *life) boundRestart(until millis) {
+	if l.Level == ledger.Running && until-l.known()+clockError >= quickestRepair {
+		l.bill([3]millis{2: max(0, l.Started+minimum-l.known()) + minimum})
+	}
+}
+
 // vanish ends the life at some time since it was last seen. It may have been started again meanwhile.
 func (l *life) vanish(now millis) {
-	if l.Level == ledger.Running {
+	if l.boundRestart(now); l.Level == ledger.Running {
 		l.endRun(l.known(), l.known(), now, ledger.Gone, false)
 	} else if l.extend(now, ledger.Gone, ledger.Gone, ledger.Running); !l.resting {
 		l.bill([3]millis{2: minimum})
@@ -195,6 +204,7 @@ func (l *life) deleted(t gce.Teardown, now millis) {
 		return
 	case l.Level == ledger.Running:
 		l.cut(began)
+		l.boundRestart(began)
 		l.endRun(min(l.known(), began), began, began, ledger.Gone, true)
 	case !l.resting:
 		l.extend(began, ledger.Stopped, ledger.Stopped, ledger.Running)

@@ -42,6 +42,16 @@ func TestRepairDuringADeleteMayBeginAnotherRun(t *testing.T) {
 	}
 }
 
+func TestLongGapBeforeADeleteMayHideARestart(t *testing.T) {
+	for began, want := range map[millis]time.Duration{215: 115 * time.Second, 230: 130*time.Second + time.Minute} {
+		l := running()
+		l.deleted(gce.Teardown{Began: stamp(began), Ended: stamp(240)}, 240*ledger.Second)
+		if got := atMost(l, ledger.Running) - clockError.Duration(); got != want {
+			t.Errorf("deleted at %d: the bound is %s, want %s", began, got, want)
+		}
+	}
+}
+
 func TestSlowReadDoesNotEndASuspensionEarly(t *testing.T) {
 	for _, deleting := range []bool{true, false} {
 		l, usage := running(), gce.Usage{Started: stamp(100), Stopped: stamp(200)}
