@@ -52,7 +52,11 @@ func (w *world) costs(q ledger.Query) ledger.Report {
 // audit holds the ledger against the cloud's own bill, and returns both.
 func (j *judge) audit() (report ledger.Report, bill float64) {
 	w := j.w
-	time.Sleep(2 * time.Minute) // a Spot VM's first minute may yet be free
+	// A Spot VM's first minute may yet be free, and a repair can begin another.
+	for young, tries := true, 0; young && tries < 5; tries++ {
+		time.Sleep(2 * time.Minute)
+		j.note(func() { young = time.Since(j.lastBoot) < 2*time.Minute })
+	}
 	report = w.costs(ledger.Query{By: ledger.ByJob})
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -24,6 +24,7 @@ type judge struct {
 	w *world
 
 	mu        sync.Mutex
+	lastBoot  time.Time
 	allocated map[slurm.JobID]time.Time
 	untold    []untoldFailure
 	holds     map[string]*adminHold

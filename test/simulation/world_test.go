@@ -327,6 +327,7 @@ func (w *world) hook(call slurmsim.Hook) {
 func (w *world) boot(vm gcesim.VM) {
 	s, booted := w.current(), time.Now()
 	w.log(fmt.Sprintf("vm %s boots in %s, id %d", vm.Name, vm.Zone, vm.ID))
+	w.judge.note(func() { w.judge.lastBoot = booted })
 	if s.mute || vm.Labels[muteLabel] != "" || vm.Labels[strangerLabel] != "" {
 		return
 	}
