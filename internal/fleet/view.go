@@ -82,6 +82,9 @@ type Basis struct {
 // Basis returns that.
 func (v *View) Basis() Basis { return Basis{v.Addr, v.Known, v.Up(), v.Base == slurm.Down} }
 
+// LateAnswer is how long an answer of Slurm's may take before it can miss a node that has come up and got a job.
+const LateAnswer = 5 * time.Second
+
 // Lapsed returns an error if the delete has waited, and is to be called off.
 func (b *Basis) Lapsed(now *View) error {
 	cameUp := now.Up() && (!b.up || now.Addr != b.addr)

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -98,6 +99,9 @@ func (r *Recheck) Precondition(name string, object func(now *fleet.View) error) 
 		}
 		if r.err != nil || r.answer.Views == nil {
 			return r.err
+		}
+		if r.answer.Views[i].Booting() && r.readAt.Sub(r.answer.Began) > fleet.LateAnswer {
+			return errors.New("the node may have come up while Slurm's answer was on its way")
 		}
 		return object(&r.answer.Views[i])
 	}

@@ -10,7 +10,7 @@ import (
 // drain takes a node out of use. Slurm ends the jobs of one that is powering up, so this goes by
 // late answers only once they have agreed for long.
 func drain(w *World, n node, a Action) (Action, bool) {
-	if a.Verb, a.Steps = Update, []slurm.Transition{slurm.SetDrain}; n.Slurm().Age > lateAnswer {
+	if a.Verb, a.Steps = Update, []slurm.Transition{slurm.SetDrain}; n.Slurm().Age > fleet.LateAnswer {
 		return patiently(w, n, HaltFor, a)
 	}
 	return do(a)

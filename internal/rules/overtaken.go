@@ -30,7 +30,7 @@ func needsPromptAnswer(w *World, n node) bool {
 	switch f, v := n.Failure(), n.Slurm(); {
 	case v.Booting() && n.mayHaveComeUp():
 		return true // if every answer is late, ResumeTimeout fails the node
-	case v.Age <= lateAnswer || n.Resuming() || n.Slurm().DownByUs():
+	case v.Age <= fleet.LateAnswer || n.Resuming() || n.Slurm().DownByUs():
 		return false
 	case f.Reason == fleet.HostError && !f.OfSlice:
 		return w.Now.Sub(n.Evidence().SearchedAt) < HaltFor // a repair ends in a boot

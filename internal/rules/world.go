@@ -3,15 +3,10 @@
 package rules
 
 import (
-	"time"
-
 	"github.com/slurm-gcpd/slurm-gcpd/internal/catalog"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
-
-// An answer that took longer than this may miss a node that has come up and got a job.
-const lateAnswer = 5 * time.Second
 
 // World is what holds for all nodes in one turn.
 type World struct {
@@ -40,7 +35,7 @@ type node struct{ *fleet.Node }
 // mayHaveComeUp reports whether the node could be running a job that Slurm's
 // answer is too old to show.
 func (n node) mayHaveComeUp() bool {
-	return n.Slurm().Age > lateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.Alive))
+	return n.Slurm().Age > fleet.LateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.Alive))
 }
 
 // sidelined reports whether the node is DOWN or drained, and we may undo that.

@@ -158,6 +158,23 @@ func TestDeleteThatIsHeldUpSparesAVMThatRegisters(t *testing.T) {
 	})
 }
 
+func TestLateAnswerDoesNotVouchForADeleteThatWasHeldUp(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+		time.Sleep(5 * time.Second)
+		w.await(time.Minute, "the old VM's delete", func() bool { return len(calls()) > 0 })
+		w.set(func(s *switches) { s.slurmLag = 50 * time.Second })
+		time.Sleep(15 * time.Second)
+		w.startSlurmd(time.Now())
+		w.cloud.SetFaults(nil)
+		time.Sleep(time.Minute)
+		w.set(func(s *switches) { s.slurmLag = 0 })
+		w.keepsRunning(job)
+	})
+}
+
 func TestFreshBootKeepsItsPlaceBehindOtherDeletes(t *testing.T) {
 	s := setup{nodesets: "max_writes_per_minute = 60\n[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 200\n" + inZoneA}
 	s.slurm.SuspendTime = time.Hour
