@@ -27,6 +27,9 @@ type process struct {
 	done    chan struct{}
 }
 
+// stopTimeout is how long systemd waits by default before it kills a service that has been told to stop.
+const stopTimeout = 90 * time.Second
+
 // spawn starts cmd after a delay and a preparation, unless it is ended first. Its output is added to log.
 func (c *Cluster) spawn(cmd *exec.Cmd, log string, delay time.Duration, prepare func() error) *process {
 	p := &process{signals: make(chan os.Signal), done: make(chan struct{})}
@@ -52,10 +55,13 @@ func (c *Cluster) spawn(cmd *exec.Cmd, log string, delay time.Duration, prepare 
 			close(exited)
 		}()
 		var signal os.Signal
-		var again <-chan time.Time
+		var again, overdue <-chan time.Time
 		for {
 			select {
 			case signal = <-p.signals:
+				overdue = time.After(stopTimeout)
+			case <-overdue: // slurmctld 22.05 can hang as it saves its state
+				signal = os.Kill
 			case <-again: // a slurmctld that is starting itself anew for a reconfigure can miss one
 			case <-exited:
 				return
