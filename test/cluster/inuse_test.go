@@ -72,8 +72,8 @@ func TestSuspendedJobThatLosesItsVMWaitsForARelease(t *testing.T) {
 		s.WaitJob(job.id, slurm.Pending)
 		s.waitInPool(node0)
 		s.wantText("the job", s.Must("scontrol", "show", "job", id), "Priority=0 ", "preempted")
+		s.Must("scontrol", "update", "jobid="+id, "starttime=now") // while it cannot start, or Slurm may refuse
 		s.Must("scontrol", "release", id)
-		s.Must("scontrol", "update", "jobid="+id, "starttime=now")
 		job.waitRun(2)
 		job.finish(2)
 	})
