@@ -104,7 +104,7 @@ func TestBothRunsOfARequeuedJobAreCharged(t *testing.T) {
 		s.daemon.kill()
 		s.daemon.start()
 		s.Must("scontrol", "release", job.id.String())
-		s.Must("scontrol", "update", "jobid="+job.id.String(), "starttime=now")
+		s.skipDelay(job.id)
 		job.waitRun(2)
 		s.daemon.waitSyncs(6)
 		job.finish(2)

@@ -29,7 +29,7 @@ func TestExpeditedJobWaitsOutAStockoutAndOutlastsAnApply(t *testing.T) {
 		s.wantText("the settings", s.Must("scontrol", "show", "config"), "enable_expedited_requeue")
 		s.cloud.setStock("", 2)
 		s.daemon.must("reset", "big")
-		s.Must("scontrol", "update", "jobid="+job.id.String(), "starttime=now")
+		s.skipDelay(job.id)
 		job.waitRun(1)
 		s.WaitJob(job.id, slurm.Running) // and not EXPEDITING, which we take for pending
 		job.finish(1)

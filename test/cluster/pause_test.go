@@ -44,7 +44,7 @@ func TestPauseOutlastsRestartsAndATakeover(t *testing.T) {
 		}
 
 		s.wantText("unpause", s.backup.must("unpause", "cpu"), "Unpaused cpu")
-		s.Must("scontrol", "update", "jobid="+requeued.id.String(), "starttime=now")
+		s.skipDelay(requeued.id)
 		waiting.waitRun(1)
 		requeued.waitRun(2)
 		s.cloud.waitVM(node0)

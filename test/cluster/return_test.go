@@ -180,7 +180,7 @@ func TestJobBesideASoldOutNodesetStopsBuying(t *testing.T) {
 				// More than once, since the daemon sets a wait of its own just after the requeue.
 				skipWait := func(failures int) {
 					if strings.Contains(s.jobField(job, "Reason"), "BeginTime") && failed(failures) {
-						s.Must("scontrol", "update", "jobid="+job.String(), "starttime=now")
+						s.skipDelay(job)
 					}
 				}
 				for try := 1; try <= 3; try++ {

@@ -119,7 +119,7 @@ func (s *site) waitRequeue(id slurm.JobID) {
 func (s *site) startNow(id slurm.JobID) {
 	s.t.Helper()
 	s.waitRequeue(id)
-	s.Must("scontrol", "update", "jobid="+id.String(), "starttime=now")
+	s.skipDelay(id)
 }
 
 // wantNoLookUps checks that slurmctld has never tried a name that does not resolve. It answers
@@ -130,5 +130,14 @@ func (s *site) wantNoLookUps() {
 		if strings.Contains(line, "getaddrinfo") || strings.Contains(line, "Unable to resolve") {
 			s.t.Fatalf("slurmctld looked up a node that has no VM: %s", line)
 		}
+	}
+}
+
+// skipDelay ends a job's wait after a requeue. The daemon may have done so first, and the job may have started.
+func (s *site) skipDelay(id slurm.JobID) {
+	s.t.Helper()
+	out, err := s.Try("scontrol", "update", "jobid="+id.String(), "starttime=now")
+	if err != nil && !strings.Contains(out+err.Error(), "no longer pending") {
+		s.t.Fatalf("starting job %s: %v: %s", id, err, out)
 	}
 }
