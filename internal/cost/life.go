@@ -17,8 +17,8 @@ const (
 	minimum = ledger.Minute
 	// clockError is how far a time of the cloud's can be off, once it is put on our clock.
 	clockError = 2 * ledger.Second
-	// No VM is repaired and runs again in less than this.
-	quickestRepair = 20 * ledger.Second
+	// No VM is repaired or started, and runs again, in less than this.
+	quickestStart = 20 * ledger.Second
 )
 
 // life turns what is seen of a VM into spans. What lies between two sightings that differ is charged at the
@@ -138,7 +138,8 @@ func (l *life) endRun(earliest, counted, latest millis, after ledger.Level, byUs
 	l.extend(counted, min(after, ledger.Stopped), ledger.Running, ledger.Running)
 	l.extend(latest, min(after, ledger.Stopped), min(after, ledger.Stopped), ledger.Running)
 	rest := func(end millis) millis { return max(0, l.Started+minimum-end) }
-	extra := [3]millis{rest(earliest), rest(counted), rest(latest)}
+	// A run that ends early is billed its minimum, and then may be suspended, which costs on top.
+	extra := [3]millis{rest(earliest), rest(counted), rest(earliest)}
 	if earliest != latest {
 		extra[0], extra[2] = extra[0]-clockError, extra[2]+clockError
 	}
@@ -173,19 +174,23 @@ func (l *life) bill(extra [3]millis) {
 	}
 }
 
-// boundRestart allows for a repair and a new run that no read has shown, each with its minimum.
-func (l *life) boundRestart(until millis) {
-	if l.Level == ledger.Running && until-l.known()+clockError >= quickestRepair {
-		l.bill([3]millis{2: max(0, l.Started+minimum-l.known()) + minimum})
+// boundRun allows for the minimum of a run that has begun since the last sighting, if one can have.
+// It returns the highest level that the VM can have had.
+func (l *life) boundRun(until millis) ledger.Level {
+	underWay := l.Level != ledger.Running && !l.resting
+	if !underWay && until-max(l.known(), l.seenAt)+clockError < quickestStart {
+		return l.Level
 	}
+	l.bill([3]millis{2: minimum})
+	return ledger.Running
 }
 
-// vanish ends the life at some time since it was last seen. It may have been started again meanwhile.
+// vanish ends the life at some time since it was last seen.
 func (l *life) vanish(now millis) {
-	if l.boundRestart(now); l.Level == ledger.Running {
+	if high := l.boundRun(now); l.Level == ledger.Running {
 		l.endRun(l.known(), l.known(), now, ledger.Gone, false)
-	} else if l.extend(now, ledger.Gone, ledger.Gone, ledger.Running); !l.resting {
-		l.bill([3]millis{2: minimum})
+	} else {
+		l.extend(now, ledger.Gone, ledger.Gone, high)
 	}
 	l.Level = ledger.Gone
 }
@@ -204,13 +209,12 @@ func (l *life) deleted(t gce.Teardown, now millis) {
 		return
 	case l.Level == ledger.Running:
 		l.cut(began)
-		l.boundRestart(began)
+		l.boundRun(began)
 		l.endRun(min(l.known(), began), began, began, ledger.Gone, true)
 	case !l.resting:
-		l.extend(began, ledger.Stopped, ledger.Stopped, ledger.Running)
-		l.bill([3]millis{2: minimum})
+		l.extend(began, ledger.Stopped, ledger.Stopped, l.boundRun(began))
 	default:
-		l.extend(began, ledger.Gone, l.Level, l.Level)
+		l.extend(began, ledger.Gone, l.Level, l.boundRun(began))
 	}
 	l.extend(ended, ledger.Gone, ledger.Stopped, ledger.Stopped)
 	if ended == 0 {

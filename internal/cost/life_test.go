@@ -52,6 +52,28 @@ func TestLongGapBeforeADeleteMayHideARestart(t *testing.T) {
 	}
 }
 
+func TestFirstMinuteMayEndInASuspension(t *testing.T) {
+	l := &life{Life: ledger.Life{Kind: &ledger.Kind{}, Level: ledger.Stopped, Charged: 100 * ledger.Second}}
+	l.see(gce.Running, gce.Usage{Started: stamp(100)}, 110*ledger.Second, 110*ledger.Second)
+	l.deleted(gce.Teardown{Began: stamp(125), Ended: stamp(130)}, 130*ledger.Second)
+	if got := atMost(l, ledger.Running) - clockError.Duration(); got != 75*time.Second {
+		t.Errorf("it may have been billed a minimum and 15 s of memory, and the bound is %s", got)
+	}
+}
+
+func TestStoppedVMMayHaveBeenStartedBeforeItWent(t *testing.T) {
+	for name, end := range map[string]func(*life){
+		"deleted":  func(l *life) { l.deleted(gce.Teardown{Began: stamp(240), Ended: stamp(250)}, 250*ledger.Second) },
+		"vanished": func(l *life) { l.vanish(240 * ledger.Second) },
+	} {
+		l := running()
+		l.see("TERMINATED", gce.Usage{Started: stamp(100), Stopped: stamp(200)}, 210*ledger.Second, 210*ledger.Second)
+		if end(l); atMost(l, ledger.Running) != 130*time.Second+time.Minute {
+			t.Errorf("%s: the bound is %s", name, atMost(l, ledger.Running))
+		}
+	}
+}
+
 func TestSlowReadDoesNotEndASuspensionEarly(t *testing.T) {
 	for _, deleting := range []bool{true, false} {
 		l, usage := running(), gce.Usage{Started: stamp(100), Stopped: stamp(200)}

@@ -3,7 +3,10 @@ package simulation
 import (
 	"fmt"
 	"math"
+	"net/http"
+	"path"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
@@ -96,7 +99,25 @@ func (j *judge) auditVM(c gcesim.Charge, began time.Time) {
 	switch least, most := (spent.Cost - spent.Less).Dollars(), (spent.Cost + spent.More).Dollars(); {
 	case least > c.Dollars+slack, most < c.Dollars-slack:
 		j.w.t.Errorf("the ledger has %f to %f for %s, id %d, and the bill %f: %+v", least, most, c.Name, c.ID, c.Dollars, lives[i])
-	case c.Deleted && spent.More == 0 && math.Abs(spent.Cost.Dollars()-c.Dollars) > slack+missed:
+	case c.Deleted && (spent.More == 0 || lives[i].Started != 0 && j.sawDelete(c)) && math.Abs(spent.Cost.Dollars()-c.Dollars) > slack+missed:
 		j.w.t.Errorf("the ledger has %f for %s, id %d, and the bill %f: %+v", spent.Cost.Dollars(), c.Name, c.ID, c.Dollars, lives[i])
 	}
+}
+
+// sawDelete reports whether the daemon has learnt when a VM's delete began, could follow it to its end, and has lived to write that down.
+func (j *judge) sawDelete(c gcesim.Charge) bool {
+	sent, written := c.Doomed.Add(-time.Second), c.Until.Add(time.Minute)
+	return j.accepted[strconv.FormatUint(c.ID, 10)] && !anyBetween(j.downAt, sent, written) && !anyBetween(j.refusedAt, sent, written)
+}
+
+// replied takes the cloud's reply to the daemon, which is nil if there was none.
+func (j *judge) replied(r *http.Request, reply *http.Response) {
+	j.note(func() {
+		switch {
+		case reply == nil, reply.StatusCode != http.StatusOK && reply.StatusCode != http.StatusNotFound:
+			j.refusedAt = append(j.refusedAt, time.Now())
+		case r.Method == http.MethodDelete && reply.StatusCode == http.StatusOK:
+			j.accepted[path.Base(r.URL.Path)] = true
+		}
+	})
 }

@@ -263,6 +263,7 @@ func (p *process) RoundTrip(r *http.Request) (response *http.Response, err error
 		}
 		return err
 	})
+	w.judge.replied(r, response)
 	return response, err
 }
 

@@ -47,11 +47,13 @@ type judge struct {
 	forgotAt []time.Time
 	// expiredAt are the times when the cloud dropped operations that it promises to keep for an hour.
 	expiredAt []time.Time
-	twins     []uint64  // the VMs that have had a second beside them, with an excuse
-	costsLost bool      // it has died with costs that a full disk had kept in memory
-	stalls    []string  // the names that our commands have made Slurm look up in vain
-	answers   []answer  // Slurm's latest
-	updates   []*answer // that are on their way, each with the read behind it
+	twins     []uint64        // the VMs that have had a second beside them, with an excuse
+	costsLost bool            // it has died with costs that a full disk had kept in memory
+	refusedAt []time.Time     // a call to the cloud
+	accepted  map[string]bool // the ids of the VMs whose deletes the daemon has had a reply to
+	stalls    []string        // the names that our commands have made Slurm look up in vain
+	answers   []answer        // Slurm's latest
+	updates   []*answer       // that are on their way, each with the read behind it
 }
 
 type answer struct{ began, came time.Time }
@@ -82,7 +84,7 @@ type adminHold struct {
 func newJudge(w *world) *judge {
 	return &judge{
 		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, touched: map[string]bool{},
-		planted: map[uint64]bool{}, names: map[string]bool{}, comments: map[slurm.JobID]string{},
+		planted: map[uint64]bool{}, accepted: map[string]bool{}, names: map[string]bool{}, comments: map[slurm.JobID]string{},
 		givenUp: map[string]time.Time{}, madeAt: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
 }

@@ -13,7 +13,9 @@ type account struct {
 	spans     []billed
 	meteredAt time.Time
 	preempted bool
-	ran       bool // it was running when a call deleted it
+	ran       bool      // it was running when a call deleted it
+	doomed    time.Time // by that call
+	runs      int
 	gone      bool
 }
 
@@ -30,8 +32,9 @@ type Charge struct {
 	Name    string
 	Labels  map[string]string
 	Dollars float64
-	// Deleted is set if it ran until a call deleted it, and has gone.
+	// Deleted is set if it ran once, until a call deleted it, and has gone.
 	Deleted bool
+	Doomed  time.Time // by that call
 	Until   time.Time // it was billed
 }
 
@@ -105,7 +108,7 @@ func (c *Cloud) Bill(from, until time.Time) (charges []Charge) {
 			c.meter(v)
 		}
 		for _, a := range c.accounts {
-			charge := Charge{ID: a.id, Name: a.name, Labels: a.labels, Deleted: a.ran && a.gone, Until: a.meteredAt}
+			charge := Charge{ID: a.id, Name: a.name, Labels: a.labels, Deleted: a.ran && a.runs == 1 && a.gone, Doomed: a.doomed, Until: a.meteredAt}
 			for _, span := range a.spans {
 				if length := span.until.Sub(span.from); length > 0 {
 					outside := max(0, from.Sub(span.from)) + max(0, span.until.Sub(until))

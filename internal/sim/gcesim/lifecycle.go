@@ -112,7 +112,9 @@ func (c *Cloud) setStatus(v *vm, status Status) {
 	var callback func(VM)
 	switch {
 	case status == StatusRunning:
-		v.started, callback = c.now, c.opts.OnBoot
+		if v.started, callback = c.now, c.opts.OnBoot; v.account != nil {
+			v.account.runs++
+		}
 	case wasRunning:
 		v.stopped, callback = c.now, c.opts.OnDeath
 	}
@@ -134,7 +136,7 @@ func (c *Cloud) unlessChanged(v *vm, d time.Duration, run func()) {
 
 func (c *Cloud) observe(kind MutationKind, k *call, v *vm) {
 	if kind == MutationDelete && v.account != nil {
-		v.account.ran = v.status == StatusRunning
+		v.account.ran, v.account.doomed = v.status == StatusRunning, c.now
 	}
 	if c.opts.OnMutation != nil {
 		m := Mutation{c.now, kind, k.RequestID, v.snapshot()}
