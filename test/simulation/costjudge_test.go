@@ -99,14 +99,15 @@ func (j *judge) auditVM(c gcesim.Charge, began time.Time) {
 	switch least, most := (spent.Cost - spent.Less).Dollars(), (spent.Cost + spent.More).Dollars(); {
 	case least > c.Dollars+slack, most < c.Dollars-slack:
 		j.w.t.Errorf("the ledger has %f to %f for %s, id %d, and the bill %f: %+v", least, most, c.Name, c.ID, c.Dollars, lives[i])
-	case c.Deleted && (spent.More == 0 || lives[i].Started != 0 && j.sawDelete(c)) && math.Abs(spent.Cost.Dollars()-c.Dollars) > slack+missed:
+	case c.Deleted && (spent.More == 0 || lives[i].Started != 0 && j.sawDelete(c, lives[i].Charged.Time())) && math.Abs(spent.Cost.Dollars()-c.Dollars) > slack+missed:
 		j.w.t.Errorf("the ledger has %f for %s, id %d, and the bill %f: %+v", spent.Cost.Dollars(), c.Name, c.ID, c.Dollars, lives[i])
 	}
 }
 
 // sawDelete reports whether the daemon has learnt when a VM's delete began, could follow it to its end, and has lived to write that down.
-func (j *judge) sawDelete(c gcesim.Charge) bool {
-	sent, written := c.Doomed.Add(-time.Second), c.Until.Add(time.Minute)
+// It can notice the end long after it, at closed.
+func (j *judge) sawDelete(c gcesim.Charge, closed time.Time) bool {
+	sent, written := c.Doomed.Add(-time.Second), c.Until.Add(max(0, closed.Sub(c.Until))+time.Minute)
 	return j.accepted[strconv.FormatUint(c.ID, 10)] && !anyBetween(j.downAt, sent, written) && !anyBetween(j.refusedAt, sent, written)
 }
 
