@@ -45,10 +45,22 @@ func overdue(w *World, n node) (Action, bool) {
 	if n.Set == nil || n.Set.BootLimit == 0 || !n.Unregistered() {
 		return pass()
 	}
-	if !n.Slurm().Booting() || w.Now.Sub(n.Boot().Since) < n.Set.BootLimit {
+	if !n.Slurm().Booting() || w.Now.Sub(n.bootingSince()) < n.Set.BootLimit {
 		return pass()
 	}
 	return failUnasked(w, n, fleet.Unregistered, fmt.Sprintf("the VM was created, but its slurmd did not register within %s", n.Set.BootLimit))
+}
+
+// bootingSince dates the boot of a VM that may have been found late. Such a VM keeps half of the
+// limit, since slurmctld may have been away for as long as the daemon.
+func (n node) bootingSince() time.Time {
+	found := n.Boot().Since
+	vm, _ := n.Primary()
+	if vm.Usage.Started == 0 {
+		return found
+	}
+	unseen := found.Sub(vm.Usage.Started.Time(vm.Usage.Lead))
+	return found.Add(-min(max(unseen, 0), n.Set.BootLimit/2))
 }
 
 // overdueReboot is overdue for "scontrol reboot", which ResumeTimeout bounds too.

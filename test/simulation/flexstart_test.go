@@ -263,6 +263,17 @@ func TestQueueDoesNotExcuseASlowBoot(t *testing.T) {
 	})
 }
 
+// Counted from when the VM was found, the limit could end after ResumeTimeout, and the job untold.
+func TestLostRecordsDoNotPutOffTheBootLimit(t *testing.T) {
+	simulate(t, oneNodeset(flexStart+"labels = { "+muteLabel+" = \"true\" }"), func(w *world) {
+		job := w.submit(hourOn("c-n-0"))
+		time.Sleep(6 * time.Minute)
+		w.hosts[0].loseState(false)
+		w.hosts[0].start()
+		w.contains("comment", w.awaitRequeue(11*time.Minute, job), "did not register within 15m")
+	})
+}
+
 func TestPlainClusterMakesNoCallForGroups(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		w.slurm.Cancel(w.run("c-n-[0-3]"))
