@@ -21,7 +21,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: internal/(fleet|rules|upkeep|order|cost|spending|price|reconcile|status|placement|problem|timelimit)/
+        path-except: internal/(fleet|rules|upkeep|order|cost|spending|waiting|price|reconcile|status|placement|problem|timelimit)/
   settings:
     forbidigo:
       analyze-types: true
@@ -50,7 +50,7 @@ linters:
             - pkg: github.com/slurm-gcpd/slurm-gcpd
               desc: config and hostlist import nothing of ours but each other
         pure:
-          files: ["**/internal/fleet/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "**/internal/cost/**", "**/internal/spending/**", "**/internal/price/**", "**/internal/reconcile/**", "**/internal/status/**", "**/internal/placement/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
+          files: ["**/internal/fleet/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "**/internal/cost/**", "**/internal/spending/**", "**/internal/waiting/**", "**/internal/price/**", "**/internal/reconcile/**", "**/internal/status/**", "**/internal/placement/**", "**/internal/problem/**", "**/internal/timelimit/**", "!$test"]
           deny:
             - { pkg: context, desc: deciding does no I/O and draws nothing }
             - { pkg: os, desc: deciding does no I/O and draws nothing }
@@ -111,24 +111,31 @@ linters:
         cost-spending:
           files: ["**/internal/cost/**", "**/internal/spending/**", "!$test"]
           deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/waiting, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
         before-cost:
           files: ["**/internal/fleet/**", "**/internal/problem/**", "**/internal/timelimit/**", "**/internal/catalog/**", "**/internal/inventory/**", "**/internal/rules/**", "**/internal/upkeep/**", "**/internal/order/**", "!$test"]
           deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/waiting, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/cost, desc: it is of a later layer }
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/spending, desc: it is of a later layer }
+        waiting:
+          files: ["**/internal/waiting/**", "!$test"]
+          deny:
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/reconcile, desc: it is of a later layer }
+            - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
         reconcile:
           files: ["**/internal/reconcile/**", "!$test"]
           deny:
             - { pkg: github.com/slurm-gcpd/slurm-gcpd/internal/status, desc: it is of a later layer }
         one-way:
-          files: ["**/internal/**", "!**/internal/service/**", "!**/internal/demo/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/service/**", "!**/internal/rehearsal/**", "!$test"]
           deny:
             - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/daemon
               desc: only service imports daemon
             - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/service
-              desc: only the commands and the demo run a service
+              desc: only the commands and a rehearsal run a service
         outside-worlds:
           files: ["**/internal/gce/**", "**/internal/slurm/**", "**/internal/store/**", "**/internal/inbox/**"]
           deny:
@@ -139,10 +146,10 @@ linters:
             - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/instance
               desc: the outside worlds know nothing of what is decided
         simulators:
-          files: ["**/internal/**", "!**/internal/sim/**", "!**/internal/demo/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/sim/**", "!**/internal/rehearsal/**", "!**/internal/demo/**", "!$test"]
           deny:
             - pkg: github.com/slurm-gcpd/slurm-gcpd/internal/sim
-              desc: only tests, "demo" and "simulate" use the simulators
+              desc: only tests, rehearsals, "demo" and "simulate" use the simulators
 
 formatters:
   enable:

@@ -19,6 +19,7 @@ recommends:
   - ca-certificates
 suggests:
   - nftables # for the guard
+  - bash-completion
 umask: 0o022
 
 scripts:
@@ -57,6 +58,7 @@ contents:
   - { dst: /usr/share/doc/slurm-gcpd, type: dir, packager: rpm }
   - { dst: /usr/share/licenses/slurm-gcpd, type: dir, packager: rpm }
   - { src: root/usr/share/man/man1/*, dst: /usr/share/man/man1/, packager: deb }
+  - { src: root/usr/share/man/man5/*, dst: /usr/share/man/man5/, packager: deb }
   - { src: root/usr/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/ }
   - { src: root/usr/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/ }
   - { src: root/usr/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm }

@@ -52,12 +52,16 @@ put 0644 share/doc/slurm-gcpd CHANGELOG.md
 find docs -type f | while read -r file; do
 	put 0644 "share/doc/slurm-gcpd/${file%/*}" "$file"
 done
+# What the manual links to is installed elsewhere, or not at all.
+sed -i -E -e 's,\]\(((\.\./)?)(examples|monitoring)/,](\1../../slurm-gcpd/\3/,g' \
+	-e 's,\]\((\.\./)?(deploy/|LICENSE),](https://github.com/slurm-gcpd/slurm-gcpd/blob/main/\2,g' \
+	"$to/share/doc/slurm-gcpd/README.md" "$to"/share/doc/slurm-gcpd/docs/*.md
 
 mkdir -p "$to/share/bash-completion/completions" "$to/share/zsh/site-functions" "$to/share/fish/vendor_completions.d"
 bin/slurm-gcpd completion bash >"$to/share/bash-completion/completions/slurm-gcpd"
 bin/slurm-gcpd completion zsh >"$to/share/zsh/site-functions/_slurm-gcpd"
 bin/slurm-gcpd completion fish >"$to/share/fish/vendor_completions.d/slurm-gcpd.fish"
-bin/slurm-gcpd man "$to/share/man/man1"
+bin/slurm-gcpd man "$to/share/man" docs/configuration.md
 
 # The program reads /etc whatever its prefix, but a private install must not write there.
 config=$destdir/etc/slurm-gcpd/config.toml

@@ -25,8 +25,8 @@ make -s install DESTDIR="$stage/root" PREFIX=/usr BINARY="$binary"
 cp -r packaging LICENSE "$stage"
 cd "$stage"
 chmod -R u=rwX,go=rX packaging LICENSE
-gzip -9n root/usr/share/man/man1/*
-find root/usr/share/doc/slurm-gcpd root/usr/share/man/man1 -mindepth 1 \
+gzip -9n root/usr/share/man/man?/*
+find root/usr/share/doc/slurm-gcpd root/usr/share/man/man? -mindepth 1 \
 	-type d -printf '  - { dst: "/%p", type: dir, packager: rpm }\n' -o -printf '  - { src: "%p", dst: "/%p", type: doc, packager: rpm }\n' |
 	sed 's|dst: "/root|dst: "|' | sort >>packaging/nfpm.yaml
 cat >changelog.yaml <<END

@@ -13,10 +13,10 @@ func newApplyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Show the plan, ask, and carry it out in Slurm and the daemon",
-		Long: "Render Slurm's files, prove them on a trial slurmctld, have Slurm take them, and reload the daemon.\n" +
+		Long: "Render Slurm's files, try them on a test slurmctld, have Slurm take them, and reload the daemon.\n" +
 			"If a step fails, the old files are put back. No job is ended: what a job depends on stays as it is,\n" +
 			"and a later apply finishes the change. The exit status is 0 also then.",
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	var run apply.Apply
 	yes, asJSON := cmd.Flags().Bool("yes", false, "do not ask"), jsonFlag(cmd)

@@ -19,12 +19,12 @@ func newCheckCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Validate the config, then the cloud and Slurm against it",
-		Long: "Validate the config, then the cloud and Slurm against it, and say how to mend each finding.\n" +
+		Long: "Validate the config, then the cloud and Slurm against it, and say how to fix each finding.\n" +
 			"That includes the IAM permissions that the config needs, and the quotas. The exit status is 1\n" +
 			"if there is an error, and 0 with warnings only.\n\n" +
 			"It changes nothing, unless --smoke has it power one node up and down, timing each step.\n" +
 			"That makes a real VM, and needs the running daemon and root or SlurmUser.",
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	offline := cmd.Flags().Bool("offline", false, "validate only the config file")
 	smoke := cmd.Flags().Bool("smoke", false, "then take one real node through create, register and delete")
@@ -63,7 +63,9 @@ func newCheckCommand(a *app) *cobra.Command {
 // runChecks returns no config if it cannot be loaded; the report then has an error.
 func (a *app) runChecks(ctx context.Context, offline bool) (*config.Config, check.Report, error) {
 	cfg, err := a.loadConfig()
-	if err != nil {
+	if err != nil && a.rehearsal != "" {
+		return nil, check.Report{}, err
+	} else if err != nil {
 		return nil, check.Unloadable(a.configPath(), err), nil
 	}
 	if offline {

@@ -17,7 +17,7 @@ func newClaimCommand(a *app) *cobra.Command {
 		Long: "Give this cluster's identity to what has its name and no identity, or one whose VMs work for this Slurm.\n" +
 			"With IDENTITY, as status shows it, claim what has that one. No VM is stopped or replaced.\n" +
 			"It lists what it would do and asks, and needs root or SlurmUser.",
-		Args: cobra.MaximumNArgs(1),
+		Args: oneArg("an identity", false),
 	}
 	yes := cmd.Flags().Bool("yes", false, "do not ask")
 	force := cmd.Flags().Bool("force", false, "go on although running VMs do not work for this cluster's Slurm")

@@ -21,9 +21,7 @@ func newCostCommand(a *app) *cobra.Command {
 		Use:   "cost",
 		Short: "Show what jobs, users, accounts, partitions, nodesets or days have cost",
 		Long:  "Show what was spent, in this month unless --since says otherwise.\n" + price.Caveat + "\n\n" + momentHelp,
-		Example: "  slurm-gcpd cost\n  slurm-gcpd cost --by job --user alice --since 7d\n" +
-			"  slurm-gcpd cost --by account --since 2027-03 --until 2027-04 --csv",
-		Args: cobra.NoArgs,
+		Args:  noArgs,
 	}
 	var since, until moment
 	flags, asJSON := cmd.Flags(), jsonFlag(cmd)

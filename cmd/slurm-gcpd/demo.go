@@ -16,7 +16,7 @@ func newDemoCommand() *cobra.Command {
 		Short: "Watch the daemon serve jobs on a simulated Slurm and cloud",
 		Long: "Watch the daemon serve jobs on a simulated Slurm and a simulated Compute Engine.\n" +
 			"It takes half a minute, needs no config, Slurm or root, and leaves nothing behind.",
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			signal.Ignore(syscall.SIGPIPE) // so that "demo | head" cleans up too
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

@@ -17,7 +17,7 @@ func newDestroyCommand(a *app) *cobra.Command {
 		Long: "Delete the VMs, address reservations and placement policies of a nodeset or a group, even a dropped one.\n" +
 			"NAME can also be a hostlist of VMs that the config no longer names. Held and protected VMs are kept.\n" +
 			"It refuses what the running daemon would make again, and needs root or SlurmUser.",
-		Args: cobra.MaximumNArgs(1),
+		Args: oneArg("a nodeset or an [instances] section", false),
 	}
 	all := cmd.Flags().Bool("all", false, "destroy all that the cluster owns")
 	leftovers := cmd.Flags().Bool("leftovers", false, "destroy what an edit of cluster, project or region has left behind")

@@ -1,43 +1,42 @@
 package main
 
 import (
-	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
 func newHoldCommand(a *app) *cobra.Command {
-	return holdCommand(a, true, "hold LIST", "Keep these nodes' VMs for debugging, whatever Slurm asks", "Held, and billed until released.")
+	cmd := &cobra.Command{
+		Use:   "hold LIST",
+		Short: "Keep these nodes' VMs for debugging, whatever Slurm asks",
+		Long:  "Keep these nodes' VMs until \"release\", even when Slurm powers the nodes down. Such a node is then\nset DOWN, so that no job gets it. The VMs are billed meanwhile.",
+	}
+	return holding(a, cmd, true, "Held %s. The VMs stay, and are billed, until released.", "Already held: %s.")
 }
 
 func newReleaseCommand(a *app) *cobra.Command {
-	return holdCommand(a, false, "release LIST", "Let held VMs go", "Released. VMs that Slurm does not want go after daemon.orphan_grace.")
+	cmd := &cobra.Command{
+		Use:   "release LIST",
+		Short: "Let held VMs go",
+		Long:  "End a hold, or keep_failed's. A VM that Slurm does not use is then deleted after daemon.orphan_grace.",
+	}
+	return holding(a, cmd, false, "Released %s.", "Not held, so nothing was changed: %s.")
 }
 
-func holdCommand(a *app, keep bool, use, short, done string) *cobra.Command {
-	return &cobra.Command{
-		Use:   use,
-		Short: short,
-		Args:  nodeListArg,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.daemon().Hold(cmd.Context(), control.Hold{Nodes: args[0], Keep: keep}); err != nil {
-				return err
-			}
-			return say(cmd, done)
-		},
+func holding(a *app, cmd *cobra.Command, keep bool, changed, unchanged string) *cobra.Command {
+	asJSON := jsonFlag(cmd)
+	cmd.Args = listArgs(true)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o, err := a.daemon().Hold(cmd.Context(), control.Hold{Nodes: listOf(args), Keep: keep})
+		if err != nil {
+			return err
+		}
+		grace := time.Duration(o.GraceSeconds * float64(time.Second))
+		leaving := line{"Slurm has %s powered down, so the daemon deletes the VMs in about " + grace.String() + ".", o.Leaving}
+		return printOutcome(cmd, *asJSON, o, line{changed, o.Changed}, leaving, line{unchanged, o.Unchanged}, skipped(o.Skipped))
 	}
-}
-
-func nodeListArg(cmd *cobra.Command, args []string) error {
-	if err := cobra.ExactArgs(1)(cmd, args); err != nil {
-		return err
-	}
-	names, err := hostlist.Expand(args[0])
-	if err == nil && len(names) == 0 {
-		return errors.New("the node list is empty")
-	}
-	return err
+	return cmd
 }

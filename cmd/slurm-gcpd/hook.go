@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,18 +27,39 @@ func argsForName(args []string) []string {
 	return args[1:]
 }
 
-func newHookCommand(a *app, kind inbox.Kind, setting string) *cobra.Command {
+func hooks(a *app) []entry {
+	return []entry{
+		like(newHookCommand(a, inbox.Resume, "ResumeProgram", "power_up")),
+		like(newHookCommand(a, inbox.Suspend, "SuspendProgram", "power_down")),
+		like(newHookCommand(a, inbox.ResumeFail, "ResumeFailProgram", "power_down")),
+		like(newPrologCommand(a)),
+	}
+}
+
+func newHookCommand(a *app, kind inbox.Kind, setting, state string) *cobra.Command {
 	return &cobra.Command{
 		Use:   string(kind) + " LIST",
 		Short: "Slurm's " + setting + ": hand a list of nodes to the daemon",
-		// For "sbatch --reboot", Slurm may add the job's features.
-		Args: cobra.RangeArgs(1, 2),
+		Long:  "Slurm's " + setting + ", which hands a list of nodes to the daemon.\nBy hand, use \"scontrol update nodename=LIST state=" + state + "\" instead.",
+		Args: func(cmd *cobra.Command, args []string) error {
+			// For "sbatch --reboot", Slurm may add the job's features.
+			if len(args) == 2 {
+				return nil
+			}
+			return oneArg("a list of nodes such as hpc-cpu-[0-3]", true)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			call := hook.Call{Kind: kind, Nodes: args[0], At: time.Now(), ConfigPath: a.configPath(), Stderr: cmd.ErrOrStderr()}
 			if err := call.Validate(); err != nil {
 				return wrongCall{err}
+			} else if a.rehearsal != "" {
+				return errors.New(`in a rehearsal, use "scontrol update nodename=LIST state=` + state + `"`)
+			} else if err := call.Slip(a.asHook); err != nil {
+				return wrongCall{err}
+			} else if err := call.Deliver(cmd.Context()); err != nil || a.asHook {
+				return err
 			}
-			return call.Deliver(cmd.Context())
+			return call.Objection(cmd.Context())
 		},
 	}
 }

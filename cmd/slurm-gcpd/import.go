@@ -35,7 +35,7 @@ func newImportToolkitCommand() *cobra.Command {
 			"Each setting that cannot be carried over is named on stderr with its consequence. The config\n" +
 			"is printed all the same, but the exit status is 1 until you accept each of them.",
 		Example: "  sudo slurm-gcpd import toolkit " + toolkit.UsualPath + " > config.toml",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArg("the path of config.yaml, usually "+toolkit.UsualPath, true),
 	}
 	accept := cmd.Flags().StringArray("accept", nil, "accept the loss of a `SETTING`, by its full name or its last key; repeat it, or use commas")
 	acceptAll := cmd.Flags().Bool("accept-all", false, "accept the loss of every setting that cannot be carried over")

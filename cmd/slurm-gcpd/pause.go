@@ -14,8 +14,8 @@ func newPauseCommand(a *app) *cobra.Command {
 	pause := &control.Pause{Paused: true}
 	cmd := pausing(a, pause, &cobra.Command{
 		Use:   "pause NODESET | --all",
-		Short: "Stop buying VMs, and let the running ones go",
-		Long: "Stop buying a nodeset's VMs. Idle ones go, min_nodes too, and the others when their jobs end.\n" +
+		Short: "Start no more VMs, and let the running ones go",
+		Long: "Start no more of a nodeset's VMs. Idle ones go, min_nodes too, and the others when their jobs end.\n" +
 			"New jobs wait until \"unpause\". A pause outlasts a restart and a takeover.",
 	})
 	cmd.Flags().BoolVar(&pause.Requeue, "now", false, "requeue the running jobs that can be requeued")
@@ -28,7 +28,7 @@ func newUnpauseCommand(a *app) *cobra.Command {
 
 func pausing(a *app, pause *control.Pause, cmd *cobra.Command) *cobra.Command {
 	all, asJSON := cmd.Flags().Bool("all", false, "every nodeset"), jsonFlag(cmd)
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = oneArg("a nodeset", false)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if pause.Nodeset = strings.Join(args, ""); *all == (pause.Nodeset != "") || *all && len(args) > 0 {
 			return wrongCall{errors.New("name one nodeset, or give --all")}

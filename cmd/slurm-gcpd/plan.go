@@ -18,7 +18,7 @@ func newPlanCommand(a *app) *cobra.Command {
 		Short: "Show what this config file would change, and why",
 		Long: "Compare the config with the cloud and Slurm, and show what the daemon would do about it.\n" +
 			"It changes nothing and needs no daemon. The exit status is 0 with or without changes.",
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

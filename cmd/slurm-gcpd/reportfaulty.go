@@ -12,20 +12,23 @@ func newReportFaultyCommand(a *app) *cobra.Command {
 		Short: "Report these nodes' hosts to Google as faulty",
 		Long: "Drain the nodes, report each one's host once its jobs have ended, wait for Google's repair,\n" +
 			"and return the node to service with a new VM.",
-		Args: nodeListArg,
+		Args: listArgs(true),
 	}
 	var report control.ReportFaulty
 	cmd.Flags().StringVar(&report.Reason, "reason", "unspecified", "the `KIND` of fault: "+control.FaultReasons)
 	cmd.Flags().StringVar(&report.Description, "description", "", "`TEXT` for Google")
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, err := report.Behavior(); err != nil {
 			return wrongCall{err}
 		}
-		report.Nodes = args[0]
-		if err := a.daemon().ReportFaulty(cmd.Context(), report); err != nil {
+		report.Nodes = listOf(args)
+		o, err := a.daemon().ReportFaulty(cmd.Context(), report)
+		if err != nil {
 			return err
 		}
-		return say(cmd, `Draining. Each host is reported once its node is idle; "slurm-gcpd explain NODE" shows Google's answer.`)
+		draining := line{`Draining %s. Each host is reported once its node is idle; "slurm-gcpd explain NODE" shows Google's answer.`, o.Changed}
+		return printOutcome(cmd, *asJSON, o, draining, skipped(o.Skipped))
 	}
 	return cmd
 }

@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/rehearsal"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/startup"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -32,13 +34,16 @@ type wrongCall struct{ error }
 // app holds what every command shares.
 type app struct {
 	configFlag string
-	started    bool // the command line was accepted
+	rehearsal  string // its directory, in the shell of "simulate --cluster"
+	asHook     bool   // it was called by one of the names that Slurm uses
+	started    bool   // the command line was accepted
 }
 
 func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "slurm-gcpd",
 		Short:         "Turn Slurm's power-saving calls into Compute Engine VMs",
+		Long:          rootHelp,
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -52,35 +57,9 @@ func newRootCommand(a *app) *cobra.Command {
 		},
 	}
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "config `FILE` (default $SLURM_GCPD_CONFIG, else "+config.DefaultPath+")")
-	root.AddCommand(
-		newCheckCommand(a),
-		newSlurmConfCommand(a),
-		newPlanCommand(a),
-		newApplyCommand(a),
-		newServeCommand(a),
-		newHookCommand(a, inbox.Resume, "ResumeProgram"),
-		newHookCommand(a, inbox.Suspend, "SuspendProgram"),
-		newHookCommand(a, inbox.ResumeFail, "ResumeFailProgram"),
-		newPrologCommand(a),
-		newStatusCommand(a),
-		newExplainCommand(a),
-		newCostCommand(a),
-		newReloadCommand(a),
-		newReplaceCommand(a),
-		newReportFaultyCommand(a),
-		newHoldCommand(a),
-		newReleaseCommand(a),
-		newResetCommand(a),
-		newPauseCommand(a),
-		newUnpauseCommand(a),
-		newDestroyCommand(a),
-		newClaimCommand(a),
-		newImportCommand(),
-		newDemoCommand(),
-		newSimulateCommand(a),
-		newVersionCommand(),
-		newManCommand(),
-	)
+	addTasks(root, tasks(a))
+	root.AddCommand(newVersionCommand(), newManCommand(), newRelayCommand(a))
+	a.complete(root)
 	return root
 }
 
@@ -103,7 +82,7 @@ func refuseUnknownTopics(root *cobra.Command) {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{}
+	a := &app{rehearsal: os.Getenv(rehearsal.Variable), asHook: len(argsForName(args)) == len(args)}
 	root := newRootCommand(a)
 	root.SetArgs(argsForName(args))
 	root.SetIn(stdin)
@@ -127,7 +106,13 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 func (a *app) configPath() string { return config.Locate(a.configFlag) }
 
-func (a *app) loadConfig() (*config.Config, error) { return config.Load(a.configPath()) }
+// loadConfig is for the commands that reach the cloud or Slurm themselves, which in a rehearsal would be the real ones.
+func (a *app) loadConfig() (*config.Config, error) {
+	if a.rehearsal != "" {
+		return nil, errors.New(`this command does not work in a rehearsal; run it in another terminal, or type "exit" first`)
+	}
+	return config.Load(a.configPath())
+}
 
 // connectCloud returns a client for a one-off command. The caller closes it.
 func connectCloud(ctx context.Context, cfg *config.Config) (*gce.Client, error) {
@@ -141,10 +126,17 @@ func slurmCommands(cfg *config.Config) slurm.Exec {
 func connectSlurm(cfg *config.Config) *slurm.Client { return slurm.New(slurmCommands(cfg)) }
 
 // daemon finds the socket as a hook does, so that a broken config does not hide
-// the daemon that still runs on the old one.
+// the daemon that still runs on the old one. A config that was named and is missing is a slip, though.
 func (a *app) daemon() control.Client {
+	if a.rehearsal != "" {
+		return control.Client{Socket: rehearsal.Socket(a.rehearsal)}
+	}
 	_, socket, _ := config.HookPaths(a.configPath())
-	return control.Client{Socket: socket}
+	client := control.Client{Socket: socket}
+	if _, err := os.Stat(a.configPath()); errors.Is(err, fs.ErrNotExist) && a.configPath() != config.DefaultPath {
+		client.Err = fmt.Errorf("cannot read the config that --config or $SLURM_GCPD_CONFIG names: %w", err)
+	}
+	return client
 }
 
 func say(cmd *cobra.Command, result string) error {

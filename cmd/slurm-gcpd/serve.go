@@ -22,7 +22,7 @@ func newServeCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Run the daemon",
 		Long:  "Run the daemon. SIGHUP reloads the config. Stopping it leaves VMs alone.",
-		Args:  cobra.NoArgs,
+		Args:  noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reloads := make(chan os.Signal, 1)
 			signal.Notify(reloads, syscall.SIGHUP)
@@ -39,6 +39,7 @@ func newServeCommand(a *app) *cobra.Command {
 			}
 			return service.Run(ctx, service.Options{
 				Config:  cfg,
+				Load:    a.loadConfig,
 				Slurm:   connectSlurm(cfg),
 				Log:     logging.New(cmd.ErrOrStderr(), zapcore.InfoLevel),
 				Reloads: reloads,

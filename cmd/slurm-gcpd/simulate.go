@@ -38,15 +38,16 @@ type simulation struct {
 func newSimulateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "simulate",
-		Short: "Serve a simulated Compute API on loopback, to try a config",
-		Long: "Serve a simulated Compute API on loopback, with the projects, zones and templates that the\n" +
+		Short: "Rehearse a config on a simulated cluster, or serve a simulated Compute API",
+		Long: "With --cluster, run the daemon on your config between a simulated Slurm and a simulated Compute Engine,\n" +
+			"and open a shell in which you can submit jobs, cause a stockout or a preemption, and use status, explain\n" +
+			"and cost. It needs no root, Slurm or cloud, changes no file of yours, and leaves nothing behind.\n\n" +
+			"Without it, serve only a simulated Compute API on loopback, with the projects, zones and templates that the\n" +
 			"config names. Point compute.endpoint at it, and check, slurm-conf and serve use it.\n\n" +
 			"--on-boot and --on-death are run by /bin/sh with VM_NAME, VM_ZONE, VM_IP and VM_ID set.\n" +
 			"A boot command that stays in the foreground gets SIGTERM when its VM dies.\n" +
 			"All VMs die when the simulator stops.",
-		Example: "  slurm-gcpd simulate --capacity 4 --capacity us-central1-a=0\n" +
-			`  slurm-gcpd simulate --on-boot 'exec slurmd -D -b -N "$VM_NAME"'`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	var s simulation
 	flags := cmd.Flags()
@@ -57,6 +58,10 @@ func newSimulateCommand(a *app) *cobra.Command {
 	flags.StringSliceVar(&s.capacity, "capacity", nil, "room for `[ZONE=]N` VMs in each zone, or in one; later ones win (default: unlimited)")
 	flags.StringVar(&s.onBoot, "on-boot", "", "shell `COMMAND` to run when a VM boots")
 	flags.StringVar(&s.onDeath, "on-death", "", "shell `COMMAND` to run when a VM dies")
+	cluster := flags.Bool("cluster", false, "simulate Slurm too, run the daemon, and open a shell")
+	for _, flag := range []string{"listen", "on-boot", "on-death"} {
+		cmd.MarkFlagsMutuallyExclusive("cluster", flag)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := s.validate(); err != nil {
 			return wrongCall{err}
@@ -67,6 +72,9 @@ func newSimulateCommand(a *app) *cobra.Command {
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
+		if *cluster {
+			return s.rehearse(ctx, cmd, a)
+		}
 		return s.serve(ctx, cmd, cfg)
 	}
 	return cmd

@@ -20,7 +20,7 @@ func newSlurmConfCommand(a *app) *cobra.Command {
 		Long: "Render cloud.conf, for slurm.conf to include. Nodes get their sizes from Compute Engine,\n" +
 			"and what slurm.conf already sets is kept. What a job depends on stays as it is, if slurmctld\n" +
 			"is running to say so. \"slurm-gcpd apply\" does this and all that must follow.",
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	outDir := cmd.Flags().String("out", "", "write cloud.conf and the files that go with it into `DIR`")
 	release := cmd.Flags().String("slurm-version", "", "render for this `VERSION` of Slurm (default: the installed one)")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,15 +20,29 @@ import (
 const watchInterval = time.Second
 
 func newStatusCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show problems, and what each nodeset is doing", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "status [NODESET...]",
+		Short: "Show problems, and what each nodeset is doing",
+		Long: "Show the problems, each with its next step, and count each nodeset's nodes by state:\n\n" +
+			"  off       it has no VM, and costs nothing\n" +
+			"  creating  Slurm waits for it, and its VM is being created\n" +
+			"  booting   its VM runs, and slurmd has yet to register\n" +
+			"  up        it runs jobs, or is idle\n" +
+			"  draining  it takes no new job, and finishes those that it has\n" +
+			"  deleting  its VM is being deleted\n" +
+			"  down      it has failed, or an administrator keeps it out of use\n\n" +
+			"The exit status is 0 with or without problems.",
+	}
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().Bool("watch", false, "show it again every second, until interrupted")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, nodesets []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		out := cmd.OutOrStdout()
 		show := func(status control.Status) error {
-			if *asJSON {
+			if err := keepTo(&status, nodesets); err != nil {
+				return err
+			} else if *asJSON {
 				return printJSON(out, status)
 			}
 			return draw(out, styleFor(out).Status(status, time.Now()), *watch)
@@ -49,6 +64,20 @@ func newStatusCommand(a *app) *cobra.Command {
 		}
 	}
 	return cmd
+}
+
+// keepTo drops the rows of all but some nodesets. Problems stay, since one elsewhere can be their cause.
+func keepTo(status *control.Status, nodesets []string) error {
+	for _, name := range nodesets {
+		if !slices.ContainsFunc(status.Nodesets, func(set control.NodesetStatus) bool { return set.Name == name }) && len(status.Nodesets) > 0 {
+			return fmt.Errorf(`the config has no nodeset %.100q; "slurm-gcpd status" lists them, and "slurm-gcpd explain" takes a node or a job`, name)
+		}
+	}
+	if len(nodesets) > 0 {
+		status.Groups = status.Groups[:0]
+		status.Nodesets = slices.DeleteFunc(status.Nodesets, func(set control.NodesetStatus) bool { return !slices.Contains(nodesets, set.Name) })
+	}
+	return nil
 }
 
 // draw prints text. On a terminal, a frame of a watch takes the place of the last.

@@ -10,7 +10,7 @@ import (
 )
 
 func newVersionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print this binary's release", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "version", Short: "Print this binary's release", Args: noArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report := struct {

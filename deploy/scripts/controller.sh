@@ -156,7 +156,7 @@ main() {
 	make_munge_key
 	share_files
 	apply_config
-	slurm-gcpd check || echo "The cluster is set up, but mend what is listed above. A new grant can take some minutes to show."
+	slurm-gcpd check || echo "The cluster is set up, but fix what is listed above. A new grant can take some minutes to show."
 }
 
 # Over SSH, stdin is this script.

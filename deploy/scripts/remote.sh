@@ -45,10 +45,10 @@ apply)
 	;;
 destroy)
 	if reach_controller; then
-		on_controller destroy || fail "The login VM is gone and the daemon is off; the controller and its disks stay. Mend what is said above and destroy again, or go back with \"tofu apply\"."
+		on_controller destroy || fail "The login VM is gone and the daemon is off; the controller and its disks stay. Fix what is said above and destroy again, or go back with \"tofu apply\"."
 	fi
 	left=$(vms_left)
-	[ -z "$left" ] || fail "These VMs are left: ${left//$'\n'/ }. Delete them, or mend the controller with \"tofu apply\"; then destroy again."
+	[ -z "$left" ] || fail "These VMs are left: ${left//$'\n'/ }. Delete them, or fix the controller with \"tofu apply\"; then destroy again."
 	;;
 *) fail "usage: remote.sh apply|destroy" ;;
 esac

@@ -117,7 +117,7 @@ func (a *Apply) pass(ctx context.Context, s *state) error {
 // prepare proves the files, and then keeps new jobs from what changes. Only after that does a read show
 // for certain which nodes are free, so the files are rendered again.
 func (a *Apply) prepare(ctx context.Context, s *state) error {
-	a.step("proving the files on a trial slurmctld")
+	a.step("trying the files on a test slurmctld")
 	proved := s.output.Files
 	trial, err := a.try(ctx, s)
 	if err != nil || s.input.Live == nil {
@@ -164,10 +164,10 @@ func (a *Apply) change(ctx context.Context, s *state) error {
 // rollBack returns what has become of the cluster.
 func (a *Apply) rollBack(ctx context.Context, s *state) string {
 	if s.taken && !s.ranOnTheFiles() {
-		return "Slurm keeps the new files, since it is not known to start on the old ones. Mend that, and run this again"
+		return "Slurm keeps the new files, since it is not known to start on the old ones. Fix that, and run this again"
 	}
 	if jobs := a.jobsOfTheNew(ctx, s); len(jobs) > 0 {
-		return "Slurm keeps the new files, since the old ones would end " + plan.Count(len(jobs), "job") + ": " + plan.Some(jobs) + ". Mend that, and run this again"
+		return "Slurm keeps the new files, since the old ones would end " + plan.Count(len(jobs), "job") + ": " + plan.Some(jobs) + ". Fix that, and run this again"
 	}
 	files := "No file was changed"
 	if s.undo.pending() {
@@ -175,7 +175,7 @@ func (a *Apply) rollBack(ctx context.Context, s *state) string {
 		files = "The old files are back"
 	}
 	if err := s.undo.restore(); err != nil {
-		return fmt.Sprintf("The old files could not be put back: %v. They are saved in %s; mend that, and run this again", err, s.undo.path)
+		return fmt.Sprintf("The old files could not be put back: %v. They are saved in %s; fix that, and run this again", err, s.undo.path)
 	}
 	suspect := ""
 	if s.input.Live != nil && !s.ranOnTheFiles() {

@@ -149,7 +149,7 @@ func (a *Apply) haveDaemonTake(ctx context.Context, s *state) (err error) {
 		err = systemctl(ctx, "restart", daemonUnit)
 	case s.daemon.Edited:
 		a.step("reloading the daemon")
-		err = a.Daemon.Reload(ctx)
+		_, err = a.Daemon.Reload(ctx)
 	}
 	if err != nil {
 		return err

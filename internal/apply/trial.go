@@ -72,14 +72,14 @@ func (a *Apply) try(ctx context.Context, s *state) (*trial, error) {
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // a temporary directory
 	if err := stage(dir, filepath.Dir(s.input.Site.Path), draft); err != nil {
-		return nil, fmt.Errorf("prepare the trial: %w", err)
+		return nil, fmt.Errorf("prepare the test slurmctld: %w", err)
 	}
 
 	output, err := isolated(ctx, dir, "sh", "-c", trialScript, "trial", scontrol, slurmctld)
 	if _, isolatedErr := os.Stat(filepath.Join(dir, "isolated")); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if isolatedErr != nil {
-		return nil, fmt.Errorf("a trial slurmctld must have no network, and that takes root, unshare and ip: %w: %s", err, slurm.CleanText(output))
+		return nil, fmt.Errorf("the test slurmctld must have no network, and that takes root, unshare and ip: %w: %s", err, slurm.CleanText(output))
 	} else if err != nil {
 		return nil, fmt.Errorf("Slurm would not start on the new files: %s", complaints(output, dir, draft, err)) //nolint:staticcheck // a name
 	}
@@ -97,7 +97,7 @@ func findPlugins(dir string, site *slurmconf.Site) error {
 	config, err := os.ReadFile(filepath.Join(dir, "config"))
 	shown := regexp.MustCompile(`(?m)^PluginDir *= (.+)$`).FindSubmatch(config)
 	if shown == nil {
-		return errors.Join(errors.New("the trial shows no PluginDir"), err)
+		return errors.Join(errors.New("the test slurmctld shows no PluginDir"), err)
 	}
 	var installed []os.DirEntry
 	for _, dir := range filepath.SplitList(string(shown[1])) {

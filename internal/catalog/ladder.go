@@ -117,7 +117,7 @@ func (l Ladder) LastEnd(now time.Time) (last time.Time) {
 	return last
 }
 
-// TakesNoPolicy learns that a reservation which we may not read refuses our placement policy.
+// TakesNoPolicy learns that a reservation which we may not read refuses the placement policy of the nodeset.
 func (c *Catalog) TakesNoPolicy(r *Rung) {
 	r.Placement, c.takesNoPolicy[r.Offer.Reservation] = nil, true
 }

@@ -1,5 +1,5 @@
 // Package check compares a config with Compute Engine and Slurm, and says how
-// to mend what does not fit. Only its smoke test changes anything.
+// to fix what does not fit. Only its smoke test changes anything.
 package check
 
 import (
@@ -110,7 +110,7 @@ func Unloadable(path string, err error) Report {
 		f.fail(problem.Place(), problem.Text(), "")
 	}
 	if invalid.Omitted > 0 {
-		f.fail(path, fmt.Sprintf("has %s more", count(invalid.Omitted, "mistake")), "mend these and check again")
+		f.fail(path, fmt.Sprintf("has %s more", count(invalid.Omitted, "mistake")), "fix these and check again")
 	}
 	return f.report(path)
 }
@@ -132,7 +132,7 @@ func checkConfig(cfg *config.Config) (f findings) {
 		}
 	}
 	if len(cfg.Nodesets) == 0 && len(cfg.Groups) == 0 {
-		f.warn(cfg.Path, "defines no nodeset, so no VM will be made", "add a [nodeset.NAME] table with instance_template and max_nodes")
+		f.warn(cfg.Path, "defines no nodeset, so no VM will be made", "add a [nodeset.NAME] section with instance_template and max_nodes")
 	}
 	return f
 }

@@ -153,7 +153,7 @@ func TestEachFaultIsOneFinding(t *testing.T) {
 		{Error, "custom mode", func(w *world) { w.extra = "network = 'hpc'" }},
 		{Error, "needs subnetwork_project", func(w *world) { w.extra = "additional_networks = [{ subnetwork = 'gone' }]" }},
 		{Error, "belongs to", func(w *world) { w.extra = "additional_networks = [{ subnetwork = 'hpc', network = 'default' }]" }},
-		{"", "an override mends the template", func(w *world) {
+		{"", "an override fixes the template", func(w *world) {
 			w.template.NICs, w.extra = []gcesim.NIC{{Region: "us-east1", Subnet: "far"}}, "subnetwork = 'hpc'"
 		}},
 		{Error, "only one of the 3 VMs", func(w *world) { w.template.NICs = []gcesim.NIC{{Subnet: "hpc", IP: "10.0.0.9"}} }},

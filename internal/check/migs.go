@@ -31,7 +31,7 @@ func (f *findings) flexStart(subject, machineType string, p *config.Placement, m
 		return
 	}
 	if distance, takes := t.Workload(p.MaxDistance); !takes {
-		f.warn(subject, "flex-start VMs of "+machineType+" take no placement, so they get none", "remove placement, unless other rungs need it")
+		f.warn(subject, "flex-start VMs of "+machineType+" take no placement, so they get none", "remove placement, unless a fallback needs it")
 	} else if distance != p.MaxDistance {
 		f.warn(subject, fmt.Sprintf("flex-start VMs of %s take no max_distance of %d, so they are placed as close as there is room for", machineType, p.MaxDistance), "remove max_distance")
 	}

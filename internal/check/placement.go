@@ -42,7 +42,7 @@ func (v *slurmView) sharing(set *config.Nodeset, node string) (faults []nodeFaul
 		problem := func(what string) string {
 			return fmt.Sprintf("partition %s %s, and %s needs each VM to serve one job", p.Name, what, key)
 		}
-		const fix = "set exclusive = true in its [partition] table, or OverSubscribe=EXCLUSIVE and PowerDownOnIdle=YES on its PartitionName line"
+		const fix = "set exclusive = true in its [partition] section, or OverSubscribe=EXCLUSIVE and PowerDownOnIdle=YES on its PartitionName line"
 		switch {
 		case p.Oversubscribes:
 			faults = append(faults, nodeFault{Error, problem("oversubscribes"), fix})

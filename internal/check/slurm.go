@@ -71,15 +71,16 @@ func has(list []string, item string) bool {
 }
 
 func (v *slurmView) powerSaving() {
+	applyOr := func(fix string) string { return `run "slurm-gcpd apply"; if the value is your own, ` + fix }
 	if v.ResumeRate != 0 {
-		v.warn("ResumeRate", fmt.Sprintf("is %d nodes a minute, which splits a job's nodes over several calls", v.ResumeRate), "set ResumeRate=0")
+		v.warn("ResumeRate", fmt.Sprintf("is %d nodes a minute, which splits a job's nodes over several calls", v.ResumeRate), applyOr("set ResumeRate=0"))
 	}
 	if v.SuspendRate != 0 {
-		v.warn("SuspendRate", fmt.Sprintf("is %d nodes a minute, so idle VMs wait their turn and are billed", v.SuspendRate), "set SuspendRate=0")
+		v.warn("SuspendRate", fmt.Sprintf("is %d nodes a minute, so idle VMs wait their turn and are billed", v.SuspendRate), applyOr("set SuspendRate=0"))
 	}
 	if v.SuspendTimeout < time.Minute {
 		v.warn("SuspendTimeout", fmt.Sprintf("is %v, so a job can get a node whose VM is still being deleted", v.SuspendTimeout),
-			"set SuspendTimeout=300; the daemon ends the wait as soon as the VM is gone")
+			applyOr("set SuspendTimeout=300; the daemon ends the wait as soon as the VM is gone"))
 	}
 	if has(v.SlurmctldParameters, "idle_on_node_suspend") {
 		v.warn("SlurmctldParameters", "idle_on_node_suspend clears an administrator's DRAIN or DOWN when the node is suspended",
@@ -170,7 +171,7 @@ func (v *slurmView) node(set *config.Nodeset, index int, vm *hardware, spared bo
 		add(Error, "not CLOUD in Slurm", "put State=CLOUD on the NodeName line, and restart slurmctld")
 	}
 	if !node.InAPartition() {
-		add(Warning, "in no partition, so no job can run there", "add a [partition.NAME] table, or a PartitionName line")
+		add(Warning, "in no partition, so no job can run there", "add a [partition.NAME] section, or a PartitionName line")
 	}
 	if timeout := v.ResumeTimeoutFor(node.Partitions); timeout < shortestBoot {
 		add(Warning, fmt.Sprintf("ResumeTimeout is %v, which a VM may need just to boot", timeout), "set ResumeTimeout=300 or more")

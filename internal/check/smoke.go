@@ -74,7 +74,7 @@ type smokeRun struct {
 func (s Smoke) Run(ctx context.Context, before Report) Report {
 	r := &smokeRun{Smoke: s, findings: slices.Clone(before.Findings)}
 	if before.Errors > 0 {
-		r.warn("smoke test", "was not run", "mend the errors first")
+		r.warn("smoke test", "was not run", "fix the errors first")
 		return r.report(before.Checked...)
 	}
 	limit, err := r.prepare(ctx)

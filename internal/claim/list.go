@@ -54,7 +54,7 @@ func (c *Claimer) List(ctx context.Context) (*Listing, error) {
 		return nil, fmt.Errorf("nothing was claimed: %w", err)
 	}
 	from, others := c.sources(found)
-	l := &Listing{Identity: found.Registry.Identity(), Notes: found.Notes}
+	l := &Listing{Identity: found.Registry.Identity(), Notes: slices.Concat(found.Notes, found.Unneeded)}
 	for _, id := range others {
 		l.Notes = append(l.Notes, "some are left, being "+ownership.Doubt(standingOf(id), id))
 	}

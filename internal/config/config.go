@@ -58,6 +58,19 @@ func (c *Config) Nodeset(name string) *Nodeset {
 	return nil
 }
 
+// NodesIn returns the names in the nodeset or the group of that name, or nil. They are not to be changed.
+func (c *Config) NodesIn(name string) []string {
+	if set := c.Nodeset(name); set != nil {
+		return set.Nodes
+	}
+	for _, group := range c.Groups {
+		if group.Name == name {
+			return group.Names
+		}
+	}
+	return nil
+}
+
 // Partition returns the partition of that name, or nil.
 func (c *Config) Partition(name string) *Partition {
 	for _, p := range c.Partitions {
@@ -168,6 +181,8 @@ type Nodeset struct {
 	Nodes    []string // every node name, in order
 	MinNodes int      // the first MinNodes of Nodes stay on
 	Spares   Spares
+	// KeepFailed is how long one VM that did not register is kept; 0 keeps none.
+	KeepFailed time.Duration
 	// SuspendTime is how long its nodes idle; 0 is as long as Slurm says.
 	SuspendTime time.Duration
 

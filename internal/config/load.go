@@ -148,7 +148,7 @@ func readConfig(root *table) *Config {
 	cfg.claims = nil
 	cfg.readPartitions(root.table("partition"))
 	cfg.limitBoots()
-	const where = ", above the first [table]"
+	const where = ", above the first [section]"
 	root.require("cluster", `add a short name for the cluster, such as cluster = "hpc"`+where)
 	root.require("project", `add the project's ID, such as project = "my-project"`+where)
 	root.require("region", `add one, such as region = "us-central1"`+where)

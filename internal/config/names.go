@@ -75,7 +75,7 @@ func parseZone(text, region string) (string, error) {
 		return "", fmt.Errorf(`%s is not a zone, such as "us-central1-a"`, quote(text))
 	}
 	if region != "" && !strings.HasPrefix(zone, region+"-") {
-		return "", fmt.Errorf("%s is not a zone of the region %s; change it, or set region in this table", quote(zone), region)
+		return "", fmt.Errorf("%s is not a zone of the region %s; change it, or set region in this section", quote(zone), region)
 	}
 	return zone, nil
 }
@@ -112,7 +112,7 @@ func parseTemplate(text, project, region string) (TemplateRef, error) {
 		return ref, fmt.Errorf("%s is neither a template's name nor a link such as projects/P/global/instanceTemplates/NAME", quote(text))
 	}
 	if ref.Region != "" && region != "" && ref.Region != region {
-		return ref, fmt.Errorf("the template is in %s and cannot make VMs in %s; use a global template, or set region in this table", ref.Region, region)
+		return ref, fmt.Errorf("the template is in %s and cannot make VMs in %s; use a global template, or set region in this section", ref.Region, region)
 	}
 	return ref, nil
 }

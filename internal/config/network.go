@@ -120,7 +120,7 @@ func (r nicReader) fixedAddress(t *table, key string) string {
 		return ""
 	}
 	if r.vms > 1 {
-		t.fail(key, "is one address for %d VMs; remove it, or give each VM a table of its own", r.vms)
+		t.fail(key, "is one address for %d VMs; remove it, or give each VM a section of its own", r.vms)
 	}
 	r.claims.add(t, key, addr)
 	return addr.String()
@@ -174,7 +174,7 @@ func parseNetworkLink(text, host, project, scope, kind string) (string, error) {
 	case !isName(name) || (where != scope && (!regional || !wantsRegion)):
 		return "", fmt.Errorf("%s is neither a %s's name nor a link such as projects/P/%s/%[2]ss/NAME", quote(text), kind, scope)
 	case where != scope && wanted != "":
-		return "", fmt.Errorf("is in %s and the VMs are in %s; use another, or set region in this table", quote(region), wanted)
+		return "", fmt.Errorf("is in %s and the VMs are in %s; use another, or set region in this section", quote(region), wanted)
 	}
 	return "projects/" + cmp.Or(host, project) + "/" + scope + "/" + kind + "s/" + name, nil
 }

@@ -40,6 +40,9 @@ func (c *Config) readNodesets(tables *table) {
 		readSlices(t, set)
 		readQueueing(t, set)
 		readSpares(t, set)
+		if set.KeepFailed = t.duration("keep_failed", 0, 0, 7*day); set.KeepFailed > 0 && set.SliceSize > 1 {
+			t.fail("keep_failed", `cannot go with a slice of several hosts, since all its VMs would stay; use "slurm-gcpd hold" while they boot`)
+		}
 		set.Maintenance = cmp.Or(choice(t, "maintenance", Reserve, StartEarly, Ignore), Reserve)
 		if key := set.PerJobKey(); key != "" && set.MinNodes > 0 {
 			t.fail("min_nodes", "keeps VMs on between jobs, and %s needs new VMs for each job; move those nodes to a nodeset of their own", key)

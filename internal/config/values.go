@@ -187,6 +187,8 @@ func (t *table) boolean(key string) bool {
 func (t *table) duration(key string, fallback, shortest, longest time.Duration) time.Duration {
 	if f, ok := t.value(key).(float64); ok {
 		t.fail(key, "%v", errNoUnit(strconv.FormatFloat(f, 'f', -1, 64)))
+	} else if _, ok := t.value(key).(bool); ok {
+		t.fail(key, `must be a duration, such as "30m"`)
 	}
 	return parsed(t, key, fallback, func(text string) (time.Duration, error) {
 		d, err := parseDuration(text)

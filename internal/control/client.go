@@ -23,6 +23,7 @@ const (
 // Client talks to the daemon at a socket.
 type Client struct {
 	Socket string
+	Err    error // why the socket is not known, which each call then returns
 }
 
 func dial(ctx context.Context, path string) (net.Conn, error) {
@@ -61,20 +62,23 @@ func (c Client) Explain(ctx context.Context, subject string) (Explanation, error
 }
 
 // Reload makes the daemon read its config again, and returns the outcome.
-func (c Client) Reload(ctx context.Context) error { return post(ctx, c, reloadPath, struct{}{}) }
+func (c Client) Reload(ctx context.Context) (Reloaded, error) {
+	return ask[Reloaded](ctx, c, reloadPath, struct{}{})
+}
 
 // Hold keeps VMs, or lets them go.
-func (c Client) Hold(ctx context.Context, h Hold) error { return post(ctx, c, holdPath, h) }
+func (c Client) Hold(ctx context.Context, h Hold) (Outcome, error) {
+	return ask[Outcome](ctx, c, holdPath, h)
+}
 
-// Reset ends a rest or a halt.
-func (c Client) Reset(ctx context.Context, r Reset) error { return post(ctx, c, resetPath, r) }
+// Reset ends a back-off or a halt.
+func (c Client) Reset(ctx context.Context, r Reset) (Ended, error) {
+	return ask[Ended](ctx, c, resetPath, r)
+}
 
 // Replace starts replacing VMs.
-func (c Client) Replace(ctx context.Context, r Replace) error { return post(ctx, c, replacePath, r) }
-
-func post[T any](ctx context.Context, c Client, path string, message T) error {
-	_, err := ask[struct{}](ctx, c, path, message)
-	return err
+func (c Client) Replace(ctx context.Context, r Replace) (Outcome, error) {
+	return ask[Outcome](ctx, c, replacePath, r)
 }
 
 func exchange[T any](ctx context.Context, c Client, method, path string, body []byte) (result T, err error) {
@@ -83,6 +87,9 @@ func exchange[T any](ctx context.Context, c Client, method, path string, body []
 }
 
 func (c Client) call(ctx context.Context, method, path string, body []byte, read func(*http.Response) error) error {
+	if c.Err != nil {
+		return c.Err
+	}
 	client := http.Client{Timeout: answerTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, c.Socket) },
@@ -96,7 +103,7 @@ func (c Client) call(ctx context.Context, method, path string, body []byte, read
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return fmt.Errorf(`no daemon answers at %s (%w); try "systemctl status slurm-gcpd"`, c.Socket, errors.Unwrap(err))
+		return fmt.Errorf(`no daemon answers at %s (%w); try "systemctl status slurm-gcpd", or on a new controller "slurm-gcpd apply"`, c.Socket, errors.Unwrap(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 

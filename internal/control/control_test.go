@@ -30,6 +30,14 @@ func (recorder) Explain(_ context.Context, subject string) (Explanation, error) 
 	return Explanation{Subject: subject, Events: []store.Event{{Message: "node failed", Console: console}}}, nil
 }
 
+func (recorder) VMs(_ context.Context, of string) (VMList, error) {
+	return VMList{VMs: []VM{{Node: of}}}, nil
+}
+
+func (recorder) Events(_ context.Context, q EventQuery) (History, error) {
+	return History{Events: []store.Event{{Nodes: q.Of, Message: "node failed", Console: console}}}, nil
+}
+
 func (recorder) Cost(_ context.Context, q ledger.Query) (ledger.Report, error) {
 	return ledger.Report{By: q.By}, nil
 }
@@ -41,23 +49,22 @@ func (r recorder) Submit(_ context.Context, request inbox.Request) error {
 	return nil
 }
 
-func (r recorder) Hold(_ context.Context, h Hold) error {
+func (r recorder) Hold(_ context.Context, h Hold) (Outcome, error) {
 	r <- h.Nodes
-	return nil
+	return Outcome{Changed: h.Nodes}, nil
 }
 
-func (r recorder) Replace(ctx context.Context, replace Replace) error {
-	return r.Reset(ctx, Reset{Nodeset: "replace " + replace.Nodes})
+func (r recorder) Replace(ctx context.Context, replace Replace) (Outcome, error) {
+	return r.Hold(ctx, Hold{Nodes: "replace " + replace.Nodes})
 }
 
-func (r recorder) ReportFaulty(_ context.Context, report ReportFaulty) error {
-	r <- "faulty " + report.Nodes
-	return nil
+func (r recorder) ReportFaulty(ctx context.Context, report ReportFaulty) (Outcome, error) {
+	return r.Hold(ctx, Hold{Nodes: "faulty " + report.Nodes})
 }
 
-func (r recorder) Reset(_ context.Context, reset Reset) error {
+func (r recorder) Reset(_ context.Context, reset Reset) (Ended, error) {
 	r <- reset.Nodeset
-	return nil
+	return Ended{}, nil
 }
 
 func (r recorder) Prolog(_ context.Context, p Prolog) (bool, error) {
@@ -67,7 +74,11 @@ func (r recorder) Prolog(_ context.Context, p Prolog) (bool, error) {
 	return p.First, nil
 }
 
-func (recorder) Reload(context.Context) error { return errors.New("line 3 is wrong") }
+func (recorder) Reload(context.Context) (Reloaded, error) {
+	return Reloaded{}, errors.New("line 3 is wrong")
+}
+
+func errOf[T any](_ T, err error) error { return err }
 
 func listen(t *testing.T, path string) net.Listener {
 	t.Helper()
@@ -86,19 +97,19 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 	defer func() { _ = server.Close() }()
 
 	for want, change := range map[string]func() error{
-		"faulty n1": func() error { return client.ReportFaulty(ctx, ReportFaulty{Nodes: "n1"}) },
+		"faulty n1": func() error { return errOf(client.ReportFaulty(ctx, ReportFaulty{Nodes: "n1"})) },
 		"wake":      func() error { return client.Wake(ctx) },
 		"n1{\n}": func() error {
 			return client.Submit(ctx, inbox.Request{Kind: inbox.Resume, Nodes: "n1", ResumeFile: []byte("{\n}")})
 		},
-		"n[1-2]":     func() error { return client.Hold(ctx, Hold{Nodes: "n[1-2]"}) },
-		"replace n1": func() error { return client.Replace(ctx, Replace{Nodes: "n1"}) },
+		"n[1-2]":     func() error { return errOf(client.Hold(ctx, Hold{Nodes: "n[1-2]"})) },
+		"replace n1": func() error { return errOf(client.Replace(ctx, Replace{Nodes: "n1"})) },
 		"prolog n1": func() error {
 			t.Setenv("SLURM_JOB_ID", "7")
 			t.Setenv("SLURM_JOB_NODELIST", "n1")
 			return early.Prolog(client.Socket)
 		},
-		"gpu": func() error { return client.Reset(ctx, Reset{Nodeset: "gpu"}) },
+		"gpu": func() error { return errOf(client.Reset(ctx, Reset{Nodeset: "gpu"})) },
 	} {
 		if err := change(); err != nil {
 			t.Fatal(err)
@@ -106,12 +117,18 @@ func TestOwnUserMayDoEverything(t *testing.T) {
 			t.Errorf("the daemon got %q, want %q", got, want)
 		}
 	}
-	if err := client.Reload(ctx); err == nil || err.Error() != "line 3 is wrong" {
+	if _, err := client.Reload(ctx); err == nil || err.Error() != "line 3 is wrong" {
 		t.Errorf("reload: %v", err)
 	}
 	const subject = "a&b=c #/../%\n"
 	if got, err := client.Explain(ctx, subject); err != nil || got.Subject != subject || got.Events[0].Console != console {
 		t.Errorf("explain: %+v, %v", got, err)
+	}
+	if got, err := client.VMs(ctx, subject); err != nil || got.VMs[0].Node != subject {
+		t.Errorf("vms: %+v, %v", got, err)
+	}
+	if got, err := client.Events(ctx, EventQuery{Of: subject}); err != nil || got.Events[0].Nodes != subject {
+		t.Errorf("events: %+v, %v", got, err)
 	}
 	if got, err := client.Status(ctx); err != nil || got.Cluster != "hpc" {
 		t.Errorf("status: %+v, %v", got, err)
@@ -125,12 +142,12 @@ func TestOthersMayOnlyRead(t *testing.T) {
 		NewServer(make(recorder, 1), func(int) Reader { return make(recorder) }).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader("{}")))
 		return answer
 	}
-	for _, path := range []string{early.PrologPath, wakePath, requestPath, reloadPath, holdPath, resetPath, reviewPath, pausePath} {
+	for _, path := range []string{early.PrologPath, wakePath, requestPath, reloadPath, holdPath, replacePath, faultyPath, resetPath, reviewPath, pausePath} {
 		if answer := ask(http.MethodPost, path); answer.Code != http.StatusForbidden {
 			t.Errorf("%s: %d %s", path, answer.Code, answer.Body)
 		}
 	}
-	for _, path := range []string{statusPath, explainPath} {
+	for _, path := range []string{statusPath, explainPath, eventsPath + "?query={}"} {
 		if body := ask(http.MethodGet, path).Body.String(); !strings.Contains(body, "node failed") || strings.Contains(body, console) {
 			t.Errorf("%s: %s", path, body)
 		}

@@ -43,6 +43,6 @@ func (r ReportFaulty) Behavior() (string, error) {
 }
 
 // ReportFaulty starts reporting hosts.
-func (c Client) ReportFaulty(ctx context.Context, r ReportFaulty) error {
-	return post(ctx, c, faultyPath, r)
+func (c Client) ReportFaulty(ctx context.Context, r ReportFaulty) (Outcome, error) {
+	return ask[Outcome](ctx, c, faultyPath, r)
 }

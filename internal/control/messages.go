@@ -61,12 +61,13 @@ const (
 	Creating State = "creating"
 	Booting  State = "booting"
 	Up       State = "up"
+	Draining State = "draining"
 	Deleting State = "deleting"
 	Down     State = "down"
 )
 
 // States returns the states in the order of a node's cycle.
-func States() []State { return []State{Off, Creating, Booting, Up, Deleting, Down} }
+func States() []State { return []State{Off, Creating, Booting, Up, Draining, Deleting, Down} }
 
 // NodesetStatus counts a nodeset's nodes by state.
 type NodesetStatus struct {
@@ -129,7 +130,8 @@ type Rollout struct {
 	Draining    int    `json:"draining"`
 	Unavailable int    `json:"unavailable"` // nodes that count against the budget
 	Budget      int    `json:"budget"`
-	Halted      string `json:"halted,omitempty"` // why
+	Halted      string `json:"halted,omitempty"`    // why
+	SetAside    string `json:"set_aside,omitempty"` // a hostlist of the stale nodes that an administrator has drained or set DOWN
 }
 
 // GroupStatus counts the VMs of an [instances.*] table.
@@ -147,32 +149,11 @@ type Replace struct {
 	Nodes string `json:"nodes"` // a hostlist
 }
 
-// Explanation is why a node or job is as it is.
-type Explanation struct {
-	Subject string        `json:"subject"`
-	Node    *NodeDetail   `json:"node,omitempty"`
-	Events  []store.Event `json:"events"` // oldest first
-	// Waiting is set for a job: the nodes that it waits for, by state.
-	Waiting  map[State]string `json:"waiting_for,omitempty"`
-	Cost     *JobCost         `json:"cost,omitempty"`
-	Lives    []VMLife         `json:"vm_history,omitempty"` // a node's latest, the oldest first
-	Problems []Problem        `json:"problems"`             // those that bear on it
-	Next     []Step           `json:"next"`
-	Advice   []string         `json:"advice"`
-	Hidden   []string         `json:"hidden,omitempty"` // as in Status
-}
-
-// Step is something that will happen without anybody's doing.
-type Step struct {
-	What string    `json:"what"`
-	At   time.Time `json:"at,omitzero"` // zero if it is under way, or depends on others
-}
-
 // Overview is what the status page shows.
 type Overview struct {
 	Status
 	Maps   []NodeMap     // one for each of Nodesets
-	Events []store.Event // newest first
+	Events []store.Event // oldest first
 	Days   []DaySpend
 }
 
@@ -182,38 +163,38 @@ type NodeMap struct {
 	States []State
 }
 
-// NodeDetail is what the daemon knows of a node.
-type NodeDetail struct {
-	Nodeset     string     `json:"nodeset,omitempty"`
-	State       State      `json:"state"`
-	SlurmState  string     `json:"slurm_state,omitempty"` // as last read
-	SlurmReason string     `json:"slurm_reason,omitempty"`
-	Waiting     string     `json:"waiting_on,omitempty"`
-	VMs         []VMDetail `json:"vms"`
-}
-
-// VMDetail is a VM that has a node's name.
-type VMDetail struct {
-	Zone        string `json:"zone"`
-	ID          uint64 `json:"id,string"`
-	Status      string `json:"status"`
-	MachineType string `json:"machine_type"`
-	IP          string `json:"ip"`
-	Ours        bool   `json:"ours"`
-	Held        bool   `json:"held"`
-	Protected   bool   `json:"protected"`
-}
-
 // Hold asks for VMs to be kept, or let go.
 type Hold struct {
 	Nodes string `json:"nodes"` // a hostlist
 	Keep  bool   `json:"keep"`
 }
 
-// Reset ends a nodeset's rest, or a halted sync.
+// Reset ends a nodeset's back-off, or a halted sync.
 type Reset struct {
 	Nodeset string `json:"nodeset,omitempty"`
 	Sync    bool   `json:"sync,omitempty"`
+}
+
+// Outcome is what a command has done to some nodes, each a hostlist.
+type Outcome struct {
+	Changed   string `json:"changed"`
+	Unchanged string `json:"unchanged"` // they were so already
+	Skipped   string `json:"skipped"`   // they have no VM that stays
+	// Waiting are those that an administrator's DOWN or DRAIN keeps from being replaced.
+	Waiting string `json:"waiting,omitempty"`
+	// Leaving are those of Changed whose VMs Slurm does not use, and that go after GraceSeconds.
+	Leaving      string  `json:"leaving,omitempty"`
+	GraceSeconds float64 `json:"grace_seconds,omitempty"`
+}
+
+// Ended is what a reset has ended, in words.
+type Ended struct {
+	Ended []string `json:"ended"`
+}
+
+// Reloaded names the sections of the config that a reload has changed.
+type Reloaded struct {
+	Changed []string `json:"changed"`
 }
 
 const (

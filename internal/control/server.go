@@ -29,6 +29,8 @@ const Anyone = -1
 type Reader interface {
 	Status(context.Context) (Status, error)
 	Explain(ctx context.Context, subject string) (Explanation, error)
+	VMs(ctx context.Context, of string) (VMList, error)
+	Events(context.Context, EventQuery) (History, error)
 	Cost(context.Context, ledger.Query) (ledger.Report, error)
 }
 
@@ -37,11 +39,11 @@ type Daemon interface {
 	Reader
 	Wake()
 	Submit(context.Context, inbox.Request) error
-	Reload(context.Context) error
-	Hold(context.Context, Hold) error
-	Reset(context.Context, Reset) error
-	Replace(context.Context, Replace) error
-	ReportFaulty(context.Context, ReportFaulty) error
+	Reload(context.Context) (Reloaded, error)
+	Hold(context.Context, Hold) (Outcome, error)
+	Reset(context.Context, Reset) (Ended, error)
+	Replace(context.Context, Replace) (Outcome, error)
+	ReportFaulty(context.Context, ReportFaulty) (Outcome, error)
 	Review(context.Context, Review) (Standing, error)
 	Pause(context.Context, Pause) (Paused, error)
 	Prolog(context.Context, Prolog) (wait bool, err error)
@@ -100,6 +102,7 @@ func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
 		explanation.Events = visibleTo(r, explanation.Events)
 		reply(w, explanation, err)
 	})
+	serveLists(mux, readerFor)
 	mux.Handle("GET "+costPath, serveCost(readerFor))
 	mux.Handle("POST "+wakePath, change(func(context.Context, []byte) error {
 		d.Wake()
@@ -112,11 +115,11 @@ func NewServer(d Daemon, viewOf func(uid int) Reader) *http.Server {
 		}
 		return d.Submit(ctx, request)
 	}))
-	mux.Handle("POST "+reloadPath, change(func(ctx context.Context, _ []byte) error { return d.Reload(ctx) }))
-	mux.Handle("POST "+holdPath, change(decoded(d.Hold)))
-	mux.Handle("POST "+replacePath, change(decoded(d.Replace)))
-	mux.Handle("POST "+faultyPath, change(decoded(d.ReportFaulty)))
-	mux.Handle("POST "+resetPath, change(decoded(d.Reset)))
+	mux.Handle("POST "+reloadPath, restricted(func(ctx context.Context, _ []byte) (Reloaded, error) { return d.Reload(ctx) }))
+	mux.Handle("POST "+holdPath, answered(d.Hold))
+	mux.Handle("POST "+replacePath, answered(d.Replace))
+	mux.Handle("POST "+faultyPath, answered(d.ReportFaulty))
+	mux.Handle("POST "+resetPath, answered(d.Reset))
 	mux.Handle("POST "+reviewPath, answered(d.Review))
 	mux.Handle("POST "+pausePath, answered(d.Pause))
 	mux.Handle("POST "+early.PrologPath, serveProlog(d))

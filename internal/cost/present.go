@@ -2,6 +2,7 @@ package cost
 
 import (
 	"maps"
+	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
@@ -71,6 +72,15 @@ func (m *Meter) Adds(vm gce.Ref) price.Money {
 		return m.adds(l.Kind, l.committed())
 	}
 	return 0
+}
+
+// PerHour returns what a VM costs, with its share of a reservation, which it names.
+func (m *Meter) PerHour(vm gce.Ref) (_ price.Money, reservation string, priced bool) {
+	l := m.lives[vm.ID]
+	if l == nil || !l.Kind.Rate.Known {
+		return 0, "", false
+	}
+	return amountOf(l.Kind.Rate, ledger.Span{Level: l.committed()}, ledger.Hour).Cost, l.Kind.Reservation[strings.LastIndexByte(l.Kind.Reservation, '/')+1:], true
 }
 
 // Knows reports whether Committed allows for a VM.

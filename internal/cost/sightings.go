@@ -91,6 +91,13 @@ func (m *Meter) reprice(l *life) {
 	if l.Kind.CPUs == 0 {
 		if known := m.catalog.KindOf(l.Nodeset, l.VM, l.Kind.MachineType, l.Kind.Provisioning); known.CPUs > 0 {
 			key.Kind, key.reservation = known, cmp.Or(key.reservation, known.Reservation)
+			if m.fleet.Config.NodesIn(l.Nodeset) == nil { // so only the order has known the template
+				kind := *known
+				kind.Disks, kind.LocalSSDs = l.Kind.Disks, max(kind.LocalSSDs, l.Kind.LocalSSDs)
+				if key.Kind = &kind; len(kind.GPUs) == 0 {
+					kind.GPUs = l.Kind.GPUs
+				}
+			}
 		}
 	}
 	if kind := m.priced(key); kind != l.Kind {

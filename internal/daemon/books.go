@@ -18,13 +18,12 @@ import (
 
 const ledgerRetry = 10 * time.Second
 
-// books is the work on prices, the ledger and the limits. All of it runs beside the loop, so that it delays no resume.
+// books is the work on prices and the ledger. All of it runs beside the loop, so that it delays no resume.
 type books struct {
-	file, prices, runs, waits chore
+	file, prices, runs chore
 
 	begun    bool // the saved prices have been read
 	attached bool // the meter goes on from the ledger, and so may write to it
-	told     bool // some job's comment may say that it waits for us
 	parts    map[inventory.RunKey]map[string]slurm.Part
 }
 
@@ -38,9 +37,6 @@ func (d *Daemon) keepBooks() {
 	if b.begun && b.prices.free() && d.Catalog.PricesDue(time.Now()) {
 		d.readPrices()
 	}
-	if b.waits.free() && d.Limits.TakeDue() && !d.opts.Shadow {
-		d.tellWaits()
-	}
 }
 
 // loadLedger has the meter work from memory for as long as the file cannot be opened.
@@ -49,9 +45,11 @@ func (d *Daemon) loadLedger() {
 		state ledger.State
 		saved price.List
 	)
-	b := &d.books
+	b, begun := &d.books, d.books.begun
 	d.begin(&b.file, ledgerRetry, func(context.Context) (err error) {
-		saved = d.opts.Ledger.Prices()
+		if !begun {
+			saved = d.opts.Ledger.Prices()
+		}
 		state, err = d.opts.Ledger.Load(ledger.At(time.Now()))
 		return err
 	}, func(err error) {
@@ -140,40 +138,5 @@ func (d *Daemon) settle(began time.Time) {
 			d.Meter.JobsRead(read)
 		}
 		d.Meter.Settle(began)
-	})
-}
-
-// tellWaits reads who waits for a limit, and has their comments say so.
-func (d *Daemon) tellWaits() {
-	var (
-		waiters      []slurm.Waiter
-		reservations []slurm.Reservation
-	)
-	b, holdsBack := &d.books, d.Limits.HoldsBack()
-	d.begin(&b.waits, tick, func(ctx context.Context) (err error) {
-		if !holdsBack {
-			return nil
-		}
-		if waiters, err = d.opts.Slurm.Waiters(ctx); err == nil {
-			reservations, err = d.opts.Slurm.Reservations(ctx)
-		}
-		return err
-	}, func(err error) {
-		if err != nil {
-			return
-		}
-		var told bool
-		texts, held := d.Limits.Waiting(waiters, reservations)
-		if len(texts)+len(held) == 0 && !b.told {
-			return
-		}
-		d.begin(&b.waits, tick, func(ctx context.Context) (err error) {
-			told, err = d.opts.Slurm.TellWaits(ctx, texts)
-			return errors.Join(err, d.opts.Slurm.TellJobs(ctx, held))
-		}, func(err error) {
-			if b.told = told; err != nil {
-				d.log.Warn("could not tell every job why it waits", zap.Error(err))
-			}
-		})
 	})
 }

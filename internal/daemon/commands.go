@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
@@ -49,13 +50,25 @@ func (d *Daemon) await(ctx context.Context, busy func() (bool, error)) (outcome 
 	return outcome
 }
 
-// commandFor is command for a list of nodes.
-func (d *Daemon) commandFor(ctx context.Context, list string, f func(names []string) error) error {
+// commandFor is command for those nodes of a list that have VMs.
+func (d *Daemon) commandFor(ctx context.Context, list string, f func([]*fleet.Node) (control.Outcome, error)) (control.Outcome, error) {
 	names, err := hostlist.Expand(list)
 	if err != nil {
-		return err
+		return control.Outcome{}, err
 	}
-	return d.command(ctx, func() error { return f(names) })
+	return onLoop(ctx, d, func() (outcome control.Outcome, err error) {
+		if d.term == nil {
+			return outcome, status.ErrNotInCharge
+		} else if d.opts.Shadow {
+			return outcome, errShadow
+		}
+		nodes, skipped, err := d.Fleet.WithVMs(names)
+		if err == nil {
+			outcome, err = f(nodes)
+		}
+		outcome.Skipped = hostlist.Sorted(skipped)
+		return outcome, err
+	})
 }
 
 func (d *Daemon) takeInbox() {
@@ -80,54 +93,58 @@ func (d *Daemon) Submit(ctx context.Context, r inbox.Request) error {
 	})
 }
 
-// Reset ends a nodeset's rest or breaker, or a halted sync.
-func (d *Daemon) Reset(ctx context.Context, r control.Reset) error {
-	return d.command(ctx, func() error {
+// Reset ends a nodeset's back-off or breaker, or a halted sync.
+func (d *Daemon) Reset(ctx context.Context, r control.Reset) (control.Ended, error) {
+	return onLoop(ctx, d, func() (control.Ended, error) {
+		result := control.Ended{Ended: []string{}}
 		switch set := d.cfg.Nodeset(r.Nodeset); {
-		case r.Sync:
-			d.AllowSync()
-		case set == nil:
-			return unknownNodeset(r.Nodeset)
-		default:
-			d.Fleet.Reset(set)
+		case d.term == nil:
+			return result, status.ErrNotInCharge
+		case !r.Sync && set == nil:
+			return result, unknownNodeset(r.Nodeset)
+		case !r.Sync:
+			result.Ended = append(result.Ended, d.Fleet.Reset(set)...)
 			d.Orders.ForgetShortages()
+		case d.AllowSync():
+			result.Ended = append(result.Ended, "let the halted sync go on")
 		}
 		d.syncAfterCommand()
-		return nil
+		return result, nil
 	})
 }
 
 // Replace marks VMs as stale, so that they go the way of a rollout.
-func (d *Daemon) Replace(ctx context.Context, r control.Replace) error {
-	return d.commandFor(ctx, r.Nodes, func(names []string) error {
+func (d *Daemon) Replace(ctx context.Context, r control.Replace) (control.Outcome, error) {
+	return d.commandFor(ctx, r.Nodes, func(nodes []*fleet.Node) (control.Outcome, error) {
 		d.syncAfterCommand()
-		return d.Fleet.Replace(names)
+		outcome := status.Replacing(nodes)
+		return outcome, d.Fleet.Replace(nodes)
 	})
 }
 
 // ReportFaulty drains nodes, reports their hosts to Google once they are idle, and then gives them new VMs.
-func (d *Daemon) ReportFaulty(ctx context.Context, r control.ReportFaulty) error {
+func (d *Daemon) ReportFaulty(ctx context.Context, r control.ReportFaulty) (control.Outcome, error) {
 	behavior, err := r.Behavior()
 	if err != nil {
-		return err
+		return control.Outcome{}, err
 	}
-	return d.commandFor(ctx, r.Nodes, func(names []string) error {
-		return d.Cluster.ReportFaulty(names, gce.Fault{Behavior: behavior, Description: r.Description})
+	return d.commandFor(ctx, r.Nodes, func(nodes []*fleet.Node) (control.Outcome, error) {
+		return control.Outcome{Changed: hostlist.Sorted(fleet.Names(nodes))}, d.Cluster.ReportFaulty(nodes, gce.Fault{Behavior: behavior, Description: r.Description})
 	})
 }
 
 // Hold keeps nodes' VMs from being deleted, or lets them go. The hold is a label
 // on the VM, so it outlives our state.
-func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
+func (d *Daemon) Hold(ctx context.Context, h control.Hold) (control.Outcome, error) {
 	var vms []gce.Ref
-	if err := d.commandFor(ctx, h.Nodes, func(names []string) error {
-		nodes, err := d.Fleet.WithVMs(names)
+	outcome, err := d.commandFor(ctx, h.Nodes, func(nodes []*fleet.Node) (control.Outcome, error) {
 		for _, n := range nodes {
 			vms = append(vms, n.BeginHold(h.Keep)...)
 		}
-		return err
-	}); err != nil {
-		return err
+		return status.Holding(nodes, vms, h.Keep, d.cfg.Daemon.OrphanGrace), nil
+	})
+	if err != nil {
+		return outcome, err
 	}
 	value := ""
 	if h.Keep {
@@ -137,7 +154,7 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
 	inturn.Each(vms, func(i int, vm gce.Ref) {
 		faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
 	})
-	err := d.do(context.WithoutCancel(ctx), func() error {
+	err = d.do(context.WithoutCancel(ctx), func() error {
 		for i, vm := range vms {
 			if d.term != nil && d.Fleet.Node(vm.Name) != nil {
 				faults[i] = d.Fleet.Node(vm.Name).EndHold(vm, h.Keep, faults[i])
@@ -145,5 +162,5 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) error {
 		}
 		return nil
 	})
-	return errors.Join(append(faults, err)...)
+	return outcome, errors.Join(append(faults, err)...)
 }

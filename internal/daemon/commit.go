@@ -9,9 +9,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -71,10 +69,7 @@ func (d *Daemon) write() {
 }
 
 func (d *Daemon) publish(e *fleet.Entry) {
-	h := &d.history
-	event := store.Event{
-		At: e.At, Nodes: hostlist.Sorted(e.Nodes), Jobs: fleet.Union(e.Jobs, nil), Reason: e.Reason, Message: e.Message, Console: e.Console, Failure: e.Failure,
-	}
+	h, event := &d.history, e.Event()
 	fields := []zap.Field{zap.String("reason", string(e.Reason))}
 	if event.Nodes != "" {
 		fields = append(fields, zap.String("nodes", event.Nodes))
@@ -83,7 +78,6 @@ func (d *Daemon) publish(e *fleet.Entry) {
 		fields = append(fields, zap.Stringers("jobs", event.Jobs[:min(len(event.Jobs), maxLoggedJobs)]))
 	}
 	if e.Detail != "" {
-		event.Message += ": " + slurm.CleanText(e.Detail)
 		fields = append(fields, zap.String("detail", e.Detail))
 	}
 	level := zapcore.InfoLevel

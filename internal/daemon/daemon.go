@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/answer"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
@@ -43,16 +43,14 @@ const (
 type Store interface {
 	Load() (store.State, error)
 	Commit(changes store.State, events []store.Event) error
-	Events(visit func(store.Event) bool) error
+	answer.History
 }
 
 // Ledger is where costs are kept, and the prices.
 type Ledger interface {
-	Open() error
+	answer.Ledger
 	Load(now ledger.Millis) (ledger.State, error)
 	Commit(*ledger.Batch) error
-	Report(ledger.Query) (ledger.Report, error)
-	Ended(name string) ([]ledger.Life, error)
 	Prices() price.List
 	SavePrices(price.List) error
 }
@@ -86,6 +84,8 @@ type Options struct {
 
 // Daemon serves one cluster. Its exported methods are safe for concurrent use.
 type Daemon struct {
+	*answer.Desk
+
 	opts    Options
 	cfg     *config.Config
 	log     *zap.Logger
@@ -98,7 +98,6 @@ type Daemon struct {
 	tasks   sync.WaitGroup
 	root    context.Context // ends with Run
 
-	readers  *semaphore.Weighted
 	role     role
 	problems *problem.Set
 	prologs  *prolog.Watcher // safe for concurrent use
@@ -110,11 +109,12 @@ func New(opts Options) *Daemon {
 	d := &Daemon{
 		opts: opts, cfg: opts.Config, log: opts.Log, started: time.Now(),
 		events: make(chan func(), eventBacklog), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		role: role{Role: control.Starting}, problems: problem.NewSet(), readers: semaphore.NewWeighted(1),
+		role: role{Role: control.Starting}, problems: problem.NewSet(),
 	}
 	if d.readClock(); opts.Shadow {
 		d.enterShadow()
 	}
+	d.Desk = answer.New(answer.Sources{Look: d.look, History: opts.Store, Ledger: opts.Ledger, Slurm: d.opts.Slurm})
 	d.prologs = prolog.NewWatcher(d.opts.Slurm)
 	opts.Metrics.Configure(d.cfg)
 	return d

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
@@ -52,7 +53,7 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 	send := func(vms []gce.Doomed, consoles int) {
 		d.spawn(func(ctx context.Context) func() {
 			telling := slices.DeleteFunc(slices.Clone(vms), func(vm gce.Doomed) bool { return owners[vm.ID].Console == "" })
-			inturn.Each(telling[:min(len(telling), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].Delete, vm.Ref) })
+			inturn.Each(telling[:min(len(telling), consoles)], func(_ int, vm gce.Doomed) { d.keepConsole(ctx, owners[vm.ID].Node, owners[vm.ID].Console, vm.Ref) })
 			d.opts.Cloud.Delete(ctx, cluster, vms, func(vm gce.Ref, err error) {
 				d.post(ctx, func() { d.Deleted(owners[vm.ID].Delete, vm, began, owners[vm.ID].Teardown, err) })
 			})
@@ -67,13 +68,15 @@ func (d *Daemon) delete(deletes []reconcile.Delete) {
 
 // keepConsole saves the only evidence of why a VM did not register, or was found unhealthy.
 // It stays out of the log, since a startup script can print secrets.
-func (d *Daemon) keepConsole(ctx context.Context, del *reconcile.Delete, vm gce.Ref) {
+func (d *Daemon) keepConsole(ctx context.Context, n *fleet.Node, why fleet.Reason, vm gce.Ref) {
 	bounded, cancel := context.WithTimeout(ctx, consoleTimeout)
 	defer cancel()
 	tail, err := d.opts.Cloud.ConsoleTail(bounded, vm, consoleBytes)
-	what := fleet.Note{Reason: del.Console, Message: `kept the end of the serial console for "slurm-gcpd explain"`, Console: tail}
+	what := fleet.Note{Reason: why, Message: `kept the end of the serial console for "slurm-gcpd explain"`, Console: tail}
 	if err != nil {
 		what.Message, what.Detail = "could not read the serial console", err.Error()
+	} else if strings.TrimSpace(tail) == "" {
+		what.Message = "the serial console was empty"
 	}
-	d.post(ctx, func() { d.Fleet.Note(what, del.Node) })
+	d.post(ctx, func() { d.Fleet.Note(what, n) })
 }

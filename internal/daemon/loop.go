@@ -104,6 +104,7 @@ func (d *Daemon) turn() {
 		d.start(reconcile.Plan(d.Cluster))
 		d.askSlurm()
 		d.keepBooks()
+		d.readWaiters()
 		d.commit()
 	}
 	d.logProblems()

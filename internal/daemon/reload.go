@@ -2,9 +2,7 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,30 +13,39 @@ import (
 )
 
 // Reload reads the config again. A file that is refused changes nothing.
-func (d *Daemon) Reload(ctx context.Context) error {
-	cfg, err := d.opts.LoadConfig()
-	return d.do(ctx, func() error {
-		if err == nil {
-			err = needsRestart(d.cfg, cfg)
-		}
-		if err == nil && d.term != nil {
-			err = d.Configure(cfg)
-		}
-		d.opts.Metrics.Reloaded(err == nil)
-		d.problems.Resolve(problem.Reload) // so that each refusal is logged
-		if d.problems.Check(problem.Reload, err); err != nil {
-			return err
-		}
-		d.cfg = cfg
-		d.opts.Metrics.Configure(cfg)
-		if d.log.Info("config reloaded", zap.String("file", cfg.Path)); d.term == nil {
-			d.checkRole()
-			return nil
-		}
-		d.syncs.settingsAt = time.Time{}
-		d.syncAfterCommand()
-		return nil
+func (d *Daemon) Reload(ctx context.Context) (control.Reloaded, error) {
+	cfg, refusal := d.opts.LoadConfig()
+	before, err := onLoop(ctx, d, func() (*config.Config, error) {
+		before := d.cfg
+		return before, d.reload(cfg, refusal)
 	})
+	if err != nil {
+		return control.Reloaded{}, err
+	}
+	return control.Reloaded{Changed: before.ChangedIn(cfg)}, nil
+}
+
+func (d *Daemon) reload(cfg *config.Config, err error) error {
+	if err == nil {
+		err = d.cfg.RestartFor(cfg)
+	}
+	if err == nil && d.term != nil {
+		err = d.Configure(cfg)
+	}
+	d.opts.Metrics.Reloaded(err == nil)
+	d.problems.Resolve(problem.Reload) // so that each refusal is logged
+	if d.problems.Check(problem.Reload, err); err != nil {
+		return err
+	}
+	d.cfg = cfg
+	d.opts.Metrics.Configure(cfg)
+	if d.log.Info("config reloaded", zap.String("file", cfg.Path)); d.term == nil {
+		d.checkRole()
+		return nil
+	}
+	d.syncs.settingsAt = time.Time{}
+	d.syncAfterCommand()
+	return nil
 }
 
 // Review says how the daemon stands to its config file.
@@ -59,7 +66,7 @@ func (d *Daemon) Review(ctx context.Context, r control.Review) (control.Standing
 		return s, err
 	}
 	if edited, err := d.opts.LoadConfig(); err == nil {
-		s.Restart = needsRestart(running, edited) != nil
+		s.Restart = running.RestartFor(edited) != nil
 	}
 	s.Edited = running.Edited()
 	s.Config, err = filepath.Abs(running.Path)
@@ -82,29 +89,4 @@ func (d *Daemon) syncAnew(ctx context.Context) error {
 		}
 		return true, nil
 	})
-}
-
-func needsRestart(running, edited *config.Config) error {
-	var keys []string
-	for _, setting := range []struct {
-		key     string
-		changed bool
-	}{
-		{"cluster", running.Cluster != edited.Cluster},
-		{"daemon.state_dir", running.Daemon.StateDir != edited.Daemon.StateDir},
-		{"daemon.socket", running.Daemon.Socket != edited.Daemon.Socket},
-		{"daemon.listen", running.Daemon.Listen != edited.Daemon.Listen},
-		{"daemon.web_config", running.Daemon.WebConfig != edited.Daemon.WebConfig},
-		{"slurm.conf", running.Slurm.Conf != edited.Slurm.Conf},
-		{"slurm.bin_dir", running.Slurm.BinDir != edited.Slurm.BinDir},
-		{"[compute]", running.Compute != edited.Compute},
-	} {
-		if setting.changed {
-			keys = append(keys, setting.key)
-		}
-	}
-	if len(keys) > 0 {
-		return fmt.Errorf(`a reload cannot change %s; run "systemctl restart slurm-gcpd"`, strings.Join(keys, ", "))
-	}
-	return nil
 }

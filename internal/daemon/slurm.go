@@ -24,6 +24,7 @@ type changes struct {
 	// comments go one batch at a time, so that a job's last word stays its last.
 	comments chore
 	unsaid   []slurm.Notice
+	waits    chore
 	// Each term begins with a search for jobs whose --no-requeue an interrupted failure has
 	// left lifted, and so does each update that has failed.
 	noRequeue chore
@@ -58,7 +59,7 @@ func (d *Daemon) tell(t *reconcile.Telling) {
 func (d *Daemon) tellJobs(ctx context.Context, notices []slurm.Notice) error {
 	err := d.opts.Slurm.TellJobs(ctx, notices)
 	if _, answered := errors.AsType[*slurm.CommandError](err); answered && !errors.Is(err, slurm.ErrUnreachable) {
-		d.log.Warn("could not tell every job why", zap.Error(err))
+		d.log.Warn("could not write the cause to every job's AdminComment", zap.Error(err))
 		return nil
 	}
 	return err
@@ -134,7 +135,7 @@ func (d *Daemon) sendComments() {
 		}))
 	}, func(err error) {
 		if err != nil && !d.opts.Shadow {
-			d.log.Warn("could not tell every job how its order stands", zap.Error(err))
+			d.log.Warn("could not update the AdminComment of every job that waits for VMs", zap.Error(err))
 			c.unsaid = append(batch, c.unsaid...)
 		}
 	})

@@ -49,7 +49,7 @@ func (d *Daemon) beginTerm(registry *ownership.Registry) {
 	if err != nil {
 		d.problems.Raise(problem.StateLost, err.Error())
 	}
-	t := &term{books: books{told: true}, withdrawals: map[*order.Order]context.CancelFunc{}, policyDeletes: map[string]chan struct{}{}}
+	t := &term{withdrawals: map[*order.Order]context.CancelFunc{}, policyDeletes: map[string]chan struct{}{}}
 	t.ctx, t.cancel = context.WithCancel(d.root)
 	t.syncs.searches, t.syncs.endSearches = context.WithCancel(t.ctx)
 	t.syncs.lister = &inventory.Lister{Cloud: d.opts.Cloud, Go: d.tasks.Go}

@@ -36,6 +36,9 @@ func (d *Daemon) relabel(a rules.Action, readOwners func() *owners) {
 	vm := a.VMs[0]
 	if a.Reason != fleet.JobLabels {
 		d.spawnFor(relabelTimeout, func(ctx context.Context) func() {
+			if a.Console != "" {
+				d.keepConsole(ctx, a.Node, a.Console, vm.Ref)
+			}
 			err := d.opts.Cloud.Relabel(ctx, vm.Ref, a.Labels)
 			return func() { d.Relabelled(a, true, err) }
 		})

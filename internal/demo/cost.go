@@ -12,8 +12,8 @@ func (c *cluster) showCost(ctx context.Context) (err error) {
 	var costs ledger.Report
 	ended := time.Now()
 	if err := c.await(ctx, "the last VM to be charged", func() bool {
-		costs, err = c.daemon.Cost(ctx, ledger.Query{Since: c.voice.began, By: ledger.ByPartition})
-		status, _ := c.daemon.Status(ctx) // without an answer it has no cost
+		costs, err = c.Daemon.Cost(ctx, ledger.Query{Since: c.voice.began, By: ledger.ByPartition})
+		status, _ := c.Daemon.Status(ctx) // without an answer it has no cost
 		return err == nil && status.Cost != nil && status.Cost.PerHour == 0 && !costs.Until.Before(ended.Add(-time.Second))
 	}); err != nil {
 		return err

@@ -4,6 +4,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 		"with waits of seconds where the real ones take minutes. Nothing leaves this machine, and nothing is billed.")
 	c, err := startCluster(ctx, voice)
 	if err != nil {
-		return fmt.Errorf("set up the demo: %w", err)
+		return fmt.Errorf("set up the demo: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	defer func() { err = errors.Join(err, c.close()) }()
 	return c.tell(ctx)

@@ -12,7 +12,7 @@ import (
 
 // showMetrics prints the throughput series from the daemon's HTTP port.
 func (c *cluster) showMetrics(ctx context.Context) error {
-	url := "http://" + c.port.String() + "/metrics"
+	url := "http://" + c.Port.String() + "/metrics"
 	page, err := fetch(ctx, url)
 	if err != nil {
 		return fmt.Errorf("scrape %s: %w", url, err)

@@ -34,7 +34,7 @@ func (c *cluster) tell(ctx context.Context) error {
 	}{
 		{"A job that needs several nodes gets all its VMs at once", c.multiNodeJob},
 		{"A burst of small jobs shares its calls to the cloud", c.burst},
-		{"The cloud runs out of GPUs: the job is told why, and waits", c.stockout},
+		{"The cloud runs out of GPUs: the job shows why, and waits", c.stockout},
 		{"What the daemon counted meanwhile", c.showMetrics},
 		{"What the jobs have cost, at the simulated cloud's made-up prices", c.showCost},
 	} {
@@ -43,8 +43,8 @@ func (c *cluster) tell(ctx context.Context) error {
 			return err
 		}
 	}
-	c.voice.text(fmt.Sprintf("\nDone: %s completed and %s left, all simulated. To try a config of your own, see \"slurm-gcpd simulate --help\".",
-		count(len(c.slurm.Jobs()), "job"), count(len(c.cloud.VMs()), "VM")))
+	c.voice.text(fmt.Sprintf("\nDone: %s completed and %s left, all simulated. To try a config of your own, run \"slurm-gcpd simulate --cluster\".",
+		count(len(c.Slurm.Jobs()), "job"), count(len(c.Cloud.VMs()), "VM")))
 	return nil
 }
 
@@ -53,7 +53,7 @@ func (c *cluster) multiNodeJob(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.voice.event(byUser, fmt.Sprintf("submits job %d for %d nodes; the cloud has %s", job, mpiNodes, count(len(c.cloud.VMs()), "VM")))
+	c.voice.event(byUser, fmt.Sprintf("submits job %d for %d nodes; the cloud has %s", job, mpiNodes, count(len(c.Cloud.VMs()), "VM")))
 	return c.follow(ctx, mpiNodes, job)
 }
 
@@ -78,8 +78,8 @@ func (c *cluster) burst(ctx context.Context) error {
 
 func (c *cluster) stockout(ctx context.Context) error {
 	stock := func(vms int) {
-		for _, zone := range c.zones {
-			c.cloud.SetCapacity(gcesim.Pool{Zone: zone, MachineType: gpuMachine}, vms)
+		for _, zone := range c.Zones {
+			c.Cloud.SetCapacity(gcesim.Pool{Zone: zone, MachineType: gpuMachine}, vms)
 		}
 	}
 	stock(0)
@@ -92,18 +92,18 @@ func (c *cluster) stockout(ctx context.Context) error {
 
 	var job slurmsim.Job
 	if err := c.await(ctx, "the job to be requeued with the reason", func() bool {
-		job, _ = c.slurm.Job(id)
+		job, _ = c.Slurm.Job(id)
 		return job.Restarts > 0 && strings.Contains(job.AdminComment, "stockout")
 	}); err != nil {
 		return err
 	}
 	c.voice.event(bySlurm, fmt.Sprintf("has requeued job %d, which now shows its owner:", id))
 	c.voice.text("\n" + fold("    ", "AdminComment="+job.AdminComment))
-	status, err := c.daemon.Status(ctx)
+	status, err := c.Daemon.Status(ctx)
 	if err != nil {
 		return err
 	}
-	explanation, err := c.daemon.Explain(ctx, id.String())
+	explanation, err := c.Daemon.Explain(ctx, id.String())
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (c *cluster) follow(ctx context.Context, nodes int, jobs ...slurm.JobID) er
 	// Kept by name, since on a slow machine the first may be gone before the last is up.
 	booted := map[string]gcesim.VM{}
 	if err := c.await(ctx, "the VMs of "+subject, func() bool {
-		for _, vm := range c.cloud.VMs() {
+		for _, vm := range c.Cloud.VMs() {
 			if vm.Status == gcesim.StatusRunning && !vm.Doomed {
 				booted[vm.Name] = vm
 			}
@@ -140,7 +140,7 @@ func (c *cluster) follow(ctx context.Context, nodes int, jobs ...slurm.JobID) er
 
 	if err := c.await(ctx, subject+" to complete", func() bool {
 		return !slices.ContainsFunc(jobs, func(id slurm.JobID) bool {
-			job, _ := c.slurm.Job(id)
+			job, _ := c.Slurm.Job(id)
 			return job.State != slurmsim.Completed
 		})
 	}); err != nil {
@@ -148,8 +148,8 @@ func (c *cluster) follow(ctx context.Context, nodes int, jobs ...slurm.JobID) er
 	}
 
 	if err := c.awaitStatus(ctx, "the idle VMs to be deleted", func(s control.Status) bool {
-		return len(c.cloud.VMs()) == 0 && !slices.ContainsFunc(s.Nodesets, func(set control.NodesetStatus) bool {
-			return set.Nodes[control.Off] != len(c.cfg.Nodeset(set.Name).Nodes)
+		return len(c.Cloud.VMs()) == 0 && !slices.ContainsFunc(s.Nodesets, func(set control.NodesetStatus) bool {
+			return set.Nodes[control.Off] != len(c.Config.Nodeset(set.Name).Nodes)
 		})
 	}); err != nil {
 		return err
@@ -172,7 +172,7 @@ func describe(vms map[string]gcesim.VM) string {
 
 // calls returns how many requests the cloud has had for methods that end so.
 func (c *cluster) calls(suffix string) (total int) {
-	for method, n := range c.cloud.Counts() {
+	for method, n := range c.Cloud.Counts() {
 		if strings.HasSuffix(method, suffix) {
 			total += n
 		}
@@ -182,7 +182,7 @@ func (c *cluster) calls(suffix string) (total int) {
 
 func (c *cluster) awaitStatus(ctx context.Context, what string, happened func(control.Status) bool) error {
 	return c.await(ctx, what, func() bool {
-		status, err := c.daemon.Status(ctx)
+		status, err := c.Daemon.Status(ctx)
 		return err == nil && happened(status)
 	})
 }
@@ -193,10 +193,10 @@ func (c *cluster) await(ctx context.Context, what string, happened func() bool) 
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case err := <-c.faults:
+		case err := <-c.Faults:
 			return fmt.Errorf("while waiting for %s: %w", what, err)
 		case <-deadline:
-			if status, err := c.daemon.Status(ctx); err == nil {
+			if status, err := c.Daemon.Status(ctx); err == nil {
 				c.voice.quote("slurm-gcpd status", report.Style{}.Status(status, time.Now()))
 			}
 			return fmt.Errorf("waited %s in vain for %s", patience, what)

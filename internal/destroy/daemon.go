@@ -23,7 +23,7 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return nil
 	case err != nil:
-		return fmt.Errorf("cannot tell what the daemon would make again, so nothing was deleted; stop it first, or mend this: %w", err)
+		return fmt.Errorf("cannot tell what the daemon would make again, so nothing was deleted; stop it first, or fix this: %w", err)
 	case status.Cluster != d.Config.Cluster:
 		return nil
 	case len(status.Nodesets)+len(status.Groups) == 0 && status.Role != control.Active:
@@ -32,11 +32,11 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 	}
 	claimed := claimedTables(s, status.Problems)
 	var again []string
-	next := `the config file no longer calls for that, so run "slurm-gcpd reload" first`
+	next := `the config file no longer calls for that, so run "slurm-gcpd apply" first`
 	// VMs that are named one by one have already left the file.
 	add := func(what, edit string, inFile bool) {
 		if inFile {
-			what, next = what+" ("+edit+")", `edit the config and run "slurm-gcpd reload" first`
+			what, next = what+" ("+edit+")", `edit the config and run "slurm-gcpd apply" first`
 		}
 		again = append(again, what)
 	}
@@ -55,7 +55,7 @@ func (d *Destroyer) refuseRecreated(ctx context.Context, s scope) error {
 	for _, group := range status.Groups {
 		file := d.Config.Group(group.Name)
 		if group.Running+group.Stopped+group.Missing > 0 && (s.covers(group.Name) || claimed[group.Name]) {
-			add("the VMs of instances."+group.Name, "remove the table", s.covers(group.Name) && file != nil && len(file.Names) > 0)
+			add("the VMs of instances."+group.Name, "remove the section", s.covers(group.Name) && file != nil && len(file.Names) > 0)
 		}
 	}
 	if len(again) == 0 {

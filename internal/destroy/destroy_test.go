@@ -282,9 +282,9 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"c-a-0", 2, `c-a-0 is still configured, in nodeset.a; to delete its VM, run "scontrol update nodename=c-a-0 state=power_down"`},
 		{"login-002", 2, "login-002 is still configured, in instances.login; to be rid of it, lower num_instances"},
-		{"login-002", 1, `instances.login; the config file no longer calls for that, so run "slurm-gcpd reload" first`},
+		{"login-002", 1, `instances.login; the config file no longer calls for that, so run "slurm-gcpd apply" first`},
 		{"login", 0, "instances.login; the config file no longer calls for that"},
-		{"login", 1, "instances.login (remove the table); edit the config"},
+		{"login", 1, "instances.login (remove the section); edit the config"},
 	} {
 		scenario(t, fmt.Sprint(c.name, " with logins: ", c.logins), func(s *site) {
 			var err error

@@ -70,7 +70,7 @@ func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error)
 	if err := d.refuseRecreated(ctx, s); err != nil {
 		return nil, err
 	}
-	l := &Listing{Kept: []Kept{}, Notes: found.Notes, spared: map[string]bool{}}
+	l := &Listing{Kept: []Kept{}, Notes: slices.Concat(found.Notes, found.Unneeded), spared: map[string]bool{}}
 	l.chooseVMs(found.VMs, s, agreed)
 	l.keepWholeSlices(found.VMs)
 	l.chooseMIGs(found.Ours.MIGs, found.VMs, s, agreed)
@@ -84,7 +84,7 @@ func (d *Destroyer) list(ctx context.Context, agreed *Listing) (*Listing, error)
 	}
 	switch l.cluster, err = found.Cluster, found.SlurmErr; {
 	case err != nil && !d.Force:
-		return nil, fmt.Errorf("cannot tell whether jobs are running on %s: %w; mend that, or go on regardless with --force", plan.Hosts(nodes), err)
+		return nil, fmt.Errorf("cannot tell whether jobs are running on %s: %w; fix that, or go on regardless with --force", plan.Hosts(nodes), err)
 	case err != nil:
 		l.Notes = append(l.Notes, "Slurm cannot be read, so jobs may be running, and it will not be told: "+err.Error())
 		return l, nil
@@ -104,13 +104,13 @@ func (d *Destroyer) whyNothing() error {
 	for _, name := range names {
 		if group, _ := d.Config.GroupOf(name); group != nil {
 			return fmt.Errorf(`%s is still configured, in instances.%s; to be rid of it, lower num_instances or shorten static_ips, `+
-				`run "slurm-gcpd reload" and then this again; for a fresh VM, run "slurm-gcpd replace %[1]s"`, name, group.Name)
+				`run "slurm-gcpd apply" and then this again; for a fresh VM, run "slurm-gcpd replace %[1]s"`, name, group.Name)
 		}
 		if set, _ := d.Config.NodesetOf(name); set != nil {
 			return fmt.Errorf(`%s is still configured, in nodeset.%s; to delete its VM, run "scontrol update nodename=%[1]s state=power_down"`, name, set.Name)
 		}
 	}
-	return fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is marked as that; "slurm-gcpd plan" shows what is left over`, d.Name)
+	return fmt.Errorf(`%q is no nodeset or group of the config, and nothing in its regions is labelled as that; "slurm-gcpd plan" shows what is left over`, d.Name)
 }
 
 func (l *Listing) chooseVMs(vms []instance.VM, s scope, agreed *Listing) {

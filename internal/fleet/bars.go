@@ -85,7 +85,7 @@ func (f *Fleet) Pause(nodeset string, paused bool) {
 		delete(f.Pauses, nodeset)
 		message = "nodeset is no longer paused"
 	}
-	f.Note(Note{Reason: Paused, Message: message, Detail: nodeset})
+	f.Note(Note{Reason: Paused, Nodeset: nodeset, Message: message, Detail: nodeset})
 	f.blocksChanged()
 	for _, n := range f.inSet[nodeset] {
 		n.Review()

@@ -76,7 +76,7 @@ func (n *Node) Adopt(vm VM, ordered time.Time) {
 // cameUnseen keeps jobs from looking queued when their VMs have come, and no order has told them.
 func (n *Node) cameUnseen() {
 	if n.Resuming() && n.Set != nil && n.Set.Queues() {
-		n.fleet.Comment(n.Jobs(), Resume, "the VMs have come")
+		n.fleet.EndQueueing(n.Jobs(), "the VMs have come")
 	}
 }
 

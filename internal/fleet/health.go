@@ -68,7 +68,7 @@ func afterStrike(h store.Health, cfg config.Daemon, now time.Time, c Cause) stor
 func isDrain(reason Reason) bool { return reason == DrainedBySlurm || reason == Unhealthy }
 
 // afterDrain returns a nodeset's health after Slurm or a health check has drained a VM. A trial
-// cannot show that a broken script is mended, so until a job has gone well, each further drain
+// cannot show that a broken script is fixed, so until a job has gone well, each further drain
 // opens the breaker again, for longer.
 func afterDrain(h store.Health, cfg config.Daemon, now time.Time, c Cause) store.Health {
 	if h.Breaker {

@@ -43,7 +43,7 @@ type Failed struct {
 // History returns the node's.
 func (n *Node) History() History { return n.history }
 
-// Report notes what only a person can mend. The zero Concern ends it.
+// Report notes what only a person can fix. The zero Concern ends it.
 func (n *Node) Report(c Concern) {
 	if c.Reason != "" && c.Reason != n.history.Concern.Reason {
 		n.Note(c.Reason, "needs attention", c.Detail)

@@ -5,16 +5,19 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
 
-// BeginHold protects a node's VMs at once, before their labels are set, and returns them.
+// BeginHold protects a node's VMs at once, before their labels are set, and returns those whose labels are to change.
 func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
 	for _, vm := range n.Those(func(vm VM) bool { return vm.Ours || vm.Group != "" }) {
+		labelled := vm.Held && !vm.heldForSlice
+		if !keep && !labelled || keep && labelled && !vm.Kept() && !slices.Contains(n.vms.keeping, vm.Ref) {
+			continue
+		}
 		refs = append(refs, vm.Ref)
 		if n.stopKeeping(vm.Ref); keep {
 			n.vms.keeping = append(n.vms.keeping, vm.Ref)
-			n.change(vm.Ref, func(vm *VM) { vm.Held = true })
+			n.change(vm.Ref, func(vm *VM) { vm.Held, vm.KeptUntil = true, 0 })
 		}
 	}
 	return refs
@@ -31,7 +34,9 @@ func (n *Node) EndHold(ref gce.Ref, keep bool, err error) error {
 		n.stopKeeping(ref)
 		return err
 	}
-	n.change(ref, func(vm *VM) { vm.Held = keep })
+	n.change(ref, func(vm *VM) { vm.Held, vm.KeptUntil = keep, 0 })
+	n.vms.kept = &kept{vm: ref.ID} // a list that lags must not bring keep_failed back
+	n.Ask(NodeAndJobs)
 	message := "VM released"
 	if keep {
 		message = "VM held"
@@ -57,22 +62,4 @@ func ShareHolds(hosts []*Node) {
 			}
 		}
 	}
-}
-
-// WithVMs returns the named nodes, if each has a VM of ours that is staying.
-func (f *Fleet) WithVMs(names []string) (nodes []*Node, err error) {
-	var without []string
-	for _, name := range names {
-		if n := f.nodes[name]; n != nil && n.calls.deletes < max(1, len(n.Ours())) { // a duplicate may be going
-			if _, exists := n.Current(); exists {
-				nodes = append(nodes, n)
-				continue
-			}
-		}
-		without = append(without, name)
-	}
-	if len(without) > 0 {
-		return nil, fmt.Errorf("nothing was changed, because these have no VM of ours, or it is being deleted: %.1000s", hostlist.Sorted(without))
-	}
-	return nodes, nil
 }

@@ -136,7 +136,8 @@ func (n *Node) ObserveJobs(jobs []slurm.Job, read Read) {
 			*known = append(slices.Clone(*known), job.ID)
 			n.save()
 		}
-		if n.observeStart(job); job.Started() {
+		// A part of a heterogeneous job shows as RUNNING while another still waits for its VM.
+		if n.observeStart(job); !slices.ContainsFunc(job.Whole(), func(part slurm.Job) bool { return !part.Started() }) {
 			n.fleet.endStall(job.ID)
 		}
 		if n.Resuming() && !n.fleet.jobs[job.ID].whole {

@@ -3,7 +3,10 @@ package fleet
 import (
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
 // journal is what has happened since the loop last took it.
@@ -25,6 +28,7 @@ type Note struct {
 	Message string // constant; what varies goes in Detail
 	Detail  string
 	Console string
+	Nodeset string // if it is about a whole one
 	Failure bool
 }
 
@@ -34,15 +38,50 @@ type Entry struct {
 	At    time.Time
 	Nodes []string
 	Jobs  []slurm.JobID
+	// JobNodes says which of a failure's nodes were each job's.
+	JobNodes map[slurm.JobID][]string
 }
+
+func (e *Entry) add(node string, jobs []slurm.JobID) {
+	if e.Nodes, e.Jobs = append(e.Nodes, node), append(e.Jobs, jobs...); !e.Failure {
+		return
+	}
+	if e.JobNodes == nil {
+		e.JobNodes = map[slurm.JobID][]string{}
+	}
+	for _, job := range jobs {
+		e.JobNodes[job] = append(e.JobNodes[job], node)
+	}
+}
+
+// Event returns the entry as the history has it.
+func (e *Entry) Event() store.Event {
+	event := store.Event{
+		At: e.At, Nodeset: e.Nodeset, Nodes: hostlist.Sorted(e.Nodes), Jobs: Union(e.Jobs, nil), Reason: e.Reason, Message: e.Message, Console: e.Console, Failure: e.Failure,
+	}
+	if e.Detail != "" {
+		event.Message += ": " + slurm.CleanText(e.Detail)
+	}
+	if len(e.JobNodes) > 1 && len(e.JobNodes) <= MaxJobNodes {
+		event.JobNodes = map[slurm.JobID]string{}
+		for job, nodes := range e.JobNodes {
+			event.JobNodes[job] = hostlist.Sorted(nodes)
+		}
+	}
+	return event
+}
+
+// MaxJobNodes bounds the size of an event.
+const MaxJobNodes = 512
 
 // Note notes something of some nodes, or of none.
 func (f *Fleet) Note(what Note, nodes ...*Node) {
 	e := f.entry(what)
 	for _, n := range nodes {
-		e.Nodes, e.Jobs = append(e.Nodes, n.Name), append(e.Jobs, n.Jobs()...)
-		if n.failure != nil {
-			e.Jobs = append(append(e.Jobs, n.failure.Jobs...), n.failure.Told...)
+		if n.failure == nil {
+			e.add(n.Name, n.Jobs())
+		} else {
+			e.add(n.Name, Union(n.Jobs(), Union(n.failure.Jobs, n.failure.Told)))
 		}
 	}
 }
@@ -79,6 +118,13 @@ func (f *Fleet) TakeEntries() []*Entry {
 func (f *Fleet) Comment(jobs []slurm.JobID, reason Reason, text string) {
 	for _, job := range jobs {
 		f.journal.comments = append(f.journal.comments, slurm.Notice{Job: job, Text: SlurmReason(reason, text)})
+	}
+}
+
+// EndQueueing takes from jobs the comment that says that they are in Google's queue.
+func (f *Fleet) EndQueueing(jobs []slurm.JobID, text string) {
+	for _, job := range jobs {
+		f.journal.comments = append(f.journal.comments, slurm.Notice{Job: job, Text: SlurmReason(Resume, text), Ends: SlurmReason(Reason(gce.Queued), "")})
 	}
 }
 

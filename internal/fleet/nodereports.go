@@ -51,8 +51,7 @@ func (n *Node) TakeNotice() {
 		jobs = append(jobs, job.ID)
 	}
 	const message = "Compute Engine has given notice that it takes back the Spot VM"
-	e := n.fleet.entry(Note{Reason: Preempted, Message: message, Failure: true})
-	e.Nodes, e.Jobs = append(e.Nodes, n.Name), append(e.Jobs, jobs...)
+	n.fleet.entry(Note{Reason: Preempted, Message: message, Failure: true}).add(n.Name, jobs)
 	n.fleet.Comment(jobs, Preempted, message+" of "+n.Name)
 	n.countLoss(Cause{Reason: Preempted})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -16,6 +17,7 @@ type Nodeset struct {
 	Rollout Rollout
 	Spares  Spares
 	burst   time.Time
+	keeper  *Node // whose VM keep_failed has last kept
 }
 
 // Nodeset returns that for one.
@@ -40,24 +42,42 @@ func (f *Fleet) SetHealth(name string, health store.Health) {
 	f.blocksChanged()
 	switch was, is := Resting(before, f.Now), Resting(health, f.Now); {
 	case health.Breaker && !before.Breaker:
-		f.Note(Note{Reason: health.Cause, Message: "breaker opened", Detail: "nodeset " + name, Failure: true})
+		f.Note(Note{Reason: health.Cause, Nodeset: name, Message: "breaker opened", Detail: "nodeset " + name, Failure: true})
 		f.Count(Trips, name)
 	case is && !was:
-		f.Note(Note{Reason: health.Cause, Message: "nodeset rests", Detail: fmt.Sprintf("%s, for %s", name, health.Until.Sub(f.Now).Round(time.Second)), Failure: true})
+		f.Note(Note{Reason: health.Cause, Nodeset: name, Message: "nodeset is in back-off", Detail: fmt.Sprintf("%s, for %s", name, health.Until.Sub(f.Now).Round(time.Second)), Failure: true})
 		f.Count(Rests, name)
 	case was && !is:
-		f.Note(Note{Reason: before.Cause, Message: "nodeset is back in use", Detail: name})
+		f.Note(Note{Reason: before.Cause, Nodeset: name, Message: "nodeset is back in use", Detail: name})
 	}
 }
 
-// Reset lets all of a nodeset's nodes take jobs again.
-func (f *Fleet) Reset(set *config.Nodeset) {
+// Reset lets all of a nodeset's nodes take jobs again, and says what that has ended.
+func (f *Fleet) Reset(set *config.Nodeset) (ended []string) {
+	switch state := f.Nodeset(set.Name); {
+	case state.Health.Breaker:
+		ended = append(ended, "closed the breaker")
+	case Resting(state.Health, f.Now):
+		ended = append(ended, "ended the back-off")
+	case f.Now.Before(state.Spares.NotBefore):
+		ended = append(ended, "ended the back-off of the spare nodes")
+	}
+	if len(f.Nodeset(set.Name).Health.Stalls) > 0 {
+		ended = append(ended, "cleared the count of failed starts")
+	}
 	f.SetHealth(set.Name, store.Health{})
 	f.retrySpares(set.Name)
+	var benched []string
 	for _, n := range f.In(set) {
+		if f.Now.Before(n.history.BenchedUntil) {
+			benched = append(benched, n.Name)
+		}
 		n.history.BenchedUntil = time.Time{}
 	}
-	f.blocksChanged()
+	if f.blocksChanged(); len(benched) > 0 {
+		ended = append(ended, "returned "+hostlist.Sorted(benched)+" to use")
+	}
+	return ended
 }
 
 // Reshaped notes that a nodeset's VMs are now others. What has failed, or worked, was something else.

@@ -21,6 +21,7 @@ type Seen struct {
 	JoblessSince  time.Time   // the answers have had it allocated, and no job on it
 	LeavingSince  time.Time   // the answers have had it up and idle, with a power-down requested
 	NotBootingAt  time.Time   // the latest answer that had it wait for no boot
+	At            slurm.Stamp // of the latest answer
 	Job           slurm.JobID // one that was seen running on it, until Assess
 }
 
@@ -93,7 +94,7 @@ func heldSince(before, now time.Time, holds bool) time.Time {
 func (s *Seen) take(v *View, now time.Time) {
 	s.JoblessSince = heldSince(s.JoblessSince, now, v.JobsRead && (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && len(v.Jobs) == 0)
 	s.LeavingSince = heldSince(s.LeavingSince, now, v.Up() && v.Leaving() && !v.Rebooting())
-	if !v.Booting() {
+	if s.At = slurm.StampOf(now); !v.Booting() {
 		s.NotBootingAt = now.Add(-v.Age)
 	}
 	s.Nowhere, s.Stranded = slurm.IsNowhere(v.Addr), v.Booting() && v.Started()

@@ -1,8 +1,11 @@
 package fleet
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
@@ -11,7 +14,7 @@ import (
 // Reason names why something is done. A gce.Class is one too.
 type Reason = store.Reason
 
-// The reasons, which docs/reliability.md explains.
+// The reasons, which docs/reasons.md explains.
 const (
 	OK Reason = "ok" // a result in the metrics
 
@@ -27,6 +30,7 @@ const (
 	UnknownNode  Reason = "unknown_node"
 	NameTaken    Reason = "name_taken"
 	Held         Reason = "held"
+	KeepFailed   Reason = "keep_failed"
 	Protected    Reason = "protected"
 	Adopted      Reason = "adopted"
 	FreshBoot    Reason = "fresh_boot"
@@ -89,6 +93,35 @@ func SlurmReason(reason Reason, detail string) string {
 	// Google's code can be the same word as our class.
 	lead := string(reason) + ": "
 	return slurm.CleanText(slurm.OwnPrefix + lead + strings.TrimPrefix(detail, lead))
+}
+
+// InWords says why a node has failed, for somebody who does not know the reasons, and then names the reason.
+func InWords(reason Reason) string {
+	words := map[Reason]string{
+		Reason(gce.Stockout):    "Compute Engine had no capacity",
+		Reason(gce.Quota):       "a Compute Engine quota was used up",
+		Reason(gce.Reservation): "the Compute Engine reservation was full or unusable",
+		Reason(gce.IPExhausted): "the subnetwork had no address left",
+		Reason(gce.Queued):      "the wait in the flex-start queue ran out",
+		Reason(gce.Invalid):     "Compute Engine refused the settings of a VM",
+		Reason(gce.Denied):      "Compute Engine denied a permission",
+		Timeout:                 "a VM took too long to create",
+		Unregistered:            "a VM ran but did not join Slurm",
+		Unfit:                   "a new VM failed its health check",
+		InvalidReg:              "a VM was smaller than its node in Slurm",
+		Preempted:               "Compute Engine took back a Spot VM",
+		HostError:               "a VM's host failed",
+		Stopped:                 "a VM was stopped",
+		Vanished:                "a VM was deleted",
+		SlurmdDead:              "slurmd stopped answering",
+		DrainedBySlurm:          "Slurm drained a node",
+		Unhealthy:               "a health check drained a node",
+		Paused:                  "the nodeset was paused",
+		SpendingLimit:           "a spending limit left no room",
+		Expiring:                "the VMs would end before the job",
+		SliceBroken:             "the TPU slice lacked a host",
+	}
+	return fmt.Sprintf("%s (%s)", cmp.Or(words[reason], "a node could not have its VM"), reason)
 }
 
 // ReasonFor names a hook's request.

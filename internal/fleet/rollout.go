@@ -49,9 +49,8 @@ func (n *Node) SetReplacing(replacing bool) {
 // Condemned reports whether a person has asked for a VM to be replaced.
 func (n *Node) Condemned(vm VM) bool { return n.record.Replace != 0 && n.record.Replace == vm.ID }
 
-// Replace marks nodes' VMs as stale, so that they go the way of a rollout.
-func (f *Fleet) Replace(names []string) error {
-	nodes, err := f.WithVMs(names)
+// Replace marks the VMs of some nodes, which each have one, as stale, so that they go the way of a rollout.
+func (f *Fleet) Replace(nodes []*Node) error {
 	for _, n := range nodes {
 		switch vm, _ := n.Current(); {
 		case n.Set == nil && n.Group == nil:
@@ -65,5 +64,5 @@ func (f *Fleet) Replace(names []string) error {
 		mark(n, &n.record.Replace, vm.ID)
 		n.Note(Stale, "replacement requested", "")
 	}
-	return err
+	return nil
 }

@@ -40,6 +40,7 @@ type vms struct {
 	list    []VM
 	keeping []gce.Ref // whose hold was ordered, and no read has shown yet
 	billing Billing
+	kept    *kept
 }
 
 // VMs returns those with the node's name, ours or not.
@@ -181,7 +182,12 @@ func (n *Node) Remember(read instance.VM) VM {
 	if read.Held {
 		n.stopKeeping(read.Ref)
 	}
-	read.Held = read.Held || slices.Contains(n.vms.keeping, read.Ref)
+	if read.Held = read.Held || slices.Contains(n.vms.keeping, read.Ref); read.Held {
+		read.KeptUntil = 0 // a person's hold has no end
+	} else {
+		read.KeptUntil = n.keptUntil(read)
+		read.Held = n.keeps(read)
+	}
 	n.fleet.changes++
 	for i, known := range n.vms.list {
 		if known.Ref == read.Ref {

@@ -15,7 +15,7 @@ const (
 	longestRetry = 10 * time.Second
 	// Reads give up soon, since their callers can say "unknown" and ask again.
 	readTries = 3
-	// A rejected token is fetched anew, which is all that a retry can mend.
+	// A rejected token is fetched anew, which is all that a retry can fix.
 	credentialTries = 4
 	pageSize        = 500
 	// An empty page may hand back its own token, but a list must end.

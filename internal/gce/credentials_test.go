@@ -149,6 +149,6 @@ func TestABadKeyFileIsReportedAndNotQuoted(t *testing.T) {
 		w.must(os.Remove(i.file))
 		expect(w, "without a file", w.tryRead(), Credentials)
 		i.writeKey("first")
-		expect(w, "once mended", w.tryRead(), "")
+		expect(w, "once fixed", w.tryRead(), "")
 	})
 }

@@ -32,7 +32,7 @@ type Cause string
 // The causes.
 const (
 	CauseTrigger  Cause = "trigger"  // replace_trigger changed
-	CauseEdit     Cause = "edit"     // the config shapes the VM differently
+	CauseEdit     Cause = "edit"     // the VM's settings have changed
 	CauseTemplate Cause = "template" // the template does
 )
 

@@ -74,6 +74,7 @@ type VM struct {
 	Fingerprint Fingerprint
 	MIG         gce.MIGName
 	Outlook     *gce.Outlook
+	KeptUntil   Deadline // by keep_failed; it is not Held for that, since only the daemon knows the time
 	Standing    Standing
 	FlexStart   bool
 	Ours        bool // a node's VM of this cluster; never a group's
@@ -102,6 +103,7 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		group = cmp.Or(vm.Labels[GroupLabel], loginRole)
 	}
 	hold, held := vm.Labels[HoldLabel]
+	until := deadlineIn(hold)
 	return VM{
 		Ref:         vm.Ref,
 		Status:      vm.Status,
@@ -124,7 +126,8 @@ func Read(cfg *config.Config, vm gce.Instance) VM {
 		FlexStart:   vm.FlexStart,
 		Spot:        vm.Spot,
 		Protected:   vm.Protected,
-		Held:        held && hold != "false",
+		Held:        held && hold != "false" && until == 0,
+		KeptUntil:   until,
 	}
 }
 

@@ -28,6 +28,7 @@ type Inventory struct {
 	Ours, Doubted ownership.Things
 	Addresses     []gce.Address // everybody's
 	Notes         []string      // on what we may not read
+	Unneeded      []string      // the same, where the least role is meant to be so
 
 	Cluster  *Cluster // nil if Slurm cannot be read
 	SlurmErr error
@@ -50,7 +51,7 @@ func Take(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller
 	if err != nil {
 		return nil, err
 	}
-	inv.Addresses, inv.Notes = all.Addresses, append(inv.Notes, all.notes...)
+	inv.Addresses, inv.Notes, inv.Unneeded = all.Addresses, append(inv.Notes, all.notes...), all.unneeded
 
 	var site Site
 	site, inv.siteErr = ReadSite(ctx, cfg, controller)

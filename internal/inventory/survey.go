@@ -3,7 +3,6 @@ package inventory
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -54,8 +53,8 @@ func needsOf(cfg *config.Config, registry *ownership.Registry) map[ownership.Reg
 // findings is what the regions hold, whoever's it is.
 type findings struct {
 	ownership.Things
-	vms   []instance.VM
-	notes []string
+	vms             []instance.VM
+	notes, unneeded []string
 }
 
 type surveyor struct {
@@ -82,6 +81,7 @@ func survey(ctx context.Context, cfg *config.Config, cloud *gce.Client, registry
 	s.Policies = slices.Compact(s.Policies)
 	slices.SortFunc(s.MIGs, func(a, b gce.MIG) int { return cmp.Compare(a.Name, b.Name) })
 	slices.Sort(s.notes)
+	slices.Sort(s.unneeded)
 	return s.findings, nil
 }
 
@@ -133,12 +133,12 @@ func (s *surveyor) excuse(err error, needed bool, needs *need) error {
 	if needed || !excusable(err) {
 		return err
 	}
-	why := "not needed by this config"
-	if needs.occupied && !needs.vms {
-		why = "an earlier config has left something there"
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.notes = append(s.notes, fmt.Sprintf("not looked at, and %s: %v", why, err))
+	if needs.occupied && !needs.vms {
+		s.notes = append(s.notes, "not looked at, and an earlier config has left something there: "+err.Error())
+	} else {
+		s.unneeded = append(s.unneeded, "not looked at, and not needed by this config: "+err.Error())
+	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -37,23 +38,26 @@ type Query struct {
 	User string      `json:"user,omitempty"`
 	UID  *int        `json:"uid,omitempty"`
 	Job  slurm.JobID `json:"job,omitempty"`
+	// JobName can stand for an array or some of its tasks, and without Job takes a search of the whole ledger.
+	JobName slurm.JobRef `json:"job_name,omitempty"`
 }
 
 // Report is in dollars. Its rows add up to Total, and the truth about what was priced lies from AtLeast to AtMost.
 type Report struct {
-	Currency        string    `json:"currency"`
-	Total           float64   `json:"total"`
-	AtLeast         float64   `json:"at_least"`
-	AtMost          float64   `json:"at_most"`
-	VMHours         float64   `json:"vm_hours"`
-	UnpricedVMHours float64   `json:"unpriced_vm_hours"`
-	By              By        `json:"by"`
-	Since           time.Time `json:"since,omitzero"` // these two are widened to the periods that the ledger has
-	Until           time.Time `json:"until,omitzero"`
-	Began           time.Time `json:"ledger_began,omitzero"`
-	OwnOnly         bool      `json:"own_jobs_only,omitempty"`
-	Caveat          string    `json:"caveat"`
-	Rows            []Row     `json:"rows"`
+	Currency        string        `json:"currency"`
+	Total           float64       `json:"total"`
+	AtLeast         float64       `json:"at_least"`
+	AtMost          float64       `json:"at_most"`
+	VMHours         float64       `json:"vm_hours"`
+	UnpricedVMHours float64       `json:"unpriced_vm_hours"`
+	By              By            `json:"by"`
+	Since           time.Time     `json:"since,omitzero"` // these two are widened to the periods that the ledger has
+	Until           time.Time     `json:"until,omitzero"`
+	Began           time.Time     `json:"ledger_began,omitzero"`
+	OwnOnly         bool          `json:"own_jobs_only,omitempty"`
+	Caveat          string        `json:"caveat"`
+	Jobs            []slurm.JobID `json:"-"` // that a JobName stands for
+	Rows            []Row         `json:"rows"`
 }
 
 // Row is one of those.
@@ -87,6 +91,8 @@ func (s *sum) row(key string) Row {
 // tally adds charges up. It goes by numbers where it can, since there may be a million rows.
 type tally struct {
 	Query
+	wanted       slurm.JobName
+	jobs         []slurm.JobID
 	total        Amount
 	since, until Millis
 	sums         []sum
@@ -99,6 +105,13 @@ type tally struct {
 func (t *tally) add(c *charge) {
 	if (t.UID != nil || t.User != "") && (len(c.user) == 0 || t.UID != nil && *t.UID != int(c.uid) || t.User != "" && t.User != string(c.user)) {
 		return
+	}
+	if t.JobName != "" {
+		if c.job != t.wanted.ID && !bytes.ContainsAny(c.ref, "_+") || !t.wanted.Names(c.job, slurm.JobRef(c.ref)) {
+			return
+		} else if _, known := t.numbered[int64(c.job)]; !known {
+			t.jobs = append(t.jobs, c.job)
+		}
 	}
 	t.total, t.since, t.until = t.total.Plus(c.Amount), min(t.since, c.period), max(t.until, c.end)
 	switch {
@@ -179,6 +192,7 @@ func (t *tally) rows() []Row {
 func (l *Ledger) Report(q Query) (Report, error) {
 	since, until := At(q.Since), cmp.Or(At(q.Until), forEver)
 	t := &tally{Query: q, since: since, until: until, numbered: map[int64]int32{}, named: map[string]int32{}}
+	t.wanted, _ = slurm.ParseJobName(string(q.JobName)) // what is no name stands for no job
 	var head Head
 	err := l.file.View(func(tx *bolt.Tx) (err error) {
 		if head, err = headOf(tx); q.Job != 0 {
@@ -189,6 +203,6 @@ func (l *Ledger) Report(q Query) (Report, error) {
 	return Report{
 		Currency: price.Currency, Total: t.total.Cost.Dollars(), AtLeast: (t.total.Cost - t.total.Less).Dollars(), AtMost: (t.total.Cost + t.total.More).Dollars(),
 		VMHours: t.total.Time.Hours(), UnpricedVMHours: t.total.Unpriced.Hours(), By: q.By, Since: t.since.Time(), Until: min(t.until, head.Through).Time(),
-		Began: head.Began.Time(), OwnOnly: q.UID != nil, Caveat: price.Caveat, Rows: t.rows(),
+		Began: head.Began.Time(), OwnOnly: q.UID != nil, Caveat: price.Caveat, Jobs: t.jobs, Rows: t.rows(),
 	}, err
 }

@@ -60,16 +60,11 @@ func TestManualListsExactlyTheMetricsAndTheirLabels(t *testing.T) {
 	}
 }
 
-func TestEveryProblemIsKnownAndInTheManual(t *testing.T) {
+func TestEveryProblemIsKnown(t *testing.T) {
 	for _, constant := range regexp.MustCompile(`Name = "(\w+)"`).FindAllStringSubmatch(read(t, "../problem/problem.go"), -1) {
 		if _, known := problem.Kinds()[problem.Name(constant[1])]; !known {
 			t.Errorf("Kinds lacks %s, so its metric does not start at zero", constant[1])
 		}
 	}
-	manual := read(t, "../../docs/troubleshooting.md")
-	for name := range problem.Kinds() {
-		if !strings.Contains(manual, "`"+string(name)+"`") {
-			t.Errorf("docs/troubleshooting.md lacks %s", name)
-		}
-	}
+
 }

@@ -54,7 +54,7 @@ func Collector(status func(context.Context) (control.Status, error)) prometheus.
 			gauge("stale_vms", "VMs that wait to be replaced.", func(s set) int { return s.Rollout.Stale }),
 			gauge("rollout_active", "Whether a nodeset's VMs are being replaced.", func(s set) int { return oneIf[int](s.Rollout.Active) }),
 			gauge("rollout_halted", "Whether a rollout has stopped because a new VM did not come up.", func(s set) int { return oneIf[int](s.Rollout.Halted != "") }),
-			gauge("rollout_unavailable_nodes", "Nodes that count against a rollout's budget.", func(s set) int { return s.Rollout.Unavailable }),
+			gauge("rollout_unavailable_nodes", "Nodes that count against replace.max_unavailable.", func(s set) int { return s.Rollout.Unavailable }),
 			gauge("flex_start_queued_nodes", "Nodes whose VMs wait in the flex-start queue.", func(s set) (count int) {
 				for _, order := range s.Queued {
 					count += order.Count

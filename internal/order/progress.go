@@ -51,10 +51,8 @@ func (o *Order) Outlook() string {
 	switch {
 	case o.IsQueued():
 		return "Compute Engine makes all the VMs at once when it can; they are " + o.describeQueue()
-	case o.Operation != nil:
-		return "Compute Engine finishes " + describeOperation(*o.Operation)
-	case o.stage != sent:
-		return "Compute Engine finishes creating the VMs"
+	case o.Operation != nil, o.stage != sent:
+		return "Compute Engine is creating the VMs"
 	}
-	return "the create call is sent until Compute Engine takes it"
+	return "the daemon sends the request for the VMs until Compute Engine takes it"
 }

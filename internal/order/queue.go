@@ -102,9 +102,9 @@ func (b *Book) delivered(o *Order) {
 	ladder, set := b.catalog.Ladder(o.Nodeset), b.fleet.Config.Nodeset(o.Nodeset)
 	b.limits.due = b.limits.due || o.queue != nil || o.Rung < len(ladder) && !ladder[o.Rung].Ends().IsZero()
 	if o.IsQueued() {
-		b.fleet.Comment(o.queue.told, fleet.Resume, fmt.Sprintf("the flex-start VMs came after %s", b.fleet.Now.Sub(o.queue.since).Round(time.Second)))
+		b.fleet.EndQueueing(o.queue.told, fmt.Sprintf("the flex-start VMs came after %s", b.fleet.Now.Sub(o.queue.since).Round(time.Second)))
 	} else if o.queue == nil && set != nil && set.QueuesBefore(o.Rung) {
-		b.fleet.Comment(fleet.JobsOf(o.awaiting()), fleet.Resume, fmt.Sprintf("the VMs came from fallback %d, not from the flex-start queue", o.Rung))
+		b.fleet.EndQueueing(fleet.JobsOf(o.awaiting()), fmt.Sprintf("the VMs came from fallback %d, not from the flex-start queue", o.Rung))
 	}
 }
 

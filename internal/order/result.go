@@ -202,7 +202,7 @@ func (b *Book) dropPolicy(n *fleet.Node, o *Order) bool {
 	}
 	if rung := ladder[o.Rung]; rung.Placement != nil {
 		b.catalog.TakesNoPolicy(rung)
-		n.Warn(fleet.Placement, "the reservation refuses our placement policy, so its VMs get none", rung.Offer.Reservation)
+		n.Warn(fleet.Placement, "the reservation refuses the placement policy of the nodeset, so its VMs get none", rung.Offer.Reservation)
 	}
 	return true
 }

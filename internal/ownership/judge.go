@@ -101,9 +101,9 @@ func (reg *Registry) Address(a gce.Address, use Use) instance.Standing {
 func Doubt(s instance.Standing, id gce.Identity) string {
 	switch s {
 	case instance.Foreign:
-		return `marked as another cluster's, with the identity ` + string(id) + `; if that was this one before its controller moved, run "slurm-gcpd claim ` + string(id) + `"`
+		return `labelled as another cluster's, with the identity ` + string(id) + `; if that was this one before its controller moved, run "slurm-gcpd claim ` + string(id) + `"`
 	case instance.Undecided:
 		return "Slurm has not said which cluster this is"
 	}
-	return `marked with this cluster's name but no identity, and neither Slurm nor our records show that it is ours; if it is, run "slurm-gcpd claim"`
+	return `labelled with this cluster's name but no identity, and neither Slurm nor the daemon's records show that it is this cluster's; if it is, run "slurm-gcpd claim"`
 }

@@ -82,7 +82,7 @@ func (t Things) String() string {
 		identities = append(identities, Spell(thing.Identity))
 	}
 	slices.Sort(identities)
-	return "marked with this cluster's name and " + strings.Join(slices.Compact(identities), " or ") + ", and left alone: " + strings.Join(kinds, ", ")
+	return "labelled with this cluster's name and " + strings.Join(slices.Compact(identities), " or ") + ", and left alone: " + strings.Join(kinds, ", ")
 }
 
 // Spell words an identity.

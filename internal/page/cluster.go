@@ -82,7 +82,7 @@ func describe(o control.Overview, now time.Time) *cluster {
 // cells draws the map. A cell of several nodes shows, and links to, the one that
 // most deserves a look. The template would take ten times as long over this.
 func cells(m control.NodeMap, perCell int) template.HTML {
-	interest := []control.State{control.Off, control.Up, control.Deleting, control.Booting, control.Creating, control.Down}
+	interest := []control.State{control.Off, control.Up, control.Draining, control.Deleting, control.Booting, control.Creating, control.Down}
 	var out strings.Builder
 	for first := 0; first < len(m.Names); first += perCell {
 		shown := first

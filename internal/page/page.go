@@ -17,6 +17,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/report"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 const answerTimeout = 10 * time.Second
@@ -32,16 +33,8 @@ var (
 type Daemon interface {
 	Overview(context.Context) (control.Overview, error)
 	Explain(ctx context.Context, subject string) (control.Explanation, error)
-}
-
-// view is what the template shows: the overview, or else a text.
-type view struct {
-	Styles  template.CSS
-	Title   string
-	Subject string
-	Text    string
-	Cluster *cluster
-	Reloads bool
+	VMs(ctx context.Context, of string) (control.VMList, error)
+	Events(context.Context, control.EventQuery) (control.History, error)
 }
 
 // New returns the page's handler. The template is parsed here and not at the
@@ -49,7 +42,10 @@ type view struct {
 func New(d Daemon) http.Handler {
 	page := template.Must(template.New("page").Funcs(template.FuncMap{
 		"text": report.Printable, "hostlist": report.Hostlist, "symptoms": report.Symptoms, "hidden": report.Hidden,
-		"time": func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
+		"paragraphs": func(text string) []string { return strings.SplitN(text, "\n", 2) },
+		"time":       func(t time.Time) string { return t.Local().Format("Jan 2 15:04:05") },
+		"state":      report.StateOf, "bought": report.BoughtAs, "hourly": report.Hourly, "age": func(t time.Time) string { return report.Age(time.Since(t)) },
+		"firstJobs": firstFew[slurm.JobID], "firstRefs": firstFew[slurm.JobRef], "linkable": func(list string) bool { return len(list) <= maxLink },
 	}).Parse(markup))
 	hash := sha256.Sum256([]byte(styles))
 	policy := "default-src 'none'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; " +
@@ -64,8 +60,7 @@ func New(d Daemon) http.Handler {
 			http.Error(w, "too many pages are being asked for; try again", http.StatusServiceUnavailable)
 			return
 		}
-		v, status := read(ctx, d, strings.TrimSpace(r.URL.Query().Get("explain")))
-		v.Reloads = v.Subject == "" && !r.URL.Query().Has("paused")
+		v, status := read(ctx, d, r.URL.Query())
 		var body bytes.Buffer
 		err := page.Execute(&body, v)
 		if drawing.Release(1); err != nil {
@@ -79,29 +74,4 @@ func New(d Daemon) http.Handler {
 		w.WriteHeader(status)
 		_, _ = body.WriteTo(w) // the browser has gone
 	})
-}
-
-func read(ctx context.Context, d Daemon, subject string) (view, int) {
-	v := view{Styles: template.CSS(styles), Title: report.Hostlist(subject), Subject: report.Hostlist(subject)}
-	if subject == "" {
-		overview, err := d.Overview(ctx)
-		if err != nil {
-			v.Title, v.Text = "No answer", err.Error()
-			return v, http.StatusServiceUnavailable
-		}
-		v.Title, v.Cluster = overview.Cluster, describe(overview, time.Now())
-		return v, http.StatusOK
-	}
-	explanation, err := d.Explain(ctx, subject)
-	switch {
-	case err == nil:
-		explanation.Events = control.WithoutConsoles(explanation.Events)
-		v.Text = report.Style{}.Explanation(explanation, time.Now())
-		return v, http.StatusOK
-	case ctx.Err() != nil:
-		v.Text = err.Error()
-		return v, http.StatusServiceUnavailable
-	}
-	v.Text = report.Printable(err.Error())
-	return v, http.StatusNotFound
 }

@@ -20,7 +20,7 @@ func (p *planner) addresses() {
 	}
 	dropped := slices.DeleteFunc(wanted.Leftover, func(a gce.Address) bool { return p.inventory.Registry.Left(ownership.PlaceOfAddress(a)) })
 	for _, owned := range ByOwner(dropped) {
-		p.Notes = append(p.Notes, Note{Ranges(owned.IPs), `reserved for a table that the config has dropped; only "slurm-gcpd destroy ` + owned.Owner + `" releases them`})
+		p.Notes = append(p.Notes, Note{Ranges(owned.IPs), `reserved for a section that the config has dropped; only "slurm-gcpd destroy ` + owned.Owner + `" releases them`})
 	}
 }
 

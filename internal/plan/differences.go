@@ -137,13 +137,13 @@ func relabelling(n *fleet.Node, vm fleet.VM, spec *instance.Spec) finding {
 	}
 	switch {
 	case vm.Fingerprint == "":
-		f.why = "adoption: it has no fingerprint, so it is stamped with the current one"
+		f.why = "it has no label of its settings, and gets the current one"
 	case vm.Identity == "" && len(whys) == 0:
-		f.why = "it has no identity, and is stamped with this cluster's"
+		f.why = "it has no identity label, and gets this cluster's"
 	case byHand:
 		f.why = whyByHand
 	case len(whys) == 0:
-		f.why = "the record of which labels are ours, " + instance.ManagedLabel + ", is out of date"
+		f.why = "the record of which labels slurm-gcpd has set, " + instance.ManagedLabel + ", is out of date"
 	default:
 		f.why = strings.Join(slices.Sorted(maps.Keys(whys)), "; ")
 	}

@@ -27,7 +27,7 @@ func (p *planner) nodesets(files *slurmFiles) (differ bool) {
 		case same:
 			change.Why, change.Values = whyEdit+", or the template changed: its nodes are defined differently", files.settingChanges(set)
 		default:
-			change.Why += ": Slurm has other nodes"
+			change.Why += ": the list of nodes changes"
 			change.Values = changed(
 				Value{Name: "max_nodes", Old: strconv.Itoa(len(have)), New: strconv.Itoa(len(set.Nodes))},
 				Value{Name: "nodes", Old: hostlist.Sorted(have), New: hostlist.Sorted(set.Nodes)})

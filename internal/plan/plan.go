@@ -77,7 +77,7 @@ type SlurmFiles struct {
 	Files      []string `json:"files,omitempty"` // those that would change
 	Restart    bool     `json:"restart"`
 	Advice     string   `json:"advice,omitempty"`
-	// Findings are what only an edit of the site's own lines can mend, or nothing can.
+	// Findings are what only an edit of the site's own lines can fix, or nothing can.
 	Findings []slurmconf.Finding `json:"findings,omitempty"`
 	Waits    slurmconf.Waits     `json:"waits,omitzero"`
 }

@@ -41,7 +41,7 @@ func TestNodesets(t *testing.T) {
 			edited += fmt.Sprintf("[nodeset.highmem%d]\nmachine_type = 'n2-highmem-%[1]d'\nmax_nodes = 10\nmin_nodes = 1\n", size)
 		}
 		want := []string{
-			"update nodeset.cpu: your edit: Slurm has other nodes | max_nodes 20>100 | nodes hpc-cpu-[0-19]>hpc-cpu-[0-99]",
+			"update nodeset.cpu: your edit: the list of nodes changes | max_nodes 20>100 | nodes hpc-cpu-[0-19]>hpc-cpu-[0-99]",
 			"create nodeset.highmem16: your edit...", "create nodeset.highmem4: your edit...", "create nodeset.highmem64: your edit...",
 		}
 		p := s.want(edited, want...)
@@ -61,10 +61,10 @@ func TestNodesets(t *testing.T) {
 		s.up("hpc-cpu-[8-11]")
 		s.startJob("hpc-cpu-11")
 		s.want("[nodeset.cpu]\nmax_nodes = 10",
-			"update nodeset.cpu: your edit: Slurm has other nodes | max_nodes 20>10...",
+			"update nodeset.cpu: your edit: the list of nodes changes | max_nodes 20>10...",
 			"delete nodeset.old: your edit...", "delete hpc-cpu-[10-11]: your edit...", "note hpc-cpu-11: jobs are running...")
 		s.must(s.slurm.RemoveNodes("hpc-cpu-[10-19],x[1-4]"))
-		s.want("[nodeset.cpu]\nmax_nodes = 10", "note hpc-cpu-[10-11]: marked as this cluster's...")
+		s.want("[nodeset.cpu]\nmax_nodes = 10", "note hpc-cpu-[10-11]: labelled as this cluster's...")
 	})
 	scenario(t, "min_nodes and an orphan", twenty, func(s *site) {
 		s.up("hpc-cpu-0")
@@ -85,7 +85,7 @@ func TestReplacements(t *testing.T) {
 		s.startJob("hpc-cpu-[0-2]")
 		s.startJob("hpc-cpu-3")
 		s.admin("hpc-cpu-[3-4]", "state=drain", "reason=slurm-gcpd: stale: replace_trigger has changed")
-		const passed = ": stale (replace_trigger changed), but passed over: "
+		const passed = ": out of date (replace_trigger changed), but skipped: "
 		p := s.want(twenty+"replace_trigger = '2'", "replace hpc-cpu-[0-9]: replace_trigger changed",
 			"note hpc-cpu-10"+passed+"it is held", "note hpc-cpu-11"+passed+"it is protected...", "note hpc-cpu-12"+passed+"an administrator...")
 		if c := p.Changes[0]; !slices.Equal(c.Jobs, []slurm.JobID{1, 2}) || c.Budget != 2 || p.Slurm.Regenerate {
@@ -133,7 +133,7 @@ func TestReplacements(t *testing.T) {
 		s.want(twenty+login, "create hpc-login-002: instances.login calls for it...")
 		s.must(s.cloud.Stop(s.create("hpc-login-002")[0].ID))
 		s.want(twenty+login+"replace_trigger = '2'", "replace hpc-login-001: replace_trigger changed",
-			"note hpc-login-002: stale (replace_trigger changed), but passed over: it is stopped")
+			"note hpc-login-002: out of date (replace_trigger changed), but skipped: it is stopped")
 		s.want(twenty, `note hpc-login-[001-002]: dropped from the config, and kept; only "slurm-gcpd destroy login" deletes it`)
 	})
 }
@@ -152,7 +152,7 @@ func TestInPlace(t *testing.T) {
 		s.up("hpc-cpu-0", func(vm *gcesim.VM) { vm.Labels["team"] = "mine" })
 		s.up("hpc-cpu-1", func(vm *gcesim.VM) { vm.MachineType = "n2-standard-8" })
 		s.up("hpc-cpu-[2-3]", func(vm *gcesim.VM) { delete(vm.Labels, instance.SpecLabel) })
-		s.want(labelled, "update hpc-cpu-0: someone changed the VM by hand | labels.team mine>ml", "update hpc-cpu-[2-3]: adoption...",
+		s.want(labelled, "update hpc-cpu-0: someone changed the VM by hand | labels.team mine>ml", "update hpc-cpu-[2-3]: it has no label of its settings...",
 			"note hpc-cpu-1: machine type n2-standard-8, not n2-standard-2: someone changed the VM by hand...")
 	})
 }
@@ -172,7 +172,7 @@ func TestAddresses(t *testing.T) {
 			s.must(err)
 		}
 		p := s.want(static+"reserve_ips = true", "create 10.0.8.11-10.0.8.13: reserve_ips...", "delete 10.0.8.20: your edit...", "note 10.0.8.21: reserved for...",
-			"note : marked with this cluster's name and no identity, and left alone: the address 10.0.8.23...")
+			"note : labelled with this cluster's name and no identity, and left alone: the address 10.0.8.23...")
 		if !strings.Contains(p.String(), `destroy gone\n\x1b[2J`) {
 			s.Errorf("text from the cloud is not spelt out: %q", p)
 		}
@@ -203,6 +203,6 @@ func TestUnknownIsNotAbsent(t *testing.T) {
 	}
 	scenario(t, "a right that is not needed", twenty, func(s *site) {
 		denyAddresses(s)
-		s.want(twenty, "note : not looked at...")
+		s.want(twenty)
 	})
 }

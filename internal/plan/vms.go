@@ -123,7 +123,7 @@ func (p *planner) findings(w *rules.World, n *fleet.Node, actions map[*fleet.Nod
 	}
 	switch {
 	case stale:
-		found = append(found, note("stale (%s), but passed over: %s", whyStale(cause), obstacle(n, vm)))
+		found = append(found, note("out of date (%s), but skipped: %s", whyStale(cause), obstacle(n, vm)))
 	case exists && (n.Set != nil || n.Group != nil):
 		found = append(found, drift(n, vm, spec)...)
 	}
@@ -184,13 +184,13 @@ func (p *planner) reported(n *fleet.Node, action rules.Action) []finding {
 		if action.Detail != "" {
 			return []finding{note("left alone: %s", action.Detail)}
 		}
-		return []finding{note("marked as this cluster's, but unknown to the config and to Slurm, so it may be a namesake's; %s deletes it", command)}
+		return []finding{note("labelled as this cluster's, and no longer in the config or Slurm; the daemon deletes it soon if it knew the node, and otherwise only %s does", command)}
 	case fleet.Held:
 		return []finding{note(`held, so it is kept until "slurm-gcpd release"`)}
 	case fleet.Protected:
 		return []finding{note("protected against deletion, so it is kept")}
 	case fleet.NameTaken:
-		return []finding{note("a VM that is not ours has this name, and is left alone")}
+		return []finding{note("a VM that is not this cluster's has this name, and is left alone")}
 	}
 	return []finding{note(`left alone (%s); "slurm-gcpd explain" says more`, action.Reason)}
 }

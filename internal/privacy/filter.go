@@ -3,7 +3,6 @@ package privacy
 import (
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -15,13 +14,14 @@ const hidden = "(hidden)"
 
 // patterns find in free text, ours, Slurm's or Google's, what may be private.
 type patterns struct {
-	job, number, policy, reservation *regexp.Regexp
+	job, onNode, number, policy, reservation *regexp.Regexp
 }
 
 func newPatterns() patterns {
 	return patterns{
-		job:         regexp.MustCompile(`(?i)\b(?:(?:job|step|task)s?(?:[ _]?ids?)?|release)[ =:#]*\d+(?:(?:, ?| and | )\d+\b)*`),
-		number:      regexp.MustCompile(`\d+`),
+		job:         regexp.MustCompile(`(?i)\b(?:(?:job|step|task)s?(?:[ _]?ids?)?|release)[ =:#]*\d+(?:[_+]\d+)?(?:(?:, ?| and | )\d+(?:[_+]\d+)?\b)*`),
+		onNode:      regexp.MustCompile(`, (?:and runs|for) jobs? \d[\d_+]*(?:, \d[\d_+]*)*(?: and others)?`), // as status words a node
+		number:      regexp.MustCompile(`\d+(?:[_+]\d+)?`),
 		policy:      regexp.MustCompile(`-(\d+)-\d+-[0-9a-f]{10}\b`), // as placement.PolicyName ends
 		reservation: regexp.MustCompile(`\bslurm-gcpd-(?:rest|limit|closed|expiry|maintenance)[\w-]*`),
 	}
@@ -36,9 +36,9 @@ type filter struct {
 
 func (f filter) hides(job slurm.JobID) bool { return f.Jobs && !f.owns(job) }
 
-func (f filter) hidesNumber(digits string) bool {
-	id, err := strconv.ParseUint(digits, 10, 32)
-	return err != nil || id != 0 && f.hides(slurm.JobID(id))
+func (f filter) hidesNumber(ref string) bool {
+	name, isJob := slurm.ParseJobName(ref)
+	return ref != "0" && (!isJob || f.hides(name.ID))
 }
 
 // text ends where it begins to speak of another's job, since the rest is about that job too.
@@ -49,6 +49,12 @@ func (f filter) text(text string) string {
 	if !f.Jobs {
 		return text
 	}
+	text = f.onNode.ReplaceAllStringFunc(text, func(jobs string) string {
+		if strings.HasSuffix(jobs, "others") || slices.ContainsFunc(f.number.FindAllString(jobs, -1), f.hidesNumber) {
+			return ""
+		}
+		return jobs
+	})
 	for _, at := range f.job.FindAllStringIndex(text, -1) {
 		if slices.ContainsFunc(f.number.FindAllString(text[at[0]:at[1]], -1), f.hidesNumber) {
 			text = text[:at[0]] + "(about another user's job)"
@@ -80,9 +86,26 @@ func (f filter) jobs(jobs []slurm.JobID) []slurm.JobID {
 	return slices.DeleteFunc(slices.Clone(jobs), f.hides)
 }
 
+// refs goes by an array's or a heterogeneous job's first id, which has the same owner.
+func (f filter) refs(jobs []slurm.JobRef) []slurm.JobRef {
+	return slices.DeleteFunc(slices.Clone(jobs), func(ref slurm.JobRef) bool {
+		name, _ := slurm.ParseJobName(string(ref)) // what is none is nobody's
+		return f.hides(name.ID)
+	})
+}
+
+func (f filter) vms(list control.VMList) control.VMList {
+	list.Hidden, list.VMs = f.words(), each(list.VMs, func(vm *control.VM) {
+		if vm.Jobs = f.refs(vm.Jobs); f.Usage {
+			vm.PerHour = nil
+		}
+	})
+	return list
+}
+
 func (f filter) events(events []store.Event) []store.Event {
 	return each(events, func(e *store.Event) {
-		if e.Jobs, e.Message = f.jobs(e.Jobs), f.text(e.Message); f.Nodes {
+		if e.Jobs, e.JobNodes, e.Message = f.jobs(e.Jobs), nil, f.text(e.Message); f.Nodes {
 			e.Nodes = "" // one event can be about the nodes of many jobs
 		}
 	})
@@ -142,6 +165,7 @@ func (f filter) overview(o control.Overview) control.Overview {
 
 func (f filter) explanation(e control.Explanation, ofJob bool) control.Explanation {
 	e.Hidden, e.Problems, e.Advice = f.words(), f.problems(e.Problems), f.texts(e.Advice)
+	e.Answer, e.Groups = f.text(e.Answer), each(e.Groups, func(g *control.NodeGroup) { g.Answer = f.text(g.Answer) })
 	e.Next = each(e.Next, func(step *control.Step) { step.What = f.text(step.What) })
 	if ofJob {
 		e.Events = f.events(e.Events)
@@ -155,7 +179,7 @@ func (f filter) explanation(e control.Explanation, ofJob bool) control.Explanati
 	}
 	if e.Node != nil {
 		node := *e.Node
-		node.SlurmReason, node.Waiting = f.text(node.SlurmReason), f.text(node.Waiting)
+		node.SlurmReason, node.Waiting, node.Jobs = f.text(node.SlurmReason), f.text(node.Waiting), f.refs(node.Jobs)
 		e.Node = &node
 	}
 	return e

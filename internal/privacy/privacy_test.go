@@ -61,7 +61,7 @@ func (c *controller) JobUsers(context.Context) (users map[slurm.JobID]int, err e
 type talker string
 
 func (d talker) events() []store.Event {
-	return []store.Event{{Nodes: "node1", Jobs: []slurm.JobID{myJob, theirsJob}, Reason: "happened", Message: string(d)}}
+	return []store.Event{{Nodes: "node1", Jobs: []slurm.JobID{myJob, theirsJob}, JobNodes: map[slurm.JobID]string{theirsJob: "node1"}, Reason: "happened", Message: string(d)}}
 }
 
 func (d talker) problems() []control.Problem {
@@ -82,17 +82,25 @@ func (d talker) Overview(ctx context.Context) (control.Overview, error) {
 }
 
 func (d talker) Explain(_ context.Context, subject string) (control.Explanation, error) {
-	e := control.Explanation{Cost: &control.JobCost{}, Events: d.events(), Problems: d.problems(), Next: []control.Step{{What: string(d)}}, Advice: []string{string(d)}}
+	e := control.Explanation{Answer: string(d), Groups: []control.NodeGroup{{Answer: string(d)}}, Cost: &control.JobCost{}, Events: d.events(), Problems: d.problems(), Next: []control.Step{{What: string(d)}}, Advice: []string{string(d)}}
 	if subject == "node1" {
-		e.Node = &control.NodeDetail{SlurmState: "IDLE", SlurmReason: string(d), Waiting: string(d)}
+		e.Node = &control.NodeDetail{SlurmState: "IDLE", SlurmReason: string(d), Waiting: string(d), Jobs: []slurm.JobRef{"4712_3", "4711"}}
 	}
 	return e, nil
+}
+
+func (talker) VMs(context.Context, string) (control.VMList, error) {
+	return control.VMList{VMs: []control.VM{{Node: "node1", Jobs: []slurm.JobRef{"4711", "4712+1"}, PerHour: new(1.0)}}}, nil
+}
+
+func (d talker) Events(context.Context, control.EventQuery) (control.History, error) {
+	return control.History{Events: d.events()}, nil
 }
 
 // Cost has a row for each user's job.
 func (talker) Cost(_ context.Context, q ledger.Query) (r ledger.Report, _ error) {
 	for uid, job := range map[int]slurm.JobID{me: myJob, me + 1: theirsJob} {
-		if (q.UID == nil || *q.UID == uid) && (q.Job == 0 || q.Job == job) {
+		if (q.UID == nil || *q.UID == uid) && (q.JobName == "" || string(q.JobName) == job.String()) {
 			r.Rows, r.Total = append(r.Rows, ledger.Row{Key: job.String()}), r.Total+float64(uid)
 		}
 	}
@@ -112,6 +120,9 @@ func TestOthersCostsArePrivate(t *testing.T) {
 		if len(report.Rows) != want.rows || (status.Cost != nil) != want.totals || mine.Cost == nil || (theirs.Cost != nil) != want.theirs {
 			t.Errorf("%s shows %+v, %+v, %+v and %+v", privateData, report.Rows, status.Cost, mine.Cost, theirs.Cost)
 		}
+		if list, _ := v.VMs(t.Context(), ""); (list.VMs[0].PerHour != nil) != want.totals {
+			t.Errorf("%s shows %+v", privateData, list.VMs)
+		}
 		if posing, _ := v.Cost(t.Context(), ledger.Query{UID: new(me + 1)}); want.rows == 1 && posing.Total != me {
 			t.Errorf("%s shows another's costs to one who asks for them", privateData)
 		}
@@ -125,7 +136,9 @@ func seen(t *testing.T, v View, subjects ...string) string {
 	encoder := json.NewEncoder(&text)
 	status, statusErr := v.Status(t.Context())
 	overview, overviewErr := v.Overview(t.Context())
-	err := errors.Join(statusErr, overviewErr, encoder.Encode(status), encoder.Encode(overview))
+	vms, _ := v.VMs(t.Context(), "") // a refusal leaves these empty
+	history, _ := v.Events(t.Context(), control.EventQuery{})
+	err := errors.Join(statusErr, overviewErr, encoder.Encode(status), encoder.Encode(overview), encoder.Encode(vms), encoder.Encode(history))
 	for _, subject := range subjects {
 		e, _ := v.Explain(t.Context(), subject) // a refusal leaves it empty
 		err = errors.Join(err, encoder.Encode(e))
@@ -152,13 +165,16 @@ func TestNoTextNamesAnothersJob(t *testing.T) {
 		return placement.PolicyName("c", "n", job, 0, "zone", config.Placement{})
 	}
 	for text, kept := range map[string]string{
-		"failed: job 4712 has a time limit of 1h":         "failed: (about another",
-		"failed: job 4711 has a time limit of 1h":         "job 4711 has a time limit of 1h",
-		"waits for jobs 4711, 4712":                       "waits for (about",
-		"Kill task failed (JobId=4712 StepId=0)":          "Kill task failed",
-		`run "scontrol release 4712"`:                     "scontrol",
-		"placed by " + policy(4712) + ", request 1":       "c-n-(hidden), request 1",
-		"placed by " + policy(4711) + " and " + policy(0): policy(4711) + " and " + policy(0),
+		"failed: job 4712 has a time limit of 1h":          "failed: (about another",
+		"failed: job 4711 has a time limit of 1h":          "job 4711 has a time limit of 1h",
+		"n is up, and runs jobs 4711_1, 4712_3. It stays.": "n is up. It stays.",
+		"n is up, and runs jobs 4711+0, 4711+1. It stays.": "runs jobs 4711+0, 4711+1. It stays.",
+		"lost jobs 4711_1, 4712":                           "lost (about",
+		"waits for jobs 4711, 4712":                        "waits for (about",
+		"Kill task failed (JobId=4712 StepId=0)":           "Kill task failed",
+		`run "scontrol release 4712"`:                      "scontrol",
+		"placed by " + policy(4712) + ", request 1":        "c-n-(hidden), request 1",
+		"placed by " + policy(4711) + " and " + policy(0):  policy(4711) + " and " + policy(0),
 	} {
 		v := guardOf(t, &controller{privateData: "jobs"}, "").View(talker(text), me)
 		if got := seen(t, v, "4711", "4712", "node1"); strings.Contains(got, "4712") || !strings.Contains(got, kept) {
@@ -221,7 +237,7 @@ func TestOwnerIsKnownAtOnceAndAfterSlurmHasForgotten(t *testing.T) {
 		go g.Run(t.Context())
 		synctest.Wait()
 		slurmctld.edit(func() { slurmctld.users = map[slurm.JobID]int{5000: me} })
-		for subject, mine := range map[string]bool{"5000": true, "4711": true, "4712": false, "9": false} {
+		for subject, mine := range map[string]bool{"5000": true, "4711": true, "4711_2.0": true, "4712": false, "4712+0": false, "9": false} {
 			if _, err := g.View(talker(""), me).Explain(t.Context(), subject); (err == nil) != mine {
 				t.Errorf("job %s: %v", subject, err)
 			}

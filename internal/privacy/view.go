@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -51,8 +51,8 @@ func (v View) Overview(ctx context.Context) (control.Overview, error) {
 // the refusal does not tell whether there is such a job or node.
 func (v View) Explain(ctx context.Context, subject string) (control.Explanation, error) {
 	f := v.filter(ctx)
-	id, err := strconv.ParseUint(subject, 10, 32)
-	job, isJob := slurm.JobID(id), err == nil
+	name, isJob := slurm.ParseJobName(strings.TrimSpace(subject))
+	job := name.ID
 	if isJob && f.hides(job) && v.uid != control.Anyone {
 		v.guard.readOwners(context.WithoutCancel(ctx), time.Now(), askPatience) // the job may be new
 	}
@@ -63,14 +63,38 @@ func (v View) Explain(ctx context.Context, subject string) (control.Explanation,
 		return control.Explanation{}, errNodesHidden
 	}
 	e, err := v.daemon.Explain(ctx, subject)
-	if e.Node != nil && f.Nodes { // its name is a number
-		return control.Explanation{}, errNodesHidden
-	}
 	if e.Cost != nil && f.Usage {
-		own, _ := v.Cost(ctx, ledger.Query{Job: job, By: ledger.ByJob}) // without an answer it has no rows
-		e.Cost = control.JobCostIn(own)
+		q := ledger.Query{JobName: name.Ref(), By: ledger.ByJob}
+		if len(e.Jobs) == 1 {
+			q.Job = e.Jobs[0].ID // which spares a search
+		}
+		own, _ := v.Cost(ctx, q) // without an answer it has no rows
+		if len(own.Rows) == 0 {
+			e.Cost = nil
+		}
 	}
 	return f.explanation(e, isJob), err
+}
+
+// VMs implements control.Reader.
+func (v View) VMs(ctx context.Context, of string) (control.VMList, error) {
+	f := v.filter(ctx)
+	if f.Nodes {
+		return control.VMList{}, errNodesHidden
+	}
+	list, err := v.daemon.VMs(ctx, of)
+	return f.vms(list), err
+}
+
+// Events implements control.Reader.
+func (v View) Events(ctx context.Context, q control.EventQuery) (control.History, error) {
+	f := v.filter(ctx)
+	if f.Nodes || f.Events {
+		return control.History{}, errors.New(`the nodes' history is hidden by Slurm's PrivateData, or while that cannot be read; "slurm-gcpd explain JOB" has that of a job of yours`)
+	}
+	history, err := v.daemon.Events(ctx, q)
+	history.Hidden, history.Events = f.words(), f.events(history.Events)
+	return history, err
 }
 
 // Cost implements control.Reader.

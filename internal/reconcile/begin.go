@@ -52,7 +52,9 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 			alike = c.syncsShare(alike)
 		}
 		for _, a := range alike {
-			a.Node.Begin(fleet.Relabel)
+			if a.Node.Begin(fleet.Relabel); a.Reason == fleet.KeepFailed {
+				a.Node.LabelKept()
+			}
 			work.Relabels = append(work.Relabels, a)
 		}
 	}
@@ -109,8 +111,7 @@ func (c *Cluster) Relabelled(a rules.Action, changed bool, err error) {
 }
 
 // ReportFaulty has nodes drained, their hosts reported to Google once they are idle, and their VMs replaced.
-func (c *Cluster) ReportFaulty(names []string, fault gce.Fault) error {
-	nodes, err := c.Fleet.WithVMs(names)
+func (c *Cluster) ReportFaulty(nodes []*fleet.Node, fault gce.Fault) error {
 	for _, n := range nodes {
 		switch vm, _ := n.Current(); {
 		case n.Set == nil:
@@ -125,5 +126,5 @@ func (c *Cluster) ReportFaulty(names []string, fault gce.Fault) error {
 		vm, _ := n.Current()
 		n.PlanWork(gce.HostWork{VM: vm.Ref, RequestID: c.newID(), Fault: &fault})
 	}
-	return err
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -23,15 +24,20 @@ type Progress struct {
 	Unavailable int // nodes that count against the budget
 	Budget      int
 	Halted      string
+	SetAside    string // a hostlist of the stale nodes that wait for an administrator to lift a DOWN or DRAIN
 }
 
 // Progress returns a nodeset's. The budget is a share of the nodes that are in use, so
 // that 10% of a large, mostly idle nodeset is not all of them.
 func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 	p, inUse := Progress{Halted: w.Tables[set.Name].Halted}, 0
+	var setAside []string
 	for _, n := range c.Fleet.In(set) {
 		seen := n.LastView()
 		_, stale := w.Stale(n)
+		if stale && n.AdminHolds() {
+			setAside = append(setAside, n.Name)
+		}
 		draining := seen.Up() && seen.DrainedFor(fleet.Stale)
 		up := !n.HasRequest() && n.Boot().Registered && seen.Up()
 		out := n.Replacing() || draining || n.Static && n.Admin().State == "" && (!up || seen.Has(slurm.PowerDownRequested))
@@ -43,7 +49,7 @@ func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 		p.Active = p.Active || stale || n.Replacing()
 		inUse += oneIf(out || len(n.VMs()) > 0)
 	}
-	p.Budget = set.Replace.Budget(inUse)
+	p.Budget, p.SetAside = set.Replace.Budget(inUse), hostlist.Sorted(setAside)
 	return p
 }
 

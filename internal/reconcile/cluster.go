@@ -20,6 +20,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/spending"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/upkeep"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/waiting"
 )
 
 // Cluster is all that is known in one spell in charge. It is not safe for concurrent use.
@@ -30,6 +31,7 @@ type Cluster struct {
 	Upkeep   *upkeep.Upkeep
 	Meter    *cost.Meter
 	Limits   *spending.Limits
+	Waiting  *waiting.Board
 	Problems *problem.Set
 
 	newID     func() string
@@ -50,6 +52,7 @@ func New(f *fleet.Fleet, cat *catalog.Catalog, problems *problem.Set, newID func
 	}
 	c.Meter = cost.New(f, cat)
 	c.Limits = spending.New(f, cat, c.Meter, c.Upkeep, problems)
+	c.Waiting = waiting.New(f, c.Upkeep, c.Limits)
 	c.Orders = order.NewBook(f, cat, c.Upkeep, problems, newID)
 	c.rebuilt(cat.Configure(f.Config, f.Registry.Identity()))
 	return c

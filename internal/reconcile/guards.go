@@ -21,12 +21,15 @@ type halt struct {
 	allowed bool      // a person has said to go on
 }
 
-// AllowSync lets a halted sync go on.
-func (c *Cluster) AllowSync() {
+// AllowSync lets a halted sync go on, and reports whether it was halted.
+func (c *Cluster) AllowSync() (halted bool) {
 	c.halt.allowed = !c.halt.since.IsZero()
+	halted = c.halt.allowed
 	for _, n := range c.Fleet.All() {
+		halted = halted || n.Withheld()
 		n.Withhold(false)
 	}
+	return halted
 }
 
 // mayEndAJob is also true of a VM that Slurm has never given up, but has off. Slurm has

@@ -142,6 +142,8 @@ func (c *Cluster) record(verb rules.Verb, a rules.Action) bool {
 		n.TakeNotice()
 	case rules.Finish:
 		n.Finish(a.Reason, a.Detail)
+	case rules.Keep:
+		n.Keep(a.VMs[0])
 	case rules.Forget:
 		n.Forget()
 	case rules.Restored:
@@ -187,7 +189,7 @@ func reportDetail(reason fleet.Reason) string {
 	case fleet.NotInConfig:
 		return "the config no longer has these nodes; their VMs go when Slurm powers them down"
 	case fleet.Unclaimed:
-		return "these VMs carry this cluster's marks, but the config, Slurm and our records do not know them; they are left alone"
+		return "these VMs carry this cluster's labels, but the config, Slurm and the daemon's records do not know them; they are left alone"
 	case fleet.Dropped:
 		return `the config no longer has these VMs; only "slurm-gcpd destroy" deletes them`
 	case fleet.StuckOn:

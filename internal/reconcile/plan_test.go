@@ -98,7 +98,7 @@ func TestRolloutKeepsToItsBudget(t *testing.T) {
 	for budget, want := range map[string]int{"1": 1, "3": 3, "'50%'": 5} {
 		c := tabletop.New(t, "max_nodes = 100\nreplace.max_unavailable = "+budget)
 		c.Start("c-n-[0-9]")
-		if err := c.Fleet.Replace(fleet.Names(c.Nodes("c-n-[0-9]"))); err != nil {
+		if err := c.Fleet.Replace(c.Nodes("c-n-[0-9]")); err != nil {
 			t.Fatal(err)
 		}
 		c.Sync("c-n-[0-9]", tabletop.View(slurm.Idle, 0))
@@ -127,5 +127,19 @@ func TestOurDrainIsOursAfterARestartAndAReboot(t *testing.T) {
 	c = c.With(c.Unsaved())
 	if c.Show("c-n-0", tabletop.View(slurm.Idle, slurm.Drain)); c.Fleet.Node("c-n-0").AdminHolds() {
 		t.Error("the registration has wiped its reason, and it is taken for an administrator's")
+	}
+}
+
+func TestPartThatRunsDoesNotEndAHeterogeneousJobsStall(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 2")
+	first, second := slurm.Job{ID: 7, State: slurm.Running, Nodes: []string{"c-n-0"}}, slurm.Job{ID: 8, State: slurm.Configuring, Nodes: []string{"c-n-1"}}
+	first.Parts, second.Parts = []slurm.Job{second}, []slurm.Job{first}
+	c.Start("c-n-0")
+	c.Refuse(c.Order("c-n-1", 8), gce.Error{Class: gce.Invalid})
+	c.Show("c-n-1", tabletop.View(slurm.Allocated, slurm.PoweringUp, second))
+	c.Told(reconcile.Plan(c.Cluster).Telling, nil)
+	c.Show("c-n-0", tabletop.View(slurm.Allocated, 0, first))
+	if got := c.Fleet.StalledHeterogeneous(); len(got) != 1 {
+		t.Errorf("the stalled jobs are %v", got)
 	}
 }

@@ -37,7 +37,7 @@ func (s Style) Status(status control.Status, now time.Time) string {
 		out.WriteString("\n" + bars)
 	}
 	if len(status.Groups) > 0 {
-		rows := [][]string{{"INSTANCES", "RUNNING", "STOPPED", "MISSING", "STALE"}}
+		rows := [][]string{{"INSTANCES", "RUNNING", "STOPPED", "MISSING", "OUT OF DATE"}}
 		for _, g := range status.Groups {
 			rows = append(rows, []string{g.Name, fmt.Sprint(g.Running), fmt.Sprint(g.Stopped), fmt.Sprint(g.Missing), fmt.Sprint(g.Stale)})
 		}
@@ -50,7 +50,7 @@ func (s Style) Status(status control.Status, now time.Time) string {
 		return slices.ContainsFunc(status.Problems, func(p control.Problem) bool { return slices.Contains(p.Explains, e.Reason) })
 	})
 	if len(unexplained) > 0 {
-		out.WriteString("\n" + s.paint(bold, "Recent failures:") + "\n" + s.timeline(unexplained))
+		out.WriteString("\n" + s.paint(bold, "Recent failures:") + "\n" + s.timeline("  ", unexplained))
 	}
 	if len(status.Hidden) > 0 {
 		out.WriteString("\n" + s.fold("", Hidden(status.Hidden)))
@@ -157,7 +157,10 @@ func Progresses(set control.NodesetStatus, now time.Time) (list []Progress) {
 	}
 	if r := set.Rollout; r.Active {
 		p := Progress{Verb: "Replacing", Total: r.Total, Parts: []Part{{control.Up, r.Done}, {control.Booting, r.Total - r.Done - r.Stale}}}
-		p.Text = fmt.Sprintf("%d/%d done, %d stale, %d draining, %d of at most %d unavailable", r.Done, r.Total, r.Stale, r.Draining, r.Unavailable, r.Budget)
+		p.Text = fmt.Sprintf("%d/%d up to date, %d to replace, %d draining, %d of at most %d unavailable", r.Done, r.Total, r.Stale, r.Draining, r.Unavailable, r.Budget)
+		if r.SetAside != "" {
+			p.Text += "; " + Hostlist(r.SetAside) + " waits until an administrator lifts its DRAIN or DOWN"
+		}
 		if r.Halted != "" {
 			p.Verb = "Halted replacing"
 		}

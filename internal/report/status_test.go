@@ -32,8 +32,8 @@ PROBLEM held n[1-2]
   second
   Next: release them
 
-NODESET  OFF  CREATING  BOOTING  UP  DELETING  DOWN  VMS
-gpu      60   0         0        4   0         0     4 spot g2 in a
+NODESET  OFF  CREATING  BOOTING  UP  DRAINING  DELETING  DOWN  VMS
+gpu      60   0         0        4   0         0         0     4 spot g2 in a
 
 Recent failures:
   2026-01-02 03:04:05  stockout       n3 node failed
@@ -78,7 +78,7 @@ func TestProgressAndSymptoms(t *testing.T) {
 	now := time.Now()
 	got := report.Style{}.Status(busy(now), now)
 	want := `Starting 10:  [##########xxxxx==========.....] 10/30 up, 10 booting, 5 creating, 5 failed, after 1m0s
-Replacing 10: [###############===............] 5/10 done, 4 stale, 0 draining, 1 of at most 2 unavailable
+Replacing 10: [###############===............] 5/10 up to date, 4 to replace, 0 draining, 1 of at most 2 unavailable
 `
 	if !strings.HasSuffix(got, want) || !strings.Contains(got, "Same cause: 400 nodes failed") {
 		t.Errorf("got:\n%s", got)

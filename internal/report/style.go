@@ -39,7 +39,7 @@ func (s Style) paint(c colour, text string) string {
 
 func colourOf(state control.State) colour {
 	switch state {
-	case control.Creating:
+	case control.Creating, control.Draining:
 		return yellow
 	case control.Booting:
 		return cyan

@@ -26,6 +26,7 @@ const (
 	Expect     // infer a resume
 	Adopt      // let VMs[0] serve the resume
 	Register   // note that VMs[0] is up in Slurm
+	Keep       // hold VMs[0] for keep_failed
 	Finish     // end the request
 	Forget     // drop the record of a VM that is gone
 	Restored   // note that the administrator's state stands
@@ -63,7 +64,7 @@ type Action struct {
 	// Then is the record-keeping that follows a successful Update.
 	Then Verb
 
-	// Console, on a Delete, is why the end of the VM's console is worth keeping.
+	// Console, on a Delete or a Relabel, is why the end of the VM's console is worth keeping.
 	Console fleet.Reason
 
 	// OfSlice marks a Fail whose cause is another host of the slice.

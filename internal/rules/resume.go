@@ -132,10 +132,12 @@ func nameBlocked(_ *World, n node) (Action, bool) {
 }
 
 func obstacleDetail(vm fleet.VM, reason fleet.Reason) string {
-	switch reason {
-	case fleet.Held:
+	switch {
+	case reason == fleet.Held && vm.Kept():
+		return fmt.Sprintf(`the VM in %s did not join Slurm, and keep_failed holds it until %s`, vm.Zone, vm.KeptUntil.Time().Local().Format(time.DateTime))
+	case reason == fleet.Held:
 		return fmt.Sprintf(`the VM in %s is held; "slurm-gcpd release" lets it go`, vm.Zone)
-	case fleet.Protected:
+	case reason == fleet.Protected:
 		return fmt.Sprintf("the VM in %s has deletion protection; remove that to let it go", vm.Zone)
 	}
 	if vm.Doubted() {

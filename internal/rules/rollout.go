@@ -49,7 +49,7 @@ func StaleDetail(cause instance.Cause) string {
 	case instance.CauseTrigger:
 		return "replace_trigger has changed"
 	case instance.CauseEdit:
-		return "the config shapes the VM differently"
+		return "the VM's settings have changed"
 	case instance.CauseTemplate:
 		return "the instance template has changed"
 	}

@@ -87,6 +87,7 @@ func serveSuspend(w *World, n node) (Action, bool) {
 		registeredUnseen,
 		assessAtSuspend,
 		fenceLateVM,
+		keepFailed,
 		deleteVMs,
 		searchBeforeRelease,
 		release,

@@ -110,7 +110,7 @@ func spareObstacle(w *World, n *fleet.Node, census fleet.Census, unproven bool) 
 	case w.Now.Before(t.Spares.NotBefore):
 		return fmt.Sprintf("none is started until %s; %s: %s", t.Spares.NotBefore.Local().Format(time.TimeOnly), t.Spares.Setback.Reason, slurm.CleanText(t.Spares.Setback.Detail))
 	case !t.Open:
-		return "the nodeset rests"
+		return "the nodeset is in back-off"
 	case !t.Ready:
 		return "its template has yet to be read"
 	case (unproven || t.Halted != "") && census.Starting > 0:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -55,6 +56,18 @@ func registeredUnseen(_ *World, n node) (Action, bool) {
 func searchBeforeRelease(_ *World, n node) (Action, bool) {
 	unknown := n.Set != nil && (n.Evidence().MayHaveVM || len(n.VMs()) == 0 && !n.Evidence().Swept)
 	return Action{Verb: Search, Reason: fleet.Suspend}, unknown || n.Has(fleet.VM.Unread)
+}
+
+// keepFailed holds one VM that did not register, so that somebody can log in to it. A label makes that outlast a restart.
+func keepFailed(_ *World, n node) (Action, bool) {
+	if vm, found := n.Find(n.MayKeep); found {
+		return do(Action{Verb: Keep, Reason: fleet.KeepFailed, VMs: []fleet.VM{vm}})
+	}
+	vm, found := n.KeptUnlabelled()
+	if !found {
+		return pass()
+	}
+	return do(Action{Verb: Relabel, Reason: fleet.KeepFailed, Console: fleet.KeepFailed, VMs: []fleet.VM{vm}, Labels: map[string]string{instance.HoldLabel: vm.KeptUntil.Label()}})
 }
 
 func deleteVMs(_ *World, n node) (Action, bool) {

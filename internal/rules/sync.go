@@ -72,6 +72,9 @@ func orphan(w *World, n node) (Action, bool) {
 	if v.Busy() || v.Has(slurm.PowerUpRequested) {
 		return wait() // a resume is on its way
 	}
+	if kept := n.Those(func(vm fleet.VM) bool { return vm.Deletable() && vm.KeptUntil != 0 }); len(kept) > 0 {
+		return do(deleteUnasked(w, n, fleet.KeepFailed, kept)) // it has had its grace
+	}
 	return patiently(w, n, w.Config.Daemon.OrphanGrace, deleteUnasked(w, n, fleet.Orphan, n.Those(fleet.VM.Deletable)))
 }
 
@@ -80,7 +83,7 @@ func forget(_ *World, n node) (Action, bool) {
 }
 
 // returnToPool does what a lost hook or a restart has kept release from doing, and
-// mends what somebody's "state=resume" has left.
+// fixes what somebody's "state=resume" has left.
 func returnToPool(w *World, n node) (Action, bool) {
 	action, needed := n.towardsPool()
 	if n.Set == nil || len(n.VMs()) > 0 || !needed {

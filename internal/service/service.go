@@ -41,6 +41,7 @@ import (
 // Options say what to serve.
 type Options struct {
 	Config *config.Config
+	Load   func() (*config.Config, error) // at each reload
 	Slurm  *slurm.Client
 	Log    *zap.Logger
 	// Shadow changes nothing in the cloud or in Slurm.
@@ -55,7 +56,7 @@ type Options struct {
 func Run(ctx context.Context, opts Options) (err error) {
 	cfg := opts.Config
 	if err := web.Validate(cfg.Daemon.WebConfig); err != nil {
-		return fmt.Errorf("daemon.web_config %s: %w; mend that file, or remove the key", cfg.Daemon.WebConfig, err)
+		return fmt.Errorf("daemon.web_config %s: %w; fix that file, or remove the key", cfg.Daemon.WebConfig, err)
 	}
 	// The lock comes first, so that a second daemon disturbs nothing.
 	state, dir, err := openState(cfg.Daemon.StateDir, opts.Shadow)
@@ -79,7 +80,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	}
 	d := daemon.New(daemon.Options{
 		Config:       cfg,
-		LoadConfig:   func() (*config.Config, error) { return config.Load(cfg.Path) },
+		LoadConfig:   opts.Load,
 		Cloud:        cloud,
 		Slurm:        opts.Slurm,
 		Store:        state,

@@ -17,7 +17,7 @@ const statusInterval = 10 * time.Second
 
 type supervised interface {
 	statusSource
-	Reload(context.Context) error
+	Reload(context.Context) (control.Reloaded, error)
 }
 
 // supervise speaks systemd's notify protocol until ctx ends. Without systemd it
@@ -43,7 +43,7 @@ func supervise(ctx context.Context, d supervised, reloads <-chan os.Signal, log 
 			return
 		case <-reloads:
 			notify(systemd.SdNotifyReloading, systemd.SdNotifyMonotonicUsec())
-			_ = d.Reload(ctx) // the daemon reports a failure as a problem
+			_, _ = d.Reload(ctx) // the daemon reports a failure as a problem
 			notify(systemd.SdNotifyReady)
 		case <-ticker.C:
 			// The status comes from the main loop, so a hung loop starves the watchdog.

@@ -48,6 +48,7 @@ func (r JobRef) String() string { return string(r) }
 // Job is a job and the nodes it holds.
 type Job struct {
 	ID    JobID
+	Ref   JobRef // only if it is not the ID
 	State JobState
 	Nodes []string
 	// Parts are the other parts of a heterogeneous job, which fail with this one.
@@ -55,6 +56,9 @@ type Job struct {
 	// Unrequeueable names a batch job with --no-requeue, which a node's failure would end.
 	Unrequeueable JobRef
 }
+
+// Name returns the job as squeue prints it.
+func (j Job) Name() JobRef { return cmp.Or(j.Ref, JobRef(j.ID.String())) }
 
 // Started reports whether the job has begun, and not ended. It may be suspended.
 func (j Job) Started() bool { return j.State != Configuring && j.State != JobCompleting }
@@ -74,6 +78,9 @@ func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 			return nil
 		}
 		job := Job{ID: id, State: JobState(state)}
+		if strings.ContainsAny(ref, "_+") {
+			job.Ref = JobRef(ref)
+		}
 		// One whose flag we have lifted may get it back at any moment.
 		if batch != "0" && (requeue == "0" || strings.Contains(parseComment(fields[6]).ours, waitsRemark)) {
 			job.Unrequeueable = JobRef(ref)

@@ -27,6 +27,8 @@ type Notice struct {
 	Hold bool
 	// Limit is a time limit, in whole minutes, for a job that has none of its own. Infinite takes it back.
 	Limit time.Duration
+	// Ends, if set, begins the comment of a wait that is now over. That comment goes, and only a waiting srun gets the Text.
+	Ends string
 }
 
 // listener is a job as TellJobs needs to know it.
@@ -51,11 +53,13 @@ func listenerOf(fields []string) listener {
 // lifted reports whether the job's --no-requeue is off only because of us.
 func (l listener) lifted() bool { return l.requeues && strings.Contains(l.comment.ours, waitsRemark) }
 
-// commentFor returns the job's next AdminComment. It has none if that would
-// replace the only explanation of its hold.
-func (l listener) commentFor(n Notice) string {
-	if l.isHeld && !n.Hold && strings.Contains(l.comment.ours, ReleaseRemark) {
-		return ""
+// commentFor returns the job's next AdminComment, if that changes. The only explanation of a hold is not replaced.
+func (l listener) commentFor(n Notice) (comment string, changes bool) {
+	switch {
+	case l.isHeld && !n.Hold && strings.Contains(l.comment.ours, ReleaseRemark), !strings.HasPrefix(l.comment.ours, n.Ends):
+		return "", false
+	case n.Ends != "" && !l.lifted() && l.comment.givenLimit() == 0: // those remarks are our records
+		return l.comment.withWait("", ""), true
 	}
 	text := CleanText(n.Text)
 	if l.lifted() || n.Failing && l.batch && !l.requeues && l.state == Configuring {
@@ -64,7 +68,7 @@ func (l listener) commentFor(n Notice) string {
 	if limit := cmp.Or(n.Limit, l.comment.givenLimit()); limit != 0 && limit != Infinite {
 		text += limitRemark + spellLimit(limit)
 	}
-	return l.comment.with(text)
+	return l.comment.with(text), true
 }
 
 // jobEdit is set by one command, so that a limit of ours is never without its remark.
@@ -100,7 +104,8 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 	var messages []string
 	err := c.someJobs(ctx, slices.Collect(maps.Keys(byJob)), listenerColumns(), func(id JobID, fields []string) error {
 		job, n := listenerOf(fields), byJob[id]
-		if edit := (jobEdit{job.commentFor(n), n.Limit}); edit.comment != "" {
+		if comment, changes := job.commentFor(n); changes {
+			edit := jobEdit{comment, n.Limit}
 			edits[edit] = append(edits[edit], job.ref)
 		}
 		if n.Hold {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 )
@@ -32,11 +33,18 @@ type Need struct {
 	Required, Excluded []string
 	Features           []string // those that its constraint names, in whatever way
 	Reservation        string
+	Limit              time.Duration // on its time, which may be Infinite
 }
 
 // Waiters returns them in the order in which Slurm would serve them.
-func (c *Client) Waiters(ctx context.Context) (waiters []Waiter, err error) {
-	const columns = "JobID HetJobID Reason NumNodes NumCPUs MinCpus MinMemory tres-per-node tres-per-job tres-per-task Partition Reservation ReqNodes ExcNodes Feature"
+func (c *Client) Waiters(ctx context.Context) ([]Waiter, error) {
+	waiters, lacking, err := c.pending(ctx)
+	return slices.DeleteFunc(waiters, func(w Waiter) bool { return !lacking[w.ID] }), err
+}
+
+// pending returns the pending jobs, and which of them lack nodes.
+func (c *Client) pending(ctx context.Context, filter ...string) (waiters []Waiter, lacking map[JobID]bool, err error) {
+	const columns = "JobID HetJobID Reason NumNodes NumCPUs MinCpus MinMemory tres-per-node tres-per-job tres-per-task Partition Reservation ReqNodes ExcNodes Feature TimeLimit"
 	index, lacking := map[JobID]int{}, map[JobID]bool{}
 	err = c.read(ctx, func(line []byte) {
 		fields := strings.Split(string(line), "\x1f")
@@ -51,11 +59,11 @@ func (c *Client) Waiters(ctx context.Context) (waiters []Waiter, err error) {
 		}
 		waiters[index[job]].Needs = append(waiters[index[job]].Needs, needOf(JobID(id), fields[3:]))
 		lacking[job] = lacking[job] || job == JobID(id) && lacksNodes(fields[2])
-	}, "squeue", "--all", "--noheader", "--Format="+strings.ReplaceAll(columns, " ", ":0\x1f,")+":0", "--states=PENDING", "--sort=-p,i")
+	}, "squeue", append([]string{"--all", "--noheader", "--Format=" + strings.ReplaceAll(columns, " ", ":0\x1f,") + ":0", "--states=PENDING", "--sort=-p,i"}, filter...)...)
 	if err != nil {
-		return nil, fmt.Errorf("reading the waiting jobs: %w", err)
+		return nil, nil, fmt.Errorf("reading the waiting jobs: %w", err)
 	}
-	return slices.DeleteFunc(waiters, func(w Waiter) bool { return !lacking[w.ID] }), nil
+	return waiters, lacking, nil
 }
 
 func needOf(job JobID, fields []string) Need {
@@ -70,6 +78,7 @@ func needOf(job JobID, fields []string) Need {
 	n.Required, _ = hostlist.Expand(orEmpty(fields[9])) // a pattern that we cannot read names none of our nodes
 	n.Excluded, _ = hostlist.Expand(orEmpty(fields[10]))
 	n.Features = strings.FieldsFunc(orEmpty(fields[11]), func(r rune) bool { return strings.ContainsRune("&|,*[]()", r) })
+	n.Limit, _ = parseLimit(fields[12]) // what cannot be read reaches into no window
 	return n
 }
 
@@ -85,24 +94,43 @@ func (c *Client) TellWaits(ctx context.Context, texts map[JobID]string) (told bo
 	}
 	defer c.telling.Release(1)
 
-	edits, count := map[jobEdit][]JobRef{}, 0
-	var messages []string
+	type change struct {
+		jobEdit
+		ref     JobRef
+		message string
+	}
+	// A comment that has become false goes first, and one that would only get a new time last.
+	var ends, news, updates []change
 	err = c.queue(ctx, listenerColumns(), func(id JobID, fields []string) error {
 		job, text := listenerOf(fields), CleanText(texts[id])
 		if job.state != Pending && job.state != Configuring {
 			text = ""
 		}
 		earlier, said := job.comment.wait()
-		if told = told || text+said != ""; text == said || count == maxWaitEdits || job.state == JobCompleting {
+		if told = told || text+said != ""; text == said || job.state == JobCompleting {
 			return nil
 		}
-		edit := jobEdit{comment: job.comment.withWait(earlier, text)}
-		edits[edit], count = append(edits[edit], job.ref), count+1
+		next := change{jobEdit: jobEdit{comment: job.comment.withWait(earlier, text)}, ref: job.ref}
 		if text != "" && !job.batch && job.state == Configuring {
-			messages = append(messages, "notify "+id.String()+" "+notifyText(OwnPrefix+waitMark+text))
+			next.message = "notify " + id.String() + " " + notifyText(OwnPrefix+waitMark+text)
+		}
+		switch {
+		case text == "":
+			ends = append(ends, next)
+		case said == "":
+			news = append(news, next)
+		default:
+			updates = append(updates, next)
 		}
 		return nil
 	})
+	edits, changes := map[jobEdit][]JobRef{}, slices.Concat(ends, news, updates)
+	var messages []string
+	for _, next := range changes[:min(len(changes), maxWaitEdits)] {
+		if edits[next.jobEdit] = append(edits[next.jobEdit], next.ref); next.message != "" {
+			messages = append(messages, next.message)
+		}
+	}
 	if err == nil {
 		err = cmp.Or(c.editJobs(ctx, edits), excuseJobState(c.script(ctx, messages)))
 	}

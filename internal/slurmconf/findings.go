@@ -18,7 +18,7 @@ const (
 	Cost    Level = "cost"    // Slurm leaves no cure
 )
 
-// Finding is a fault that no rendering can mend.
+// Finding is a fault that no rendering can fix.
 type Finding struct {
 	Level   Level  `json:"level"`
 	Place   string `json:"place"`
@@ -47,7 +47,7 @@ func (r *renderer) noteLine(line Line, format string, args ...any) {
 	case r.lineNotes <= maxLineNotes:
 		r.note("%s: %.1000s", line.Place, fmt.Sprintf(format, args...))
 	case r.lineNotes == maxLineNotes+1:
-		r.note("%s: there is more to say from this line on; mend those above, and run this again", line.Place)
+		r.note("%s: there is more to say from this line on; fix those above, and run this again", line.Place)
 	}
 }
 

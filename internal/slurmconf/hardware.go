@@ -47,7 +47,7 @@ func Survey(ctx context.Context, catalog Catalog, cfg *config.Config) (map[strin
 		})
 	}
 	if group.Wait() != nil {
-		return nil, fmt.Errorf("%w\n\"slurm-gcpd check\" says how to mend this", errors.Join(failures...))
+		return nil, fmt.Errorf("%w\n\"slurm-gcpd check\" says how to fix this", errors.Join(failures...))
 	}
 	hardware := map[string]Hardware{}
 	for i, set := range cfg.Nodesets {

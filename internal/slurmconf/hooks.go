@@ -72,7 +72,7 @@ func (r *renderer) hooks() error {
 		written := r.scalar(hook.key, path, explicit)
 		named = named || written
 		if !written && filepath.Base(theirs) != name {
-			r.note("%s: this %s stands; unless it runs \"slurm-gcpd %s\", remove it", own.Place, hook.key, hook.command)
+			r.note("%s: this %s is kept; unless it runs \"slurm-gcpd %s\", remove it", own.Place, hook.key, hook.command)
 		}
 		if wrap && r.Hooks.OutDir != "" && (written || theirs == path) {
 			r.Files = append(r.Files, File{name, r.Hooks.wrapper(hook.command), 0o755})

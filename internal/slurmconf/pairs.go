@@ -93,8 +93,8 @@ func (p pairs) String() string {
 
 func line(key, value string) pairs { return pairs{{Key: key, Value: value}} }
 
-// parseLimit reads a time such as 90, 1:30:00 or 2-12. Anything else is none.
-func parseLimit(text string) (limit time.Duration) {
+// ParseLimit reads a time such as 90, 1:30:00 or 2-12. Anything else is none.
+func ParseLimit(text string) (limit time.Duration) {
 	const day = 24 * time.Hour
 	fields := strings.FieldsFunc(text, func(r rune) bool { return r == '-' || r == ':' })
 	units := []time.Duration{time.Minute, time.Second}

@@ -130,7 +130,7 @@ func isExclusive(partition pairs) bool {
 // defaultTime returns the DefaultTime that a partition lacks, or "". A job without a limit gets no
 // flex-start VM that already runs. With this one it fits for the first half of the VM's life.
 func defaultTime(sets []*config.Nodeset, inForce pairs) string {
-	limit := parseLimit(inForce.get("MaxTime")) // which is the default for the default
+	limit := ParseLimit(inForce.get("MaxTime")) // which is the default for the default
 	shortest := limit
 	for _, set := range sets {
 		if set.Provisioning == config.FlexStart {
@@ -148,7 +148,7 @@ func (r *renderer) undecided(p *sitePartition) bool {
 	return p.all && !slices.Contains(r.Config.Slurm.SharedPartitions, p.name())
 }
 
-// sitePartitions finds what only an edit of those lines can mend.
+// sitePartitions finds what only an edit of those lines can fix.
 func (r *renderer) sitePartitions() {
 	for _, p := range r.site.partitions {
 		if r.undecided(p) {

@@ -17,7 +17,7 @@ func (r *renderer) powerSaving() error {
 	s := r.Config.Slurm
 	needed := r.Config.ResumeTimeoutOf(r.Config.Unpartitioned(), r.plainResumeTimeout())
 	if !r.scalar("ResumeTimeout", seconds(needed), s.Explicit.ResumeTimeout) && needed > r.plainResumeTimeout() {
-		r.note("flex-start and TPU nodesets need a ResumeTimeout of %s; set that on their partitions in slurm.conf, or give them a [partition] table", seconds(needed))
+		r.note("flex-start and TPU nodesets need a ResumeTimeout of %s; set that on their partitions in slurm.conf, or give them a [partition] section", seconds(needed))
 	}
 	r.scalar("SuspendTimeout", seconds(s.SuspendTimeout), s.Explicit.SuspendTimeout)
 	r.suspending()

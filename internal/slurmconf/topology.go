@@ -77,7 +77,7 @@ func (r *renderer) topology() {
 		}
 	case pluginLine != nil && !wantsTree:
 		if placed {
-			r.note("%s: this TopologyPlugin stands, so Slurm does not know the placement policies; remove it and run this again", pluginLine.Place)
+			r.note("%s: this TopologyPlugin is kept, so Slurm does not know the placement policies; remove it and run this again", pluginLine.Place)
 		}
 	case placed || wantsTree || r.site.namesTopology:
 		r.ownTopology(wantsTree)
@@ -134,8 +134,8 @@ func (r *renderer) ownTopology(wantsTree bool) {
 		r.Files = append(r.Files, File{TopologyConf, header + topologyConf(tree), 0o644})
 		if !wantsTree && r.site.hasMachines() {
 			r.extend("TopologyParam", "TopoOptional")
-			r.note("so that a machine which you add can run jobs, only a job with --switches is kept within a placement policy; "+
-				`to have all be, set TopologyPlugin=%s in slurm.conf, and run "slurm-gcpd apply" whenever you add one`, treePlugin)
+			r.note("only a job with --switches is kept within one placement policy, since slurm.conf has machines of your own; "+
+				`to keep every job so, set TopologyPlugin=%s there, and run "slurm-gcpd apply" whenever you add a machine`, treePlugin)
 		} else if !wantsTree && len(r.Topology.Rendered) == 0 {
 			r.note(`Slurm runs no job on a machine that %s lacks, so run "slurm-gcpd apply" when you add one of your own`, TopologyConf)
 		}

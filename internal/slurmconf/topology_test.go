@@ -82,7 +82,7 @@ func TestTopologyFitsTheSite(t *testing.T) {
 		{version: "24.11", conf: "TopologyPlugin=topology/tree", config: compact, written: TopologyConf},
 		{version: "24.11", conf: "TopologyPlugin=topology/tree", written: TopologyConf},
 		{version: "26.05", conf: "PartitionName=x Topology=slurm-gcpd", written: TopologyYAML},
-		{version: "26.05", conf: "TopologyPlugin=topology/block", config: compact, note: "TopologyPlugin stands"},
+		{version: "26.05", conf: "TopologyPlugin=topology/block", config: compact, note: "TopologyPlugin is kept"},
 		{version: "24.11", conf: "MaxNodeCount=99", config: compact, note: "no job would run"},
 		{version: "24.11", conf: "NodeName=x[2-", config: compact, note: "no job would run"},
 		{version: "26.05", conf: "MaxNodeCount=99", config: compact, written: TopologyYAML, settings: "Topology=slurm-gcpd"},

@@ -13,12 +13,15 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+// Never is in the words for a job that no wait can help.
+const Never = "can never start"
+
 // Only so many of the waiting jobs have nodes picked for them. The others share what those leave.
 const mostWishes = 100
 
-// Waiting takes the pending jobs that lack nodes, and Slurm's reservations. It returns what each job that waits for a limit
-// is to be told, and the jobs to hold: a heterogeneous one that can never start would keep Slurm from all behind it.
-func (l *Limits) Waiting(waiters []slurm.Waiter, reservations []slurm.Reservation) (texts map[slurm.JobID]string, held []slurm.Notice) {
+// Waiting takes the pending jobs that lack nodes, and Slurm's reservations. It returns the jobs that wait for a limit,
+// and the jobs to hold: a heterogeneous one that can never start would keep Slurm from all behind it.
+func (l *Limits) Waiting(waiters []slurm.Waiter, reservations []slurm.Reservation) (limited []slurm.JobID, held []slurm.Notice) {
 	l.waiting, l.reserved = map[slurm.JobID]string{}, map[string][]string{}
 	for _, r := range slices.DeleteFunc(reservations, slurm.Reservation.Ours) {
 		for _, name := range r.Nodes {
@@ -38,7 +41,7 @@ func (l *Limits) Waiting(waiters []slurm.Waiter, reservations []slurm.Reservatio
 		why, least := from.judge(w)
 		hopeless := least > max(0, p.ceiling)
 		if why != "" && hopeless {
-			why = fmt.Sprintf("job %s can never start: its VMs cost at least %s an hour, and max_per_hour leaves jobs %s", w.ID, least, max(0, p.ceiling))
+			why = fmt.Sprintf("job %s "+Never+": its VMs cost at least %s an hour, and max_per_hour leaves jobs %s", w.ID, least, max(0, p.ceiling))
 		}
 		for i := 0; why != "" && i < len(w.Needs); i++ {
 			if job := w.Needs[i].Job; hopeless && len(w.Needs) > 1 {
@@ -52,11 +55,7 @@ func (l *Limits) Waiting(waiters []slurm.Waiter, reservations []slurm.Reservatio
 	l.plan(from, waiters)
 	l.reportWaits(p)
 	l.Review(false)
-	texts = maps.Clone(l.waiting)
-	for job, why := range texts {
-		texts[job] = string(fleet.SpendingLimit) + ": " + why
-	}
-	return texts, held
+	return slices.Collect(maps.Keys(l.waiting)), held
 }
 
 // plan picks the jobs' nodes, and those that make way for the first which lacks money.

@@ -6,6 +6,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 )
 
+const readConsole = `read the VM's console with "sudo slurm-gcpd explain NODE"; `
+
 // adviceFor says what a person can do about a failure, or nothing if there is no need.
 func adviceFor(reason fleet.Reason) string {
 	switch gce.Class(reason) {
@@ -34,11 +36,11 @@ func adviceFor(reason fleet.Reason) string {
 	case gce.Denied:
 		return `run "slurm-gcpd check", and grant the permission that is missing`
 	case gce.Invalid, gce.NotFound:
-		return `run "slurm-gcpd check", and mend the config or the template`
+		return `run "slurm-gcpd check", and fix the config or the template`
 	}
 	switch reason {
 	case fleet.Unregistered:
-		return `read the VM's console with "sudo slurm-gcpd explain NODE"; check the startup script, the munge key and the firewall, or raise ResumeTimeout`
+		return readConsole + "check the startup script, the munge key and the firewall, or raise ResumeTimeout; keep_failed lets you log in to such a VM"
 	case fleet.InvalidReg:
 		return `compare "slurmd -C" on such a VM with its line in cloud.conf, and correct node_conf`
 	case fleet.Timeout:
@@ -48,12 +50,14 @@ func adviceFor(reason fleet.Reason) string {
 	case fleet.Stopped, fleet.Vanished:
 		return "Google's audit log says who stopped or deleted the VM; a startup script can shut it down too"
 	case fleet.DrainedBySlurm:
-		return `mend the Prolog, the Epilog or whatever else Slurm's reason names; slurmd's log on such a VM says more`
+		return `fix the Prolog, the Epilog or whatever else Slurm's reason names; slurmd's log on such a VM says more`
 	case fleet.Unfit, fleet.Unhealthy:
-		return `if new VMs fail too, mend the image, the file server or the check; "sudo slurm-gcpd explain NODE" shows the evidence`
+		return `if new VMs fail too, fix the image, the file server or the check; "sudo slurm-gcpd explain NODE" shows the evidence`
 	case fleet.SlurmdDead:
 		return `look for a lack of memory or a lost network; "slurm-gcpd hold" keeps such a VM for debugging`
-	case fleet.UnknownNode, fleet.NotInConfig, fleet.NotInSlurm:
+	case fleet.NotInConfig, fleet.NotInSlurm:
+		return `run "slurm-gcpd apply", which names any jobs that it waits for`
+	case fleet.UnknownNode:
 		return `make Slurm's nodes and the config's agree; "slurm-gcpd check" shows where they differ`
 	case fleet.Expiring:
 		return "give the job a shorter time limit, or the nodeset a longer flex_start.run_duration"

@@ -12,6 +12,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/waiting"
 )
 
 const (
@@ -67,29 +68,26 @@ func (s *Snapshot) ofNodesets() (list []finding) {
 		if !state.paused.IsZero() {
 			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
 				Name: string(problem.Paused), Since: state.paused, Explains: []fleet.Reason{fleet.Paused},
-				Detail: fmt.Sprintf("nodeset %s has been paused since %s, so it buys no VM and its jobs wait", set.Name, state.paused.Local().Format(time.DateTime)),
+				Detail: fmt.Sprintf("nodeset %s has been paused since %s, so it starts no VM and its jobs wait", set.Name, state.paused.Local().Format(time.DateTime)),
 				Advice: fmt.Sprintf(`"slurm-gcpd unpause %s" ends this`, set.Name),
 			}})
 		}
 		if why := state.Rollout.Halted; why != "" {
 			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
 				Name: string(problem.Rollout), Detail: fmt.Sprintf("nodeset %s: %s", set.Name, why),
-				Advice: "mend the template or restore the config; the rollout goes on once a new VM registers",
+				Advice: "fix the template or restore the config; the rollout goes on once a new VM registers",
 			}})
 		}
 		if state.dormant {
 			list = append(list, finding{nodeset: set.Name, Problem: control.Problem{
-				Name: string(problem.Dormant), Detail: fmt.Sprintf("nodeset %s takes no jobs while its calendar reservation is outside its window", set.Name),
+				Name: string(problem.Dormant), Detail: fmt.Sprintf("nodeset %s takes no jobs, since the dates of its Compute Engine reservation do not include now", set.Name),
 			}})
 		}
-		health, name, next := state.Health, problem.Resting, "until"
-		if health.Breaker {
-			name, next = problem.Breaker, "until a VM registers; the next trial is at"
-		}
-		if fleet.Resting(health, s.now) {
-			list = append(list, finding{nodeset: set.Name, cause: health.Cause, symptom: set.Name + " rests", Problem: control.Problem{
-				Name:     string(name),
-				Detail:   fmt.Sprintf("nodeset %s takes no new jobs %s %s; %s: %s", set.Name, next, health.Until.Local().Format(time.TimeOnly), health.Cause, slurm.CleanText(health.Detail)),
+		if health := state.Health; fleet.Resting(health, s.now) {
+			wait := waiting.BackOff(set.Name, health)
+			list = append(list, finding{nodeset: set.Name, cause: health.Cause, symptom: set.Name + " is in back-off", Problem: control.Problem{
+				Name:     string(wait.Reason),
+				Detail:   wait.Text + "\n" + slurm.CleanText(health.Detail),
 				Advice:   strings.TrimPrefix(fmt.Sprintf(`%s; "slurm-gcpd reset %s" ends this now`, adviceFor(health.Cause), set.Name), "; "),
 				Explains: []fleet.Reason{health.Cause},
 			}})
@@ -126,7 +124,7 @@ func (s *Snapshot) ofNodes() (list []finding) {
 		e := nodes[0].History().BenchedFor
 		list = append(list, finding{Problem: control.Problem{
 			Name: string(problem.Benched), Nodes: listOf(nodes), Detail: e.Error(), Explains: []fleet.Reason{fleet.Reason(e.Class)},
-			Advice: fmt.Sprintf(`they take no jobs for a while; mend that and run "slurm-gcpd reset %s"`, nodes[0].Nodeset()),
+			Advice: fmt.Sprintf(`they take no jobs for a while; fix that and run "slurm-gcpd reset %s"`, nodes[0].Nodeset()),
 		}})
 	}
 	if nodes := s.those(isUnhealthy); len(nodes) > 0 {
@@ -136,8 +134,17 @@ func (s *Snapshot) ofNodes() (list []finding) {
 			Advice: "their VMs are replaced as their jobs end, within replace.max_unavailable, and not while the breaker is open",
 		}})
 	}
+	for _, nodes := range fleet.GroupBy(s.those(func(n *fleet.Node) bool { return n.Has(isHeld) }), func(n *fleet.Node) bool { return n.Has(fleet.VM.Kept) }) {
+		p := control.Problem{Name: string(fleet.Held), Nodes: listOf(nodes), Explains: []fleet.Reason{fleet.Held}}
+		p.Detail, p.Advice = "these VMs are held, so they stay, and are billed, even when Slurm powers their nodes down", `"slurm-gcpd release" lets them go`
+		if vm, kept := nodes[0].Find(fleet.VM.Kept); kept {
+			p.Detail = fmt.Sprintf("these VMs did not join Slurm, and keep_failed holds them; that of %s goes at %s", nodes[0].Name, s.clock(vm.KeptUntil.Time()))
+			p.Advice = fmt.Sprintf(`"slurm-gcpd explain %s" says how to log in`, nodes[0].Name)
+		}
+		list = append(list, finding{Problem: p})
+	}
 	for _, nodes := range fleet.GroupBy(s.troubled, func(n *fleet.Node) fleet.Reason { return n.History().Concern.Reason }) {
-		if c := nodes[0].History().Concern; c.Reason != "" {
+		if c := nodes[0].History().Concern; c.Reason != "" && c.Reason != fleet.Held {
 			list = append(list, finding{Problem: control.Problem{Name: string(c.Reason), Nodes: listOf(nodes), Detail: c.Detail, Explains: []fleet.Reason{c.Reason}}})
 		}
 	}
@@ -174,7 +181,7 @@ func (s *Snapshot) ofUnusable() (list []finding) {
 // hasFailed leaves out the loss of a Spot VM, which is the price of Spot and no problem.
 func (s *Snapshot) hasFailed(n *fleet.Node) bool {
 	failed := n.History().Failed
-	return failed.Reason != "" && failed.Reason != fleet.Preempted && s.now.Sub(failed.At) < failureShownFor
+	return failed.Reason != "" && failed.Reason != fleet.Preempted && failed.Reason != fleet.Paused && s.now.Sub(failed.At) < failureShownFor
 }
 
 // ofFailures groups the nodes that have lately failed.

@@ -6,14 +6,15 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // outlook says what will happen to a node, and when. It puts the rules into words, and decides nothing.
-func (s *Snapshot) outlook(n subject, nextSync time.Time) []control.Step {
-	steps := []control.Step{s.nextStep(n, nextSync)}
+func (s *Snapshot) outlook(n subject) []control.Step {
+	steps := []control.Step{s.nextStep(n)}
 	if limit := n.Seen().ResumeTimeout; n.Starting() && limit > 0 && !n.ResumedAt().IsZero() {
-		steps = append(steps, control.Step{What: "ResumeTimeout ends: a node that is not up by then fails, and its jobs are told", At: n.ResumedAt().Add(limit)})
+		steps = append(steps, control.Step{What: "ResumeTimeout is about to end, so a node that is not up by then fails", At: n.ResumedAt().Add(rules.TimeToBoot(limit))})
 	}
 	steps = append(steps, windowSteps(n.Node)...)
 	if state := stateOf(n.Node); state == control.Off || state == control.Down || state == control.Deleting {
@@ -22,7 +23,7 @@ func (s *Snapshot) outlook(n subject, nextSync time.Time) []control.Step {
 	return steps
 }
 
-func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
+func (s *Snapshot) nextStep(n subject) control.Step {
 	step := func(what string, at time.Time) control.Step {
 		if !at.After(s.now) {
 			at = time.Time{}
@@ -33,7 +34,7 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 	calls, suspicion, concern := n.Calls(), n.Evidence().Suspicion, n.History().Concern
 	switch state := stateOf(n.Node); {
 	case n.HasFailure():
-		return untimed("its jobs are told why, and Slurm powers the node down")
+		return untimed("its jobs get the cause in their AdminComment, and Slurm powers the node down")
 	case n.Work().Begun():
 		return untimed("Compute Engine finishes its work on the host, and then the VM is replaced")
 	case n.HasWork():
@@ -54,24 +55,33 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return step("the slice is ordered, once Slurm has powered up all its hosts", calls.NotBefore)
 	case state == control.Creating:
 		return step("the VM is ordered, once Slurm, the template and the zones have been read", calls.NotBefore)
+	case n.Has(fleet.VM.Kept):
+		vm, _ := n.Find(fleet.VM.Kept)
+		return step("keep_failed lets its VM go, and the node takes jobs again", vm.KeptUntil.Time())
+	case n.Has(isHeld) && state != control.Booting:
+		return untimed("its VM is held, and stays until it is released, even when Slurm powers the node down")
 	case state == control.Deleting && n.Sliced():
 		return step("the slice is deleted, once none of its hosts has a job", calls.NotBefore)
 	case state == control.Deleting:
 		return step("the VM is deleted", calls.NotBefore)
 	case suspicion.Reason == fleet.Orphan, suspicion.Reason == fleet.NodeRemoved:
-		return step("a sync deletes the VM, which Slurm does not use", suspicion.Since.Add(s.cfg.Daemon.OrphanGrace))
+		return step("the daemon deletes the VM, which Slurm does not use", suspicion.Since.Add(s.cfg.Daemon.OrphanGrace))
 	case state == control.Booting:
-		return step("the next sync looks whether slurmd has registered", nextSync)
-	case concern.Reason != "":
-		return untimed("nothing, until a person acts: " + concern.Detail)
-	case n.Admin().State != "":
-		return untimed("nothing: an administrator's DOWN or DRAIN is left as it is")
+		return untimed("the VM finishes booting, and its slurmd registers with Slurm")
+	case concern.Reason == fleet.NotInConfig:
+		return untimed(`the config no longer has it, so its VM goes once its jobs have ended, and the next "slurm-gcpd apply" removes it from Slurm`)
+	case concern.Reason != "" && concern.Reason != fleet.Held:
+		return untimed("nothing happens until a person acts: " + concern.Detail)
+	case n.AdminHolds() && n.stale:
+		return untimed("its VM is out of date, but is not replaced until the administrator returns the node to use")
+	case n.AdminHolds():
+		return untimed("it takes no new job until the administrator returns it to use")
 	case n.HasBoot() && n.LastView().DrainedFor(fleet.Preempted):
 		return untimed("Compute Engine takes its Spot VM back within two minutes; its jobs are signalled, and requeued if they can be")
 	case isUnhealthy(n.Node) && s.nodesets[n.Nodeset()].Health.Breaker:
 		return untimed("a health check has drained it, but its VM is not replaced while the nodeset's breaker is open")
 	case isUnhealthy(n.Node):
-		return untimed("a health check has drained it, and its VM is replaced once its jobs have ended and the rollout's budget has room")
+		return untimed("a health check has drained it, and its VM is replaced once its jobs have ended and replace.max_unavailable allows")
 	case n.HasBoot() && n.Paused():
 		return untimed("its nodeset is paused, so it takes no new job, and its VM goes once it is idle")
 	case n.Vacates():
@@ -79,7 +89,7 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 	case n.HasBoot() && n.Unwanted() != "":
 		return untimed("its definition in Slurm is changing, so it takes no new job, and its VM goes once it is idle")
 	case n.Paused():
-		return untimed(`nothing: its nodeset is paused, so it takes no job until "slurm-gcpd unpause"`)
+		return untimed(`its nodeset is paused, so it takes no job until "slurm-gcpd unpause"`)
 	case n.Changing(), n.tooSmall:
 		return untimed(`it takes no new job until its change is finished, as by "slurm-gcpd apply"`)
 	case n.Capped() && state == control.Off:
@@ -88,16 +98,22 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
 	case n.stale && s.nodesets[n.Nodeset()].Rollout.Halted != "":
 		return untimed("its VM is out of date, but stays while the rollout is halted")
+	case n.stale && n.InGroup():
+		return untimed("its VM is out of date, and is replaced when its turn comes")
+	case n.stale && state == control.Draining:
+		return untimed("its VM is replaced once its jobs have ended")
 	case n.stale:
-		return untimed("its VM is out of date, and is replaced once the rollout has room and its jobs have ended")
+		return untimed("its VM is out of date, and is replaced once replace.max_unavailable allows and its jobs have ended")
+	case state == control.Draining:
+		return untimed("it takes no new job, and is powered down once its jobs have ended")
 	case state == control.Down:
-		return step("a sync returns the node to the pool once it is off", nextSync)
+		return step("the daemon returns it to use, if it is off by then", n.nextSync)
 	case state == control.Up && (n.Static || n.InGroup()):
-		return untimed("nothing: it stays on")
+		return untimed("it stays on")
 	case state == control.Up && n.IsSpare():
-		return untimed("nothing: it is a spare node, and stays on for the next job")
+		return untimed("it is a spare node, and stays on for the next job")
 	case state == control.Up && n.neverIdle != "":
-		return untimed("nothing: " + n.neverIdle + ", so its VM runs on however long it idles")
+		return untimed("its VM runs on however long it idles, because " + n.neverIdle)
 	case state == control.Up && n.Sliced():
 		return untimed("its slice is powered down and deleted once all its hosts have been idle for " + suspendTimeOf(n.Set))
 	case state == control.Up && n.Set != nil && n.Set.TimedByDaemon():
@@ -105,7 +121,7 @@ func (s *Snapshot) nextStep(n subject, nextSync time.Time) control.Step {
 	case state == control.Up:
 		return untimed("Slurm powers it down once it has been idle for SuspendTime, and its VM is deleted")
 	case n.Static:
-		return step("a sync powers it up, as it is one of min_nodes", nextSync)
+		return step("the daemon powers it up, as it is one of min_nodes", n.nextSync)
 	}
 	return untimed("it gets a VM when Slurm gives it a job")
 }
@@ -127,16 +143,22 @@ func windowSteps(n *fleet.Node) (steps []control.Step) {
 	return steps
 }
 
-// restSteps says when a node that is kept from jobs takes them again.
-func (s *Snapshot) restSteps(n *fleet.Node) (steps []control.Step) {
-	switch health := s.nodesets[n.Nodeset()].Health; {
+// nodesetSteps says when a nodeset that is kept from jobs takes them again.
+func (s *Snapshot) nodesetSteps(name string) []control.Step {
+	switch health := s.nodesets[name].Health; {
 	case health.Breaker:
-		steps = append(steps, control.Step{What: "a trial node of " + n.Nodeset() + " is powered up; if it registers, the nodeset takes jobs again", At: health.Until})
+		return []control.Step{{What: "a test node of " + name + " is powered up; if it joins Slurm, the nodeset takes jobs again", At: health.Until}}
 	case fleet.Resting(health, s.now):
-		steps = append(steps, control.Step{What: "nodeset " + n.Nodeset() + " ends its rest, and takes jobs again", At: health.Until})
+		return []control.Step{{What: "the back-off of nodeset " + name + " ends, and it takes jobs again", At: health.Until}}
 	}
+	return nil
+}
+
+// restSteps is nodesetSteps for a node.
+func (s *Snapshot) restSteps(n *fleet.Node) []control.Step {
+	steps := s.nodesetSteps(n.Nodeset())
 	if s.now.Before(n.History().BenchedUntil) {
-		steps = append(steps, control.Step{What: "the node leaves the bench, and takes jobs again", At: n.History().BenchedUntil})
+		steps = append(steps, control.Step{What: "the node takes jobs again, in case its address or its disk's name is free by then", At: n.History().BenchedUntil})
 	}
 	return steps
 }

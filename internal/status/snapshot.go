@@ -10,6 +10,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/problem"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
 // Snapshot is the daemon's state at one moment. Of most nodes it has only counts.
@@ -46,7 +47,7 @@ func Take(self control.Status, cfg *config.Config, problems *problem.Set, c *rec
 		s.nodesets[set.Name] = nodeset{f.Nodeset(set.Name), c.Catalog.Ladder(set.Name).Dormant(s.now), f.Pauses[set.Name]}
 	}
 	for _, n := range f.All() {
-		if s.isMissing(n) || s.isBenched(n) || s.isUnusable(n) || s.hasFailed(n) || isUnhealthy(n) || n.Seen().Stranded || n.History().Concern.Reason != "" {
+		if s.isMissing(n) || s.isBenched(n) || s.isUnusable(n) || s.hasFailed(n) || isUnhealthy(n) || n.Has(isHeld) || n.Seen().Stranded || n.History().Concern.Reason != "" {
 			s.troubled = append(s.troubled, n.Snapshot())
 		}
 	}
@@ -85,6 +86,8 @@ func stateOf(n *fleet.Node) control.State {
 		return control.Creating
 	case deleting, n.Suspending() && len(n.Ours()) > 0:
 		return control.Deleting
+	case !n.HasFailure() && seen.Up() && seen.Base != slurm.Down && seen.SetAside() != "" && !seen.Has(slurm.InvalidReg) && (seen.Busy() || !n.AdminHolds()):
+		return control.Draining
 	case n.HasFailure(), seen.SetAside() != "":
 		return control.Down
 	case n.Unregistered():

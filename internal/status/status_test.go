@@ -30,17 +30,19 @@ func TestEachNodesStateAndNextStep(t *testing.T) {
 		state control.State
 		next  string
 	}{
-		{control.Off, "when Slurm gives it a job"}, {control.Creating, "finishes op in us-central1"}, {control.Booting, "whether slurmd has registered"},
-		{control.Up, "idle for SuspendTime"}, {control.Deleting, "the VM is deleted"}, {control.Down, "its jobs are told why"},
+		{control.Off, "when Slurm gives it a job"}, {control.Creating, "is creating the VMs"}, {control.Booting, "its slurmd registers"},
+		{control.Up, "idle for SuspendTime"}, {control.Deleting, "the VM is deleted"}, {control.Down, "its jobs get the cause"},
 	} {
-		subject, s := status.NewSubject(c.Fleet.All()[i].Name), snapshot(c)
+		name, s := c.Fleet.All()[i].Name, snapshot(c)
+		scope, _ := status.NamesOf(c.Fleet.Config, c.Cluster).Scope(name) // it is a node's
+		subject := &status.Nodes{Scope: scope}
 		subject.Take(c.Cluster, c.Fleet.Now)
-		e, err := s.Explain(subject)
+		e, err := s.ExplainNodes(subject)
 		if err != nil || !strings.Contains(e.Next[0].What, want.next) {
-			t.Errorf("%s: %+v, %v; want %q", subject.Name, e.Next, err, want.next)
+			t.Errorf("%s: %+v, %v; want %q", name, e.Next, err, want.next)
 		}
 		if got := status.Maps(c.Fleet)[0].States[i]; got != want.state || s.Status().Nodesets[0].Nodes[want.state] != 1 {
-			t.Errorf("%s is %s, want it alone to be %s", subject.Name, got, want.state)
+			t.Errorf("%s is %s, want it alone to be %s", name, got, want.state)
 		}
 	}
 }
@@ -49,11 +51,11 @@ func TestEachNodesStateAndNextStep(t *testing.T) {
 func TestSnapshotKeepsItsMoment(t *testing.T) {
 	c := tabletop.New(t, "max_nodes = 1")
 	c.Start("c-n-0")
-	c.Fleet.Node("c-n-0").Report(fleet.Concern{Reason: fleet.Held, Detail: "held"})
+	c.Fleet.Node("c-n-0").Report(fleet.Concern{Reason: fleet.Protected, Detail: "protected"})
 	before := snapshot(c)
 	c.Fleet.Node("c-n-0").Report(fleet.Concern{})
-	isHeld := func(p control.Problem) bool { return p.Nodes == "c-n-0" }
-	if was, is := before.Status().Problems, snapshot(c).Status().Problems; !slices.ContainsFunc(was, isHeld) || len(is) > 0 {
+	isAbout := func(p control.Problem) bool { return p.Nodes == "c-n-0" }
+	if was, is := before.Status().Problems, snapshot(c).Status().Problems; !slices.ContainsFunc(was, isAbout) || len(is) > 0 {
 		t.Errorf("the problems were %+v, and are %+v", was, is)
 	}
 }

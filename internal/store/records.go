@@ -149,12 +149,15 @@ type Stall struct {
 // Event is one line of history.
 type Event struct {
 	At      time.Time     `json:"at"`
-	Nodes   string        `json:"nodes,omitempty"` // a hostlist
+	Nodeset string        `json:"nodeset,omitempty"` // if it is about a whole one
+	Nodes   string        `json:"nodes,omitempty"`   // a hostlist
 	Jobs    []slurm.JobID `json:"jobs,omitempty"`
-	Reason  Reason        `json:"reason"`
-	Message string        `json:"message"`
-	Console string        `json:"console,omitempty"`
-	Failure bool          `json:"failure,omitempty"`
+	// JobNodes says which of the Nodes were each job's, in a failure of several jobs.
+	JobNodes map[slurm.JobID]string `json:"job_nodes,omitempty"`
+	Reason   Reason                 `json:"reason"`
+	Message  string                 `json:"message"`
+	Console  string                 `json:"console,omitempty"`
+	Failure  bool                   `json:"failure,omitempty"`
 }
 
 // State is all the records, or those of them that have changed. In a change, a

@@ -83,7 +83,7 @@ func (s *Store) path() string { return filepath.Join(s.dir, fileName) }
 // lockDir locks the directory, not the file, which may be deleted or replaced.
 func (s *Store) lockDir() error {
 	if err := os.MkdirAll(s.dir, 0o750); err != nil {
-		return fmt.Errorf("create the state directory: %w", err)
+		return fmt.Errorf(`create the state directory: %w; run the daemon as SlurmUser, or set daemon.state_dir; to try a config, use "slurm-gcpd simulate --cluster"`, err)
 	}
 	if s.lock != nil {
 		if held, err := s.lock.Stat(); err == nil && boltfile.StillAt(s.dir, held) {

@@ -94,7 +94,7 @@ func appendEvents(tx *bolt.Tx, events []Event) error {
 			return err
 		}
 		if len(event.Nodes) > maxEventBytes {
-			event.Nodes = ""
+			event.Nodes, event.JobNodes = "", nil
 		}
 		event.Message = event.Message[:min(len(event.Message), maxEventBytes)]
 		event.Console = event.Console[max(0, len(event.Console)-maxEventBytes):]

@@ -76,7 +76,7 @@ func (im *importer) convertBreaker() {
 		daemon.set("max_backoff", seconds(im.number(longest)), longest).optional = true
 	}
 	if probes.isSet() {
-		im.note(probes, "is not used: when a rest ends, all of the nodeset's nodes can be asked for")
+		im.note(probes, "is not used: when a back-off ends, all of the nodeset's nodes can be asked for")
 	}
 	im.loseUnknown(breaker)
 }

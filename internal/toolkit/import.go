@@ -177,7 +177,7 @@ func (im *importer) lose(v *value, format string, args ...any) {
 func (im *importer) loseUnknown(v *value) {
 	for _, field := range v.unknown() {
 		if field.isEmpty() {
-			im.note(field, "is unknown to this release, and is passed over as it is null, false or empty")
+			im.note(field, "is unknown to this release, and is skipped as it is null, false or empty")
 		} else {
 			im.lose(field, "is unknown to this release, so whatever the scripts on the controller did with it stops")
 		}
@@ -187,7 +187,7 @@ func (im *importer) loseUnknown(v *value) {
 // noteUnknown is loseUnknown for a map that is switched off, or is about machines that are not ours.
 func (im *importer) noteUnknown(v *value) {
 	for _, field := range v.unknown() {
-		im.note(field, "is unknown to this release, and is passed over as slurm-gcpd does not act on %s", v.path())
+		im.note(field, "is unknown to this release, and is skipped as slurm-gcpd does not act on %s", v.path())
 	}
 }
 

@@ -61,7 +61,7 @@ func (im *importer) convertProperties(set *nodeset, s *section) {
 	}
 	for _, v := range append(properties.unknown(), scheduling.unknown()...) {
 		if key, has := nearest[v.key]; !v.isSet() { // false does override
-			im.note(v, "is passed over, as it is null or empty")
+			im.note(v, "is skipped, as it is null or empty")
 		} else if has {
 			im.lose(v, lost+"see %s in the config", key)
 		} else {

@@ -148,7 +148,7 @@ func (im *importer) partitionLines() (lines []string) {
 		if p.isOurs() {
 			continue
 		}
-		im.note(p.source, "is no table of the config, but one of the lines for slurm.conf")
+		im.note(p.source, "is no section of the config, but one of the lines for slurm.conf")
 		line := settings{{key: "PartitionName", text: p.name}, {key: "Nodes", text: strings.Join(namesOf(p.nodesets), ",")}, {key: "State", text: "UP"}}
 		if p.has("") || p.has(GKE) {
 			lines = append(lines, "# Add the DefMemPerCPU that "+p.name+" has in the Toolkit's cloud.conf.")

@@ -96,6 +96,7 @@ func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 			list = append(list, *r)
 		}
 	}
+	u.blocks = list
 	return list
 }
 

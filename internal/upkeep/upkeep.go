@@ -29,6 +29,7 @@ type Upkeep struct {
 	changes    uint64
 	comparedAt time.Time // zero after news of our own
 
+	blocks       []slurm.Reservation
 	sweeps       map[store.Kind]*sweep
 	policies     policies
 	migs         migs

@@ -107,7 +107,8 @@ suspend_time = "2h"
 func (s *site) setSyncInterval(interval string) {
 	s.t.Helper()
 	s.writeConfig(interval)
-	s.check(s.control.Reload(s.t.Context()))
+	_, err := s.control.Reload(s.t.Context())
+	s.check(err)
 }
 
 func (s *site) program(args ...string) *exec.Cmd {

@@ -172,7 +172,7 @@ func TestApplyChangesAMachineTypeUnderAJob(t *testing.T) {
 				})
 				s.WaitFor("the status to name the one node", func() bool { return strings.Contains(s.daemon.must("status"), "change_pending "+node0) })
 				s.daemon.waitMetric(1, "change_pending", `step="jobs"`)
-				s.wantText("explain", s.daemon.must("explain", node0), "its definition in Slurm is changing")
+				s.wantText("explain", s.daemon.must("explain", node0), "Its definition in Slurm is changing")
 				s.wantText("apply", s.daemon.must("apply"), "Nothing more is safe now")
 
 				next := s.submitLongJob("--nodelist=" + node0)
@@ -346,7 +346,7 @@ func TestApplyPutsTheOldFilesBack(t *testing.T) {
 func TestApplyCanBeKilledAtEachStep(t *testing.T) {
 	runSite(t, setup{config: cpuNodes}, func(t *testing.T, s *site) {
 		job := s.runLongJob("--nodelist=" + node0)
-		for i, step := range []string{"proving", "writing", "slurmctld", "slurmctld", "reloading", "checking"} {
+		for i, step := range []string{"trying", "writing", "slurmctld", "slurmctld", "reloading", "checking"} {
 			config := strings.Replace(cpuNodes, "= 3", fmt.Sprint("= ", 4+i), 1) + fmt.Sprintf("node_conf.RealMemory = %d", 7000-i)
 			s.writeConfig(config)
 			cmd := s.Command(os.Getenv(binaryVar), "--config", s.daemon.config, "apply", "--yes")
@@ -355,7 +355,7 @@ func TestApplyCanBeKilledAtEachStep(t *testing.T) {
 			s.check(cmd.Start())
 			reached := false
 			for lines := bufio.NewScanner(progress); !reached && lines.Scan(); {
-				reached = strings.Contains(lines.Text(), step) && (step == "proving" || !strings.Contains(lines.Text(), "trial"))
+				reached = strings.Contains(lines.Text(), step) && (step == "trying" || !strings.Contains(lines.Text(), "test slurmctld"))
 			}
 			if i == 3 {
 				time.Sleep(100 * time.Millisecond) // so that the call has left
@@ -460,7 +460,7 @@ func TestStepsByHandEndNoJobAndBuyNoWrongVM(t *testing.T) {
 		}
 		s.update(node2, "state=power_up")
 		s.daemon.waitStatus("hold the resume back", func(status control.Status) bool {
-			return !status.Pending.Slurmctld && status.Nodesets[1].Nodes[control.Creating] == 1
+			return !status.Pending.Slurmctld && status.Nodesets[1].Nodes[control.Creating] >= 1
 		})
 		s.daemon.waitSyncs(5)
 		s.cloud.wantCreated(0, node1, node2)

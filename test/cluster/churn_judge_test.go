@@ -123,6 +123,8 @@ func (c *churn) judgeJobs() {
 		switch {
 		case !done && lostToACrash(job.submitted) && (len(began) == 0 || strings.Contains(c.storyOf(job.id), "Purged files for defunct batch")):
 			c.counts["jobs that slurmctld forgot"]++
+		case len(began) == 0 && job.noRequeue && c.tookAForgottenID(job.id):
+			c.counts["jobs that slurmd refused for the id of a forgotten one"]++
 		case len(began) == 0, !done && !job.noRequeue:
 			c.t.Errorf("%s, job %s, began %d times and never finished; --no-requeue: %t\n%s", job.name, job.id, len(began), job.noRequeue, c.storyOf(job.id))
 		case job.noRequeue && len(began) > 1:
@@ -137,6 +139,12 @@ func (c *churn) judgeJobs() {
 }
 
 // storyOf returns what the logs say of a job, and of slurmctld's starts.
+// tookAForgottenID reports whether a crash made slurmctld give an id twice, and slurmd then failed the launch. The daemon must have had no part in it.
+func (c *churn) tookAForgottenID(id string) bool {
+	_, second, reused := strings.Cut(c.storyOf(id), "Purged files for defunct batch")
+	return reused && strings.Contains(second, "_slurm_rpc_requeue: Requeue of JobId="+id+" returned an error") && !strings.Contains(second, `"`+id+`"`)
+}
+
 func (c *churn) storyOf(id string) (story string) {
 	about := regexp.MustCompile(`JobId=` + id + `\b|"` + id + `"|started on cluster`)
 	for line := range strings.Lines(c.readFile("slurmctld-primary.log") + c.readFile("slurm-gcpd-primary.log")) {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -162,7 +163,8 @@ func TestSuspendByHandLeavesSlurmAndTheCloudInAgreement(t *testing.T) {
 		vm := s.cloud.waitVM(node0)
 		s.daemon.waitSyncs(2)
 		for _, hook := range []string{"suspend", "resume-fail"} {
-			s.daemon.must(hook, node0)
+			_, err := s.daemon.try(hook, node0)
+			s.wantText("the refusal", fmt.Sprint(err), "scontrol update nodename="+node0+" state=power_down")
 			s.daemon.waitSyncs(3)
 			s.cloud.wantRunning(vm)
 		}

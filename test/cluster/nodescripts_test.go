@@ -152,7 +152,7 @@ func TestHealthCheckHasABadVMReplacedAndSparesWhatIsOthers(t *testing.T) {
 		s.joined(node0, lost)
 		s.WaitNode(node0, "drained again", drained)
 		s.daemon.waitSyncs(2)
-		s.wantText("status", s.daemon.must("explain", node0), "a health check has drained it")
+		s.wantText("status", s.daemon.must("explain", node0), "A health check has drained it")
 		s.cloud.wantRunning(old)
 
 		s.check(os.Remove(s.Path("vm-" + node0 + "/settings"))) // so the next VM is sound

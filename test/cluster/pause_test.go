@@ -29,7 +29,7 @@ func TestPauseOutlastsRestartsAndATakeover(t *testing.T) {
 		s.daemon.waitInCharge()
 		s.daemon.waitMetric(1, "nodeset_paused")
 		s.wantText("status", s.daemon.must("status"), "PROBLEM paused")
-		s.wantText("explain", s.daemon.must("explain", node0), "its nodeset is paused")
+		s.wantText("explain", s.daemon.must("explain", node0), "Its nodeset is paused")
 
 		s.StopController(slurmtest.Primary)
 		s.backup.waitStatus("take over the pause", func(status control.Status) bool { return status.Synced && status.Nodesets[0].Paused })

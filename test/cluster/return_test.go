@@ -138,7 +138,7 @@ func TestNodeThatItsScriptsDrainComesBack(t *testing.T) {
 		t.Run(script, func(t *testing.T) {
 			runSite(t, setup{
 				config: keepIdleNodes + cpuNodes, slurmConf: script + "=$DIR/check",
-				prepare: func(s *site) { s.WriteScript("check", "[ -e "+s.Path("mended")+" ]") },
+				prepare: func(s *site) { s.WriteScript("check", "[ -e "+s.Path("fixed")+" ]") },
 			}, func(_ *testing.T, s *site) {
 				s.update(node2, "state=drain", "reason="+script+" error on this rack, do not use")
 				for _, nodes := range []string{node0 + "," + node1, node0} {
@@ -148,7 +148,7 @@ func TestNodeThatItsScriptsDrainComesBack(t *testing.T) {
 					s.Must("scancel", "--me")
 				}
 				s.WaitFor("the losses to be counted", func() bool { return s.daemon.metric("node_losses_total", `reason="drained_by_slurm"`) >= 2 })
-				s.WriteFile("mended", "")
+				s.WriteFile("fixed", "")
 				s.submitLongJob("--nodelist=" + node0).finish(1)
 				s.wantLasting(node2, "drained", func(n slurm.Node) bool { return n.Has(slurm.Drain) })
 			})

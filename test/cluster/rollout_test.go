@@ -93,7 +93,7 @@ func TestRolloutReplacesAllWithinTheBudget(t *testing.T) {
 			})
 		}
 		s.WaitFor("three busy nodes to drain", func() bool {
-			return strings.Contains(s.daemon.must("status"), "6/10 done, 4 stale, 3 draining, 3 of at most 3 unavailable")
+			return strings.Contains(s.daemon.must("status"), "6/10 up to date, 4 to replace, 3 draining, 3 of at most 3 unavailable")
 		})
 		for _, job := range jobs {
 			job.finish(1)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +18,6 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/report"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
@@ -127,7 +127,7 @@ func (r rendering) wantInert() {
 			r.t.Errorf("the page has a <%s>", n.Data)
 		}
 		for _, a := range n.Attr {
-			local := strings.HasPrefix(a.Val, "?explain=") || a.Val == "./" || a.Val == "data:,"
+			local := regexp.MustCompile(`^\?(explain=|(vms|events)(=|$))`).MatchString(a.Val) || a.Val == "./" || a.Val == "data:,"
 			if strings.HasPrefix(a.Key, "on") || a.Key == "src" || a.Key == "href" && !local {
 				r.t.Errorf("a <%s> has %s=%q", n.Data, a.Key, a.Val)
 			}
@@ -163,19 +163,12 @@ fallback  = [{ zones = ["us-central1-b"] }]
 			gpu := s.status().Nodesets[1]
 			return state.Restarts > 0 && gpu.Resting && gpu.Nodes[control.Off] == 32
 		})
-		explanation, err := s.daemon.Explain(t.Context(), job.String())
-		must(t, err)
-		if dir := os.Getenv(screenshotsVar); dir != "" {
-			style := report.Style{Width: 120}
-			text := style.Status(s.status(), time.Now()) + style.Explanation(explanation, time.Now())
-			must(t, os.WriteFile(filepath.Join(dir, "status.txt"), []byte(text), 0o644))
-		}
 
 		page := s.browse("page", paused)
 		page.wantInert()
 		page.wantCells(control.Up, 150)
 		page.wantCells(control.Booting, 90)
-		page.wantText("nodeset gpu takes no new jobs", "1 node of gpu failed", "150/240 up, 90 booting", "Slurm called the hook")
+		page.wantText("nodeset gpu is in back-off until", "1 node of gpu failed", "150/240 up, 90 booting", "Slurm called the hook")
 		// Only if the content security policy lets the styles through.
 		for state, want := range map[control.State]color.RGBA{control.Up: {0x23, 0xa0, 0x7a, 0xff}, control.Booting: {0x4c, 0x9b, 0xe8, 0xff}} {
 			if page.pixels[want] < 90*100 {

@@ -16,7 +16,7 @@ contents() {
 	rpm --query --list --package "$rpm" >"$work/rpm-files"
 	for file in /usr/bin/slurm-gcpd{,-resume,-suspend,-resume-fail,-prolog} /etc/slurm-gcpd/config.toml \
 		/usr/lib/systemd/system/{slurm-gcpd{,-guard},{,slurmctld.service.wants/}slurm-gcpd-inbox}.service /usr/libexec/slurm-gcpd/guard \
-		/usr/share/man/man1/slurm-gcpd{,-check,-resume,-suspend,-resume-fail}.1.gz \
+		/usr/share/man/man1/slurm-gcpd{,-check,-resume,-suspend,-resume-fail}.1.gz /usr/share/man/man5/slurm-gcpd-config.5.gz \
 		/usr/share/bash-completion/completions/slurm-gcpd /usr/share/fish/vendor_completions.d/slurm-gcpd.fish \
 		/usr/share/slurm-gcpd/{monitoring/{alerts.yml,dashboard.json},examples/{iam-role.yaml,startup-script.sh}} \
 		/usr/share/doc/slurm-gcpd/docs/getting-started.md; do
@@ -24,6 +24,10 @@ contents() {
 		grep -Fxq "$file" "$work/rpm-files" || fail "the .rpm lacks $file"
 	done
 	pass "both packages have every file"
+	while IFS=: read -r page link; do
+		[ -e "${page%/*}/${link#](}" ] || fail "the installed ${page##*/} has a dead link to ${link#](}"
+	done < <(grep -roP --include='*.md' '\]\([^):#]+(?=[)#])' "$work/deb/usr/share/doc/slurm-gcpd")
+	pass "the installed manual's links lead somewhere"
 
 	check "the checksums hold" env -C dist sha256sum --check --strict SHA256SUMS
 	check "the binary is static" says 'no dynamic section' env LC_ALL=C readelf --dynamic "$work/deb/usr/bin/slurm-gcpd"

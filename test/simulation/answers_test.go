@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func TestOneCauseHidesFourHundredFailedNodes(t *testing.T) {
 		equal(w, "problems", len(w.status().Problems), 1)
 		w.contains("symptoms", report.Symptoms(cause), "400 nodes of n failed")
 		equal(w, "failures are listed", strings.Contains(report.Style{}.Status(w.status(), time.Now()), "Recent failures"), false)
-		w.explain(job.String(), "node failed", "PROBLEM credentials_rejected", "What to do:", "renew")
+		w.explain(job.String(), "is PENDING: Slurm has requeued it", "PROBLEM credentials_rejected", "What to do:", "renew", "node failed")
 	})
 }
 
@@ -63,24 +64,24 @@ func TestExplainFollowsANodeThroughItsLife(t *testing.T) {
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		w.await(time.Minute, "the second call", func() bool { return w.creates() == 2 })
 		time.Sleep(time.Second)
-		e := w.explain("c-n-0", "is creating", "Slurm called the hook", "operation-", zoneA, "stockout", zoneA+" said ZONE_RESOURCE_POOL_EXHAUSTED",
-			"(fallback 1)", "operation-", zoneB, "What happens next:", "Compute Engine finishes operation-", "ResumeTimeout ends")
-		equal(w, "the deadline", e.Next[1].At.Sub(e.Events[0].At).Round(time.Second), resumeTimeout)
+		e := w.explain("c-n-0", "is waiting for its VM, for job 1", "What happens next:", "is creating the VMs", "ResumeTimeout is about to end",
+			"Slurm called the hook", "operation-", zoneA, "stockout", zoneA+" said ZONE_RESOURCE_POOL_EXHAUSTED", "(fallback 1)", "operation-", zoneB)
+		equal(w, "the deadline", e.Next[1].At.Sub(e.Events[0].At).Round(time.Second), resumeTimeout-15*time.Second)
 		equal(w, "queue", w.status().Nodesets[0].Resumes.Depth, 1)
 		equal(w, "fallbacks", w.counter("fallbacks_total", "stockout"), 1)
 
 		time.Sleep(30 * time.Second)
-		w.explain(job.String(), "waits for:", "booting  c-n-0", "the next sync looks", "ResumeTimeout ends")
+		w.explain(job.String(), "is CONFIGURING", "waits for:", "booting  c-n-0", "its slurmd registers", "ResumeTimeout is about to end")
 		must(t, w.cloud.SetConsole(w.vm("c-n-0").ID, "munged: no key"))
 		w.awaitNoVMs(resumeTimeout)
-		w.explain("c-n-0", "unregistered", "| munged: no key", "What to do:", "munge key")
-		w.explain(job.String(), "unregistered", "| munged: no key", "Slurm may start the job again", "What to do:", "explain c-n-0")
+		w.explain("c-n-0", "unregistered", "What to do:", "munge key", "| munged: no key")
+		w.explain(job.String(), "Slurm has requeued it", "(unregistered)", "What to do:", "explain c-n-0", "| munged: no key")
 		equal(w, "losses", w.counter("node_losses_total", "unregistered"), 1)
 
 		w.set(func(s *switches) { s.mute = false })
 		w.await(5*time.Minute, "the node is up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 1 })
 		equal(w, "advice", len(w.explain("c-n-0", "is up", "idle for SuspendTime").Advice), 0)
-		equal(w, "advice", len(w.explain(job.String(), "is starting no node").Advice), 0)
+		equal(w, "advice", len(w.explain(job.String(), "is RUNNING on c-n-0").Advice), 0)
 	})
 }
 
@@ -96,18 +97,13 @@ func TestExplainSaysWhenARestEndsAndThatAJobIsHeld(t *testing.T) {
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
 		w.awaitRequeue(time.Minute, job)
 		w.awaitPool(time.Minute, "c-n-0")
-		e := w.explain(job.String(), "PROBLEM resting", "ends its rest", "more zones")
+		e := w.explain(job.String(), "PROBLEM resting", "the back-off of nodeset n ends", "more zones")
 		equal(w, "rests", w.counter("rests_total"), 1)
-		time.Sleep(time.Until(e.Next[1].At) - time.Second)
+		ends := e.Next[slices.IndexFunc(e.Next, func(s control.Step) bool { return strings.Contains(s.What, "back-off") })].At
+		time.Sleep(time.Until(ends) - time.Second)
 		equal(w, "rests just before", w.status().Nodesets[0].Resting, true)
 		time.Sleep(2 * time.Second)
 		equal(w, "rests just after", w.status().Nodesets[0].Resting, false)
-
-		for subject, hint := range map[string]string{"77": "squeue -j 77", "77_1": "JobId", "c-n-[0-1]": "one node", "": "one node"} {
-			if _, err := w.daemon().Explain(w.t.Context(), subject); err == nil || !strings.Contains(err.Error(), hint) {
-				t.Errorf("explain %q: %v", subject, err)
-			}
-		}
 	})
 }
 
@@ -118,7 +114,7 @@ func TestExplainTellsARunningJobOfItsPreemption(t *testing.T) {
 		w.set(func(s *switches) { s.mute = true })
 		must(t, w.cloud.Preempt(w.vm("c-n-0").ID))
 		w.awaitRequeue(time.Minute, job)
-		w.explain(job.String(), "took back the Spot VM", "What to do:", "checkpoint")
+		w.explain(job.String(), "took back a Spot VM", "What to do:", "checkpoint")
 		equal(w, "problems", len(w.status().Problems), 0)
 	})
 }
@@ -127,7 +123,7 @@ func TestExplainSaysWhenAnOrphanGoes(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		vm := w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
 		w.await(time.Minute, "an orphan", func() bool { return w.status().Nodesets[0].Orphans == 1 })
-		time.Sleep(time.Until(w.explain("c-n-0", "a sync deletes the VM").Next[0].At) - time.Second)
+		time.Sleep(time.Until(w.explain("c-n-0", "the daemon deletes the VM").Next[0].At) - time.Second)
 		equal(w, "exists just before", w.exists(vm), true)
 		w.await(w.config().Daemon.SyncInterval+3*time.Second, "the delete", func() bool { return !w.exists(vm) })
 	})

@@ -31,7 +31,7 @@ func billedNodes(t *testing.T, story func(w *world, next func(slurmsim.JobSpec))
 		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "base", Disks: []gcesim.Disk{
 			{Image: "projects/debian-cloud/global/images/family/debian-12", Labels: map[string]string{"team": "hpc"}}, {SizeGB: 100, Keep: true}, {LocalSSD: true},
 		}})
-		must(t, w.daemon().Reload(w.t.Context()))
+		must(t, errOf(w.daemon().Reload(w.t.Context())))
 		time.Sleep(oneSync)
 		var job slurm.JobID
 		story(w, func(spec slurmsim.JobSpec) {

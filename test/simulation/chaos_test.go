@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -70,6 +72,7 @@ func (c *chaos) run() {
 		c.limit("") // a held VM can take the room for good
 	}
 	c.cancelImpossibleJobs()
+	c.answerAHalt()
 	c.judge.verdict()
 	c.judge.audit()
 }
@@ -141,6 +144,17 @@ func (c *chaos) submitJob() {
 	}
 }
 
+// answerAHalt is the person for whom a halted sync waits, once it has done all that it may by itself.
+func (c *chaos) answerAHalt() {
+	if _, halted := c.problem("sync_halted"); halted {
+		time.Sleep(rules.HaltFor + time.Minute)
+		if p, _ := c.problem("sync_halted"); strings.Contains(p.Detail, "wait for a person") {
+			c.log("a person lets the sync go on")
+			must(c.t, errOf(c.daemon().Reset(c.t.Context(), control.Reset{Sync: true})))
+		}
+	}
+}
+
 // cancelImpossibleJobs cancels the jobs that wait for a node that will never return.
 func (c *chaos) cancelImpossibleJobs() {
 	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); time.Sleep(20 * time.Second) {
@@ -178,7 +192,7 @@ func (c *chaos) usable(spec slurmsim.JobSpec) int {
 	unusable := func(name string) bool {
 		n := c.node(name)
 		blocked := slices.ContainsFunc(vms, func(vm gcesim.VM) bool {
-			return slices.Contains(c.sliceOf(name), vm.Name) && (vm.DeletionProtection || vm.Labels[strangerLabel]+vm.Labels[instance.HoldLabel] != "")
+			return slices.Contains(c.sliceOf(name), vm.Name) && (vm.DeletionProtection || vm.Labels[strangerLabel] != "" || isHeld(vm))
 		})
 		return sidelined(n) && (blocked || !strings.HasPrefix(n.Reason, "slurm-gcpd:") && !strings.HasPrefix(n.Reason, "ResumeTimeout") && !strings.HasPrefix(n.Reason, "Not responding"))
 	}

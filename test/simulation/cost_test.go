@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -97,6 +98,20 @@ func TestFallbackCostsWhatItCosts(t *testing.T) {
 		w.awaitNoVMs(time.Hour)
 		w.auditExactly()
 		w.near("the job", w.rows(ledger.ByJob)[job.String()].Cost, vmRate+machineRate, tolerance)
+	})
+}
+
+func TestVMThatIsPricedAfterItsNodesetHasGoneKeepsItsDisks(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.failing("machineTypes", math.MaxInt, gcesim.Fault{Status: http.StatusServiceUnavailable})
+		w.edit("machine_type = 'n2-standard-4'")
+		job := w.run("c-n-0")
+		must(t, w.reconfigure(strings.Replace(w.setup.nodesets, "nodeset.n]", "nodeset.m]", 1)))
+		w.cloud.SetFaults(nil)
+		time.Sleep(time.Hour)
+		w.slurm.Cancel(job)
+		w.awaitNoVMs(time.Hour)
+		w.auditExactly()
 	})
 }
 

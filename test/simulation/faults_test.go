@@ -281,12 +281,12 @@ func (c *chaos) edits() []fault {
 		}},
 		{"reload of a bad config", func() {
 			c.set(func(s *switches) { s.badConfig = true })
-			if c.daemon().Reload(c.t.Context()) == nil {
+			if errOf(c.daemon().Reload(c.t.Context())) == nil {
 				c.t.Error("a bad config was taken")
 			}
 			c.set(func(s *switches) { s.badConfig = false })
 		}},
-		{"replace", func() { _ = c.daemon().Replace(c.t.Context(), control.Replace{Nodes: c.busyNode()}) }},
+		{"replace", func() { _ = errOf(c.daemon().Replace(c.t.Context(), control.Replace{Nodes: c.busyNode()})) }},
 		{"login VM removed", func() {
 			if vms := c.logins(); len(vms) > 0 {
 				must(c.t, c.cloud.Remove(pick(c.random, vms...).ID))

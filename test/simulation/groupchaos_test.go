@@ -81,7 +81,7 @@ func (c *chaos) acceleratorFaults() []fault {
 					c.log(fmt.Sprintf("   on %s: %v", vm.Name, c.cloud.AnnounceMaintenance(vm.ID, gcesim.Maintenance{Start: start, End: start.Add(10 * time.Minute)})))
 				}
 			}},
-			fault{"report-faulty", func() { _ = c.daemon().ReportFaulty(c.t.Context(), control.ReportFaulty{Nodes: c.busyNode()}) }},
+			fault{"report-faulty", func() { _ = errOf(c.daemon().ReportFaulty(c.t.Context(), control.ReportFaulty{Nodes: c.busyNode()})) }},
 		),
 	}
 }

@@ -79,7 +79,7 @@ func (w *world) admin(node, state string) {
 func (w *world) holdVM(node string, keep bool) error {
 	ctx, cancel := context.WithTimeout(w.t.Context(), 5*time.Second)
 	defer cancel()
-	return w.daemon().Hold(ctx, control.Hold{Nodes: node, Keep: keep})
+	return errOf(w.daemon().Hold(ctx, control.Hold{Nodes: node, Keep: keep}))
 }
 
 // byHand runs a hook that Slurm did not call.

@@ -187,7 +187,7 @@ func (w *world) reconfigure(nodesets string) error {
 	var faults []error
 	for _, h := range w.hosts {
 		if h.alive() {
-			faults = append(faults, h.process.Load().Reload(w.t.Context()))
+			faults = append(faults, errOf(h.process.Load().Reload(w.t.Context())))
 		}
 	}
 	return errors.Join(faults...)

@@ -17,10 +17,10 @@ import (
 func TestSuspendedJobKeepsItsHost(t *testing.T) {
 	for name, work := range map[string]func(*world){
 		"report-faulty": func(w *world) {
-			must(w.t, w.daemon().ReportFaulty(w.t.Context(), control.ReportFaulty{Nodes: "c-n-0"}))
+			must(w.t, errOf(w.daemon().ReportFaulty(w.t.Context(), control.ReportFaulty{Nodes: "c-n-0"})))
 		},
 		"start-early":     func(w *world) { w.announce("c-n-0", 48*time.Hour) },
-		"replace":         func(w *world) { must(w.t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"})) },
+		"replace":         func(w *world) { must(w.t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"}))) },
 		"suspend by hand": func(w *world) { w.byHand(inbox.Suspend, "c-n-0") },
 		"a drain of Slurm's": func(w *world) {
 			must(w.t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=Epilog error"))
@@ -186,7 +186,7 @@ func TestHaltedSyncEndsNoJobByItself(t *testing.T) {
 		equal(w, "the job's failures", len(w.job(job).Failures), 0)
 		w.awaitProblem(0, "sync_halted")
 
-		must(t, w.daemon().Reset(w.t.Context(), control.Reset{Sync: true}))
+		must(t, errOf(w.daemon().Reset(w.t.Context(), control.Reset{Sync: true})))
 		w.awaitRequeue(time.Minute, job)
 		time.Sleep(2 * oneSync)
 		_, halted := w.problem("sync_halted")

@@ -157,7 +157,7 @@ func randomSetup(seed uint64, random *rand.Rand) setup {
 	return s
 }
 
-// withRandomSpares gives some nodesets spares, a schedule that changes amid the faults, or a suspend time.
+// withRandomSpares gives some nodesets spares, a schedule that changes amid the faults, a suspend time, or keep_failed.
 func withRandomSpares(nodesets string, random *rand.Rand) string {
 	tables := strings.SplitAfter(nodesets, "\n[")
 	for i, table := range tables {
@@ -169,6 +169,9 @@ func withRandomSpares(nodesets string, random *rand.Rand) string {
 		window := `schedule = { from = "01:02", until = "01:05", time_zone = "Europe/Berlin", spare_nodes = %d }`
 		tables[i] = head + "\n" + pick(random, "", "", "", "", `suspend_time = "20s"`, fmt.Sprint("spare_nodes = ", count), fmt.Sprintf(window, count),
 			fmt.Sprintf("spare_nodes = %d\nsuspend_time = '2m'\n"+window, count, 0)) + "\n" + keys
+		if random.IntN(3) == 0 && !strings.Contains(keys, "tpu_topology") {
+			tables[i] = strings.Replace(tables[i], "\n", "\nkeep_failed = '90s'\n", 1)
+		}
 	}
 	return strings.Join(tables, "")
 }

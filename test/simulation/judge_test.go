@@ -29,6 +29,7 @@ type judge struct {
 	untold    []untoldFailure
 	holds     map[string]*adminHold
 	everHeld  map[string]bool
+	letGo     uint64               // the VM for which a scenario has ended keep_failed early
 	touched   map[string]bool      // by an administrator
 	names     map[string]bool      // that a VM has had
 	planted   map[uint64]bool      // VMs that the test made behind the daemon's back
@@ -163,10 +164,20 @@ func (j *judge) nameWasUsed(name string) (used bool) {
 }
 
 func (j *judge) deletion(vm gcesim.VM) {
-	if vm.Labels[instance.HoldLabel] != "" {
+	var letGo bool
+	if j.note(func() { letGo = j.letGo == vm.ID }); isHeld(vm) && !letGo {
 		j.violated(4, "deleted the held VM "+vm.Name)
 	}
 	j.takenDown(vm)
+}
+
+// isHeld is false once the time of keep_failed is over.
+func isHeld(vm gcesim.VM) bool {
+	var until int64
+	if _, err := fmt.Sscanf(vm.Labels[instance.HoldLabel], "v1-until-%d", &until); err == nil {
+		return time.Now().Unix() < until
+	}
+	return vm.Labels[instance.HoldLabel] != ""
 }
 
 func (j *judge) takenDown(vm gcesim.VM) {
@@ -219,7 +230,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		if !strings.HasPrefix(job.AdminComment, job.Spec.Comment) {
 			j.violated(4, fmt.Sprintf("job %d has lost the site's comment to %q", job.ID, job.AdminComment))
 		}
-		if !isProgress(job.AdminComment) && !j.endsWait(job) {
+		if ended := j.endsWait(job); !ended && !isProgress(job.AdminComment) {
 			j.toldAt[job.ID] = append(j.toldAt[job.ID], time.Now())
 		}
 	case slurmsim.JobAllocated:
@@ -261,7 +272,7 @@ func (j *judge) lostAnother(job slurmsim.Job) (lost bool) {
 }
 
 // lostItsSlice reports whether another host of the node's slice has lately gone
-// down, and not just one of the slice before. Google does not mend a slice, so it is as broken after an outage of ours.
+// down, and not just one of the slice before. Google does not fix a slice, so it is as broken after an outage of ours.
 func (j *judge) lostItsSlice(node string) bool {
 	return slices.ContainsFunc(j.w.sliceOf(node), func(host string) bool {
 		died := j.diedAt[host]
@@ -380,7 +391,7 @@ func (j *judge) command(c slurmsim.Command) {
 func (j *judge) endsWait(job slurmsim.Job) bool {
 	before := j.comments[job.ID]
 	j.comments[job.ID] = job.AdminComment
-	return strings.Contains(before, "waiting: ") && !strings.Contains(job.AdminComment, slurm.OwnPrefix)
+	return isProgress(before) && !strings.Contains(job.AdminComment, slurm.OwnPrefix)
 }
 
 // isProgress matches the comments that tell a job of no failure.

@@ -127,7 +127,7 @@ func TestDrainOutlastsAPowerDownThatAJobHasDelayed(t *testing.T) {
 func TestNodeIsNotDrainedOnALateAnswer(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		job := w.run("c-n-0")
-		must(t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"}))
+		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"})))
 		var once sync.Once
 		w.set(func(s *switches) {
 			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {

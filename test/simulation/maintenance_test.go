@@ -89,7 +89,7 @@ func TestReportFaulty(t *testing.T) {
 			must(t, w.cloud.AddReservation(gcesim.Reservation{Project: project, Zone: zoneA, Name: "r", Count: 2, MachineType: "a3-highgpu-8g"}))
 			w.edit(gpus + inZoneA + `reservation = "r"`)
 			job, vm := w.run("c-n-0"), w.vm("c-n-0")
-			must(t, w.daemon().ReportFaulty(w.t.Context(), fault))
+			must(t, errOf(w.daemon().ReportFaulty(w.t.Context(), fault)))
 			time.Sleep(10 * time.Minute)
 			w.contains("reason", w.node("c-n-0").Reason, "faulty")
 			equal(w, "reported under a job", w.vm("c-n-0").Fault, "")
@@ -109,7 +109,7 @@ func TestReportFaulty(t *testing.T) {
 		simulate(t, oneNodeset("min_nodes = 1"), func(w *world) {
 			w.slurm.Cancel(w.run("c-n-0"))
 			vm := w.vm("c-n-0")
-			must(t, w.daemon().ReportFaulty(w.t.Context(), fault))
+			must(t, errOf(w.daemon().ReportFaulty(w.t.Context(), fault)))
 			w.await(5*time.Minute, "the VM is replaced", func() bool { return !w.exists(vm) })
 			w.explain("c-n-0", "Only the host of a reserved accelerator VM")
 			w.judge.verdict()
@@ -118,7 +118,7 @@ func TestReportFaulty(t *testing.T) {
 	t.Run("called off by an administrator", func(t *testing.T) {
 		simulate(t, oneNodeset(""), func(w *world) {
 			job := w.run("c-n-0")
-			must(t, w.daemon().ReportFaulty(w.t.Context(), fault))
+			must(t, errOf(w.daemon().ReportFaulty(w.t.Context(), fault)))
 			time.Sleep(time.Minute)
 			w.admin("c-n-0", "undrain")
 			time.Sleep(time.Minute)
@@ -129,7 +129,7 @@ func TestReportFaulty(t *testing.T) {
 	})
 	t.Run("without a VM", func(t *testing.T) {
 		simulate(t, oneNodeset(""), func(w *world) {
-			w.contains("error", fmt.Sprint(w.daemon().ReportFaulty(w.t.Context(), fault)), "no VM")
+			w.contains("error", fmt.Sprint(errOf(w.daemon().ReportFaulty(w.t.Context(), fault))), "no VM")
 		})
 	})
 }

@@ -39,7 +39,7 @@ func TestJobsGoElsewhereWhileANodesetRests(t *testing.T) {
 		job := w.submit(slurmsim.JobSpec{})
 		w.awaitJob(4*time.Minute, job, slurm.Running)
 		equal(w, "node", w.job(job).Nodes[0], "c-other-0")
-		must(t, w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"}))
+		must(t, errOf(w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"})))
 		w.await(time.Second, "the reset ends the rest", func() bool { return len(w.slurm.Reservations()) == 0 })
 	})
 }

@@ -28,7 +28,7 @@ func (w *world) takesAJobAfterAReconfigure() {
 	const node = "c-n-0"
 	w.t.Helper()
 	w.awaitPool(5*time.Minute, node)
-	must(w.t, w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"}))
+	must(w.t, errOf(w.daemon().Reset(w.t.Context(), control.Reset{Nodeset: "n"})))
 	must(w.t, w.slurm.Admin("reconfigure"))
 	w.awaitJob(3*time.Minute, w.submit(slurmsim.JobSpec{NodeList: node}), slurm.Running)
 }

@@ -135,7 +135,7 @@ func TestRolloutPassesOverOthersDrainsAndHeldVMs(t *testing.T) {
 	simulate(t, oneNodeset(allOn), func(w *world) {
 		old := w.warm()
 		w.judge.hold("c-n-0", slurm.SetDrain)
-		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1", Keep: true}))
+		must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1", Keep: true})))
 		w.edit(allOn + triggered)
 		time.Sleep(15 * time.Minute)
 		equal(w, "passed over", w.remaining(old[:2]), 2)
@@ -147,7 +147,7 @@ func TestRolloutPassesOverOthersDrainsAndHeldVMs(t *testing.T) {
 func TestReplaceOnDemand(t *testing.T) {
 	simulate(t, oneNodeset(allOn), func(w *world) {
 		old := w.warm()
-		must(t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[2-3]"}))
+		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[2-3]"})))
 		w.hosts[0].kill()
 		w.hosts[0].start()
 		time.Sleep(10 * time.Minute)
@@ -200,7 +200,7 @@ func TestReplaceCommandHaltsOnBrokenShape(t *testing.T) {
 	simulate(t, s, func(w *world) {
 		old := w.warm()
 		w.edit(when + `machine_type = "n2-nosuch-4"`)
-		must(t, w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"}))
+		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"})))
 		time.Sleep(30 * time.Minute)
 		equal(w, "old VMs", w.remaining(old), 9)
 	})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -106,7 +105,7 @@ func sidelined(n slurm.Node) bool { return n.Base == slurm.Down || n.Has(slurm.D
 
 func (j *judge) unsettledNode(n slurm.Node, always bool, vms []gcesim.VM) (int, string) {
 	kept := len(vms) > 0 && slices.ContainsFunc(j.w.nodeVMs(), func(vm gcesim.VM) bool {
-		return slices.Contains(j.w.sliceOf(n.Name), vm.Name) && (vm.DeletionProtection || vm.Labels[instance.HoldLabel] != "")
+		return slices.Contains(j.w.sliceOf(n.Name), vm.Name) && (vm.DeletionProtection || isHeld(vm))
 	})
 	blocked := slices.ContainsFunc(j.w.cloud.VMs(), func(vm gcesim.VM) bool { return vm.Name == n.Name && vm.Labels[strangerLabel] != "" })
 	// 24.11 leaves an old reason on a node, which makes Slurm's own DOWN theirs.

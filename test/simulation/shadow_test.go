@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -69,16 +69,15 @@ func TestShadowSaysOnceWhatItWouldHaveDone(t *testing.T) {
 	})
 }
 
-// The planner is not involved here: the clients themselves refuse.
 func TestShadowRefusesAHold(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		shadow := w.startShadow()
 		defer shadow.stop()
 		w.run("c-n-0")
 		p := shadow.process.Load()
-		err := p.Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: true})
-		equal(w, "class", gce.ClassOf(err), gce.Denied)
-		equal(w, "requests refused", p.counter("shadow_actions_total", "request", "cloud"), 1)
+		err := errOf(p.Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: true}))
+		w.refuses(err, "shadow")
+		equal(w, "label", w.vm("c-n-0").Labels[instance.HoldLabel], "")
 	})
 }
 

@@ -143,11 +143,11 @@ func TestDrainedHostClosesItsSlice(t *testing.T) {
 func TestHeldHostHoldsItsSlice(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
 		job := w.run(firstSlice)
-		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1", Keep: true}))
+		must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1", Keep: true})))
 		w.slurm.Cancel(job)
 		time.Sleep(20 * time.Minute)
 		equal(w, "VMs", len(w.nodeVMs()), 4)
-		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1"}))
+		must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-1"})))
 		w.judge.verdict()
 	})
 }

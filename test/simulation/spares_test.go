@@ -51,7 +51,7 @@ func TestJobTakesASpareAndAnotherIsStarted(t *testing.T) {
 				time.Sleep(time.Hour)
 				equal(w, "VMs bought in an idle hour", w.purchases(), 2)
 				equal(w, "idle minutes", w.counter("spare_idle_seconds_total", "n")/60, 120)
-				w.explain("c-n-0", "it is a spare node")
+				w.explain("c-n-0", "It is a spare node")
 
 				job := w.submit(anyNodes(1, 5*time.Minute))
 				w.awaitJob(2*time.Second, job, slurm.Running)

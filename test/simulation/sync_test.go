@@ -100,7 +100,7 @@ func TestDuplicateOfAnIdleNodeIsNotGuessedAt(t *testing.T) {
 func TestHeldAndProtectedVMsAreKeptAndReported(t *testing.T) {
 	for reason, keep := range map[string]func(*world, bool) error{
 		"held": func(w *world, on bool) error {
-			return w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: on})
+			return errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: on}))
 		},
 		"protected": func(w *world, on bool) error { return w.cloud.SetDeletionProtection(w.vm("c-n-0").ID, on) },
 	} {
@@ -126,7 +126,7 @@ func TestHeldAndProtectedVMsAreKeptAndReported(t *testing.T) {
 func TestHoldDoesNotPassToTheNextVM(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		job := w.run("c-n-0")
-		must(t, w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: true}))
+		must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: "c-n-0", Keep: true})))
 		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
 		w.awaitRequeue(oneSync, job)
 		w.awaitJob(3*time.Minute, job, slurm.Running)
@@ -164,7 +164,7 @@ func TestShrunkNodesetKeepsItsJobs(t *testing.T) {
 
 func TestSyncIsCappedAndHaltsWhenTheWorldLooksWrong(t *testing.T) {
 	for name, goOn := range map[string]func(*world){
-		"until reset": func(w *world) { must(w.t, w.daemon().Reset(w.t.Context(), control.Reset{Sync: true})) },
+		"until reset": func(w *world) { must(w.t, errOf(w.daemon().Reset(w.t.Context(), control.Reset{Sync: true}))) },
 		"until it lasts": func(w *world) {
 			w.await(6*time.Minute, "a delete", func() bool { return w.cloud.Counts()["instances.delete"] > 0 })
 		},

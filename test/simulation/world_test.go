@@ -143,6 +143,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// errOf drops what a command says that it has done.
+func errOf[T any](_ T, err error) error { return err }
+
 func newWorld(t *testing.T, s setup, dir string) *world {
 	w := &world{t: t, setup: s, dir: dir, began: time.Now(), instants: map[time.Duration]string{}, guests: map[uint64]*time.Timer{}, slurmd: map[string]uint64{}}
 	w.judge = newJudge(w)

@@ -72,6 +72,7 @@ type Job struct {
 	Task         int
 	Spec         JobSpec
 	State        slurm.JobState
+	Reason       string // as squeue gives it; only Jobs sets it
 	Nodes        []string
 	Restarts     int
 	Held         bool // until "scontrol release"
@@ -218,6 +219,7 @@ func (s *Sim) Jobs() []Job {
 	views := make([]Job, len(s.jobs))
 	for i, j := range s.jobs {
 		views[i] = j.snapshot()
+		views[i].Reason = s.pendingReason(j)
 	}
 	return views
 }

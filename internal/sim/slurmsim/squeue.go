@@ -145,6 +145,8 @@ func (s *Sim) column(j *job, name string) (value string, known bool) {
 		return strconv.Itoa(j.Restarts), true
 	case "SubmitTime":
 		return spellStamp(cmp.Or(j.requeuedAt, j.Submitted)), true
+	case "EligibleTime":
+		return spellStamp(cmp.Or(j.Eligible, j.Submitted)), true
 	case "StartTime":
 		return spellStamp(j.givenAt), true
 	case "EndTime":

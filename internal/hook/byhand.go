@@ -1,0 +1,62 @@
+package hook
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// A site's wrapper can stand between Slurm and us, and must not be held up for long.
+const objectionTimeout = time.Second
+
+// Objection follows Deliver. It tells a person who has run a suspend by hand that the daemon will drop it.
+func (c Call) Objection(ctx context.Context) error {
+	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())) // then Slurm is asked
+	if name := strings.TrimSpace(string(parent)); c.Kind == inbox.Resume || name == "slurmctld" || name == "slurmscriptd" {
+		return nil
+	}
+	cfg, err := config.Load(c.ConfigPath)
+	if err != nil {
+		return nil // the call has been delivered, and only Slurm's word is against it
+	}
+	ctx, cancel := context.WithTimeout(ctx, objectionTimeout)
+	defer cancel()
+	table, _ := slurm.New(slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf}).Nodes(ctx) // likewise
+	names, _ := hostlist.Expand(c.Nodes)                                                         // it has been validated
+	var up []string
+	for _, name := range names {
+		if n, known := table.Nodes[name]; known && n.Base != slurm.Down && !n.Has(slurm.PoweredDown|slurm.PoweringDown|slurm.PowerDownRequested) {
+			up = append(up, name)
+		}
+	}
+	if len(up) == 0 {
+		return nil
+	}
+	return fmt.Errorf(`Slurm has not powered down %.1000s, so no VM of those is deleted; only Slurm calls %s, and you want "scontrol update nodename=%[1]s state=power_down"`, //nolint:staticcheck // a name
+		hostlist.Sorted(up), c.Kind)
+}
+
+// Slip precedes Deliver. It refuses a nodeset's name, with which a person means "pause" or "unpause".
+func (c Call) Slip(bySlurm bool) error {
+	if bySlurm || strings.ContainsAny(c.Nodes, "[,") {
+		return nil
+	}
+	cfg, err := config.Load(c.ConfigPath)
+	if err != nil || cfg.Nodeset(c.Nodes) == nil {
+		return nil // a broken config must not stop a hook
+	} else if set, _ := cfg.NodesetOf(c.Nodes); set != nil {
+		return nil
+	}
+	meant := "pause"
+	if c.Kind == inbox.Resume {
+		meant = "unpause"
+	}
+	return fmt.Errorf(`%s is a nodeset, and %s is a hook that only Slurm calls; you may want "slurm-gcpd %s %[1]s"`, c.Nodes, c.Kind, meant)
+}

@@ -1,0 +1,80 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// keptVM has two VMs fail to register, and returns the one that stays.
+func (w *world) keptVM() gcesim.VM {
+	w.t.Helper()
+	w.set(func(s *switches) { s.mute = true })
+	job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-1]"})
+	w.contains("comment", w.awaitRequeue(resumeTimeout+time.Minute, job), "unregistered")
+	w.slurm.Cancel(job)
+	w.set(func(s *switches) { s.mute = false })
+	time.Sleep(3 * time.Minute)
+	if vms := w.nodeVMs(); len(vms) != 1 {
+		w.t.Fatalf("%d VMs are kept", len(vms))
+	}
+	return w.nodeVMs()[0]
+}
+
+func TestKeepFailedKeepsOneVMForItsTime(t *testing.T) {
+	for name, upset := range map[string]func(*host){
+		"undisturbed": func(*host) {},
+		"restart":     func(h *host) { h.kill(); h.start() },
+		"state lost":  func(h *host) { h.loseState(false); h.start() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
+				vm := w.keptVM()
+				w.contains("label", vm.Labels[instance.HoldLabel], "v1-until-9466")
+				upset(w.hosts[0])
+				time.Sleep(time.Minute)
+				w.contains("problem", w.awaitProblem(0, "held").Detail, "keep_failed")
+				e := w.explain(vm.Name, "keep_failed lets its VM go", "gcloud compute ssh "+vm.Name)
+				job := w.submit(slurmsim.JobSpec{NodeList: vm.Name})
+				time.Sleep(time.Until(e.Next[0].At) - time.Second)
+				equal(w, "it is there just before", w.exists(vm), true)
+				w.await(5*time.Minute, "the delete", func() bool { return !w.exists(vm) })
+				w.awaitJob(10*time.Minute, job, slurm.Running)
+				equal(w, "failures of a job that wanted the node", len(w.job(job).Failures), 0)
+			})
+		})
+	}
+}
+
+func TestKeptVMCanGoEarly(t *testing.T) {
+	for name, end := range map[string]func(*world, gcesim.VM){
+		"release":        func(w *world, vm gcesim.VM) { must(w.t, w.holdVM(vm.Name, false)) },
+		"the key is cut": func(w *world, _ gcesim.VM) { w.edit("") },
+		"pause": func(w *world, _ gcesim.VM) {
+			must(w.t, errOf(w.daemon().Pause(w.t.Context(), control.Pause{Paused: true})))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
+				vm := w.keptVM()
+				w.judge.note(func() { w.judge.letGo = vm.ID })
+				end(w, vm)
+				w.awaitNoVMs(5 * time.Minute)
+			})
+		})
+	}
+}
+
+func TestHoldOutlastsKeepFailed(t *testing.T) {
+	simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
+		vm := w.keptVM()
+		must(t, w.holdVM(vm.Name, true))
+		time.Sleep(2 * time.Hour)
+		equal(w, "it is there", w.exists(vm), true)
+	})
+}
