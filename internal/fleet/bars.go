@@ -13,6 +13,7 @@ type definition struct {
 	onDisk   *slurm.Definition // nil unless our cloud.conf has it
 	leaving  bool              // it had, and slurmctld has yet to hear
 	outgrown bool              // Slurm asks more of it than when its VM was made
+	taken    bool              // the node's own last answer came from a slurmctld that had read the files
 }
 
 // Define takes the nodes of cloud.conf. Those that the config lacks are enrolled, so that they can be kept from jobs.
@@ -32,7 +33,7 @@ func (n *Node) Rendered() bool { return n.definition.onDisk != nil }
 
 // ComingSize returns the node's size in files that slurmctld is not known to have read, or none.
 func (n *Node) ComingSize() slurm.Size {
-	if d := n.definition.onDisk; d != nil && !n.fleet.filesTaken() {
+	if d := n.definition.onDisk; d != nil && (!n.fleet.filesTaken() || !n.definition.taken) {
 		return d.Size
 	}
 	return slurm.Size{}
@@ -42,7 +43,7 @@ func (n *Node) observeSize(v *View) {
 	size, d := v.Size(), &n.definition
 	d.outgrown = len(n.vms.list) > 0 && !v.Off() && (d.outgrown || n.seen.Size != slurm.Size{} && size.Exceeds(n.seen.Size))
 	d.leaving = d.leaving && v.Known && !n.fleet.filesTaken()
-	n.seen.Size = size
+	n.seen.Size, d.taken = size, n.fleet.filesTaken()
 }
 
 func (w *World) filesTaken() bool { return w.Slurm != nil && w.Slurm.Files == slurm.FilesTaken }

@@ -143,3 +143,15 @@ func TestPartThatRunsDoesNotEndAHeterogeneousJobsStall(t *testing.T) {
 		t.Errorf("the stalled jobs are %v", got)
 	}
 }
+
+// The first read after a restart of slurmctld does not count for a node whose hook has overtaken it.
+func TestNewSizeCountsUntilTheNodeItselfHasBeenRead(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1")
+	n, larger := c.Fleet.Node("c-n-0"), slurm.Size{CPUs: 64}
+	c.Fleet.Slurm = &slurm.Settings{}
+	c.Fleet.Define(map[string]*slurm.Definition{n.Name: {Size: larger}})
+	c.Show(n.Name, tabletop.View(slurm.Idle, slurm.PoweredDown))
+	if c.Fleet.Slurm.Files = slurm.FilesTaken; n.ComingSize() != larger {
+		t.Errorf("the coming size is %+v", n.ComingSize())
+	}
+}

@@ -460,7 +460,7 @@ func TestStepsByHandEndNoJobAndBuyNoWrongVM(t *testing.T) {
 		}
 		s.update(node2, "state=power_up")
 		s.daemon.waitStatus("hold the resume back", func(status control.Status) bool {
-			return !status.Pending.Slurmctld && status.Nodesets[1].Nodes[control.Creating] >= 1
+			return !status.Pending.Slurmctld && status.Nodesets[1].Nodes[control.Creating] == 1
 		})
 		s.daemon.waitSyncs(5)
 		s.cloud.wantCreated(0, node1, node2)

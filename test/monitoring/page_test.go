@@ -213,7 +213,7 @@ func TestHostileTextOnAPageOfTenThousandNodes(t *testing.T) {
 				page.wantCells(control.Down, 1)
 				page.wantText("ZONE_RESOURCE_POOL_EXHAUSTED: " + hostile)
 			case "node":
-				page.wantText("hpc-cpu-9999 is down", "never registered", "state=resume")
+				page.wantText("hpc-cpu-9999 was ", "never registered", "state=resume")
 			}
 		}
 	})

@@ -183,6 +183,7 @@ func (w *world) loadConfig() (*config.Config, error) {
 func (w *world) reconfigure(nodesets string) error {
 	cfg := w.parse(nodesets)
 	w.grant(seed.Uses(cfg)...)
+	w.judge.configured(w.config())
 	locked(w, func() { w.cfg = cfg })
 	var faults []error
 	for _, h := range w.hosts {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
@@ -29,6 +30,7 @@ type judge struct {
 	untold    []untoldFailure
 	holds     map[string]*adminHold
 	everHeld  map[string]bool
+	unkeptAt  map[string]time.Time
 	letGo     uint64               // the VM for which a scenario has ended keep_failed early
 	touched   map[string]bool      // by an administrator
 	names     map[string]bool      // that a VM has had
@@ -84,7 +86,7 @@ type adminHold struct {
 
 func newJudge(w *world) *judge {
 	return &judge{
-		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, touched: map[string]bool{},
+		w: w, allocated: map[slurm.JobID]time.Time{}, holds: map[string]*adminHold{}, everHeld: map[string]bool{}, unkeptAt: map[string]time.Time{}, touched: map[string]bool{},
 		planted: map[uint64]bool{}, accepted: map[string]bool{}, names: map[string]bool{}, comments: map[slurm.JobID]string{},
 		givenUp: map[string]time.Time{}, madeAt: map[string]time.Time{}, toldAt: map[slurm.JobID][]time.Time{}, named: map[jobOnNode]time.Time{}, diedAt: map[string]time.Time{},
 	}
@@ -165,10 +167,24 @@ func (j *judge) nameWasUsed(name string) (used bool) {
 
 func (j *judge) deletion(vm gcesim.VM) {
 	var letGo bool
-	if j.note(func() { letGo = j.letGo == vm.ID }); isHeld(vm) && !letGo {
+	j.configured(j.w.config())
+	if j.note(func() {
+		letGo = j.letGo == vm.ID || vm.Labels[instance.HoldLabel] != "true" && time.Since(j.unkeptAt[vm.Name]) < time.Minute
+	}); isHeld(vm) && !letGo {
 		j.violated(4, "deleted the held VM "+vm.Name)
 	}
 	j.takenDown(vm)
+}
+
+// configured notes the nodes from which an edit has taken keep_failed, which lets their VMs go.
+func (j *judge) configured(cfg *config.Config) {
+	for _, set := range j.w.setupConfig.Nodesets {
+		for _, name := range set.Nodes {
+			if now, _ := cfg.NodesetOf(name); set.KeepFailed > 0 && (now == nil || now.KeepFailed == 0) {
+				j.note(func() { j.unkeptAt[name] = time.Now() })
+			}
+		}
+	}
 }
 
 // isHeld is false once the time of keep_failed is over.
