@@ -21,14 +21,20 @@ const commandPatience = 2 * time.Minute
 
 var errShadow = errors.New(`the daemon runs with --shadow and changes nothing; restart it without`)
 
-// command runs f on the loop, if the daemon is in charge.
-func (d *Daemon) command(ctx context.Context, f func() error) error {
-	return d.do(ctx, func() error {
+// inCharge runs f on the loop, if the daemon is in charge.
+func inCharge[T any](ctx context.Context, d *Daemon, f func() (T, error)) (T, error) {
+	return onLoop(ctx, d, func() (none T, _ error) {
 		if d.term == nil {
-			return status.ErrNotInCharge
+			return none, status.ErrNotInCharge
 		}
 		return f()
 	})
+}
+
+// command is inCharge without a result.
+func (d *Daemon) command(ctx context.Context, f func() error) error {
+	_, err := inCharge(ctx, d, func() (struct{}, error) { return struct{}{}, f() })
+	return err
 }
 
 func unknownNodeset(name string) error {
@@ -56,10 +62,8 @@ func (d *Daemon) commandFor(ctx context.Context, list string, f func([]*fleet.No
 	if err != nil {
 		return control.Outcome{}, err
 	}
-	return onLoop(ctx, d, func() (outcome control.Outcome, err error) {
-		if d.term == nil {
-			return outcome, status.ErrNotInCharge
-		} else if d.opts.Shadow {
+	return inCharge(ctx, d, func() (outcome control.Outcome, err error) {
+		if d.opts.Shadow {
 			return outcome, errShadow
 		}
 		nodes, skipped, err := d.Fleet.WithVMs(names)
@@ -95,11 +99,9 @@ func (d *Daemon) Submit(ctx context.Context, r inbox.Request) error {
 
 // Reset ends a nodeset's back-off or breaker, or a halted sync.
 func (d *Daemon) Reset(ctx context.Context, r control.Reset) (control.Ended, error) {
-	return onLoop(ctx, d, func() (control.Ended, error) {
+	return inCharge(ctx, d, func() (control.Ended, error) {
 		result := control.Ended{Ended: []string{}}
 		switch set := d.cfg.Nodeset(r.Nodeset); {
-		case d.term == nil:
-			return result, status.ErrNotInCharge
 		case !r.Sync && set == nil:
 			return result, unknownNodeset(r.Nodeset)
 		case !r.Sync:

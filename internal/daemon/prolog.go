@@ -8,7 +8,6 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/early"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/prolog"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/status"
 )
 
 // Slurm requeues a job whose prolog runs into PrologEpilogTimeout.
@@ -28,10 +27,7 @@ func (d *Daemon) Prolog(ctx context.Context, p control.Prolog) (wait bool, err e
 	if err != nil {
 		return false, err
 	}
-	cold, err := onLoop(ctx, d, func() (coldNodes, error) {
-		if d.term == nil {
-			return coldNodes{}, status.ErrNotInCharge
-		}
+	cold, err := inCharge(ctx, d, func() (coldNodes, error) {
 		if p.First {
 			d.Fleet.Allocated(p.Job, names)
 		}

@@ -16,20 +16,34 @@ import (
 // A site's wrapper can stand between Slurm and us, and must not be held up for long.
 const objectionTimeout = time.Second
 
-// Objection follows Deliver. It tells a person who has run a suspend by hand that the daemon will drop it.
-func (c Call) Objection(ctx context.Context) error {
-	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())) // then Slurm is asked
-	if name := strings.TrimSpace(string(parent)); c.Kind == inbox.Resume || name == "slurmctld" || name == "slurmscriptd" {
+// SlurmIsParent reports whether the caller is certainly no person.
+func SlurmIsParent() bool {
+	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid())) // then it may be one
+	name := strings.TrimSpace(string(parent))
+	return name == "slurmctld" || name == "slurmscriptd"
+}
+
+// Slip precedes Deliver. It refuses a nodeset's name, with which a person means "pause" or "unpause".
+func (c Call) Slip(cfg *config.Config) error {
+	if set, _ := cfg.NodesetOf(c.Nodes); set != nil || cfg.Nodeset(c.Nodes) == nil {
 		return nil
 	}
-	cfg, err := config.Load(c.ConfigPath)
-	if err != nil {
-		return nil // the call has been delivered, and only Slurm's word is against it
+	meant := "pause"
+	if c.Kind == inbox.Resume {
+		meant = "unpause"
+	}
+	return fmt.Errorf(`%s is a nodeset, and %s is a hook that only Slurm calls; you may want "slurm-gcpd %s %[1]s"`, c.Nodes, c.Kind, meant)
+}
+
+// Objection follows Deliver. It tells a person who has run a suspend by hand that the daemon will drop it.
+func (c Call) Objection(ctx context.Context, client *slurm.Client) error {
+	if c.Kind == inbox.Resume {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, objectionTimeout)
 	defer cancel()
-	table, _ := slurm.New(slurm.Exec{BinDir: cfg.Slurm.BinDir, Conf: cfg.Slurm.Conf}).Nodes(ctx) // likewise
-	names, _ := hostlist.Expand(c.Nodes)                                                         // it has been validated
+	table, _ := client.Nodes(ctx)        // the call has been delivered, and only Slurm's word is against it
+	names, _ := hostlist.Expand(c.Nodes) // it has been validated
 	var up []string
 	for _, name := range names {
 		if n, known := table.Nodes[name]; known && n.Base != slurm.Down && !n.Has(slurm.PoweredDown|slurm.PoweringDown|slurm.PowerDownRequested) {
@@ -41,22 +55,4 @@ func (c Call) Objection(ctx context.Context) error {
 	}
 	return fmt.Errorf(`Slurm has not powered down %.1000s, so no VM of those is deleted; only Slurm calls %s, and you want "scontrol update nodename=%[1]s state=power_down"`, //nolint:staticcheck // a name
 		hostlist.Sorted(up), c.Kind)
-}
-
-// Slip precedes Deliver. It refuses a nodeset's name, with which a person means "pause" or "unpause".
-func (c Call) Slip(bySlurm bool) error {
-	if bySlurm || strings.ContainsAny(c.Nodes, "[,") {
-		return nil
-	}
-	cfg, err := config.Load(c.ConfigPath)
-	if err != nil || cfg.Nodeset(c.Nodes) == nil {
-		return nil // a broken config must not stop a hook
-	} else if set, _ := cfg.NodesetOf(c.Nodes); set != nil {
-		return nil
-	}
-	meant := "pause"
-	if c.Kind == inbox.Resume {
-		meant = "unpause"
-	}
-	return fmt.Errorf(`%s is a nodeset, and %s is a hook that only Slurm calls; you may want "slurm-gcpd %s %[1]s"`, c.Nodes, c.Kind, meant)
 }
