@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hook"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 )
@@ -58,21 +56,12 @@ func newHookCommand(a *app, kind inbox.Kind, setting, state string) *cobra.Comma
 				return errors.New(`in a rehearsal, use "scontrol update nodename=LIST state=` + state + `"`)
 			} else if a.asHook || hook.SlurmIsParent() {
 				return call.Deliver(cmd.Context())
+			} else if err := call.Slip(); err != nil {
+				return wrongCall{err}
+			} else if err := call.Deliver(cmd.Context()); err != nil {
+				return err
 			}
-			return deliverByHand(cmd.Context(), call)
+			return call.Objection(cmd.Context(), connectSlurm)
 		},
 	}
-}
-
-// deliverByHand is for a caller who may be a person.
-func deliverByHand(ctx context.Context, call hook.Call) error {
-	cfg, err := config.Load(call.ConfigPath)
-	if err != nil {
-		return call.Deliver(ctx) // a broken config must not stop a hook
-	} else if err := call.Slip(cfg); err != nil {
-		return wrongCall{err}
-	} else if err := call.Deliver(ctx); err != nil {
-		return err
-	}
-	return call.Objection(ctx, connectSlurm(cfg))
 }

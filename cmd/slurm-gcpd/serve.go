@@ -14,7 +14,7 @@ import (
 )
 
 // The daemon shares the controller's memory with Slurm, and has processor time to spare.
-const gcPercent = 35
+const gcPercent = 30
 
 func newServeCommand(a *app) *cobra.Command {
 	var shadow bool

@@ -21,9 +21,13 @@ func GetAll[T any](tx *bolt.Tx, bucket string, into map[string]*T) error {
 	})
 }
 
+// Fill is how full pages are packed. Records come in sorted batches, and bbolt's half-full pages would double the memory that a file maps.
+const Fill = 0.9
+
 // PutAll writes records to one, and deletes those that are nil.
 func PutAll[T any](tx *bolt.Tx, bucket string, records map[string]*T) error {
 	b := tx.Bucket([]byte(bucket))
+	b.FillPercent = Fill
 	// bbolt splits pages only at commit, so unsorted inserts are quadratic.
 	for _, key := range slices.Sorted(maps.Keys(records)) {
 		var err error

@@ -35,3 +35,10 @@ func HookPaths(path string) (stateDir, socket, slurmConf string) {
 	}
 	return stateDir, socket, slurmConf
 }
+
+// HasNodeset reports whether the file has a table for such a nodeset. Unlike Load, it takes no longer with more nodes.
+func HasNodeset(path, name string) bool {
+	data, _ := readFile(path) // then it has none
+	root, err := parseDocument(path, decodeText(data))
+	return err == nil && root.table("nodeset").has(name)
+}

@@ -60,7 +60,8 @@ func (n *Node) PassOver(job slurm.JobID) {
 func (n *Node) Serve(vm VM, ordered time.Time) {
 	r := n.resume()
 	n.count(Resumes, OK)
-	n.seen.Job, n.history.mute = 0, nil
+	n.seen.Job = 0
+	n.forget(func(h *History) { h.mute = nil })
 	n.record.Boot = &store.Boot{VM: vm.Ref, Nodeset: n.Nodeset(), Spot: vm.Spot, Asked: r.At, Ordered: ordered, Since: n.fleet.Now, Jobs: Union(r.Jobs, r.PassedOver)}
 	n.endRequest()
 }
@@ -97,7 +98,8 @@ func (n *Node) Register(vm VM, upToDate bool) {
 		n.Note(Adopted, "took over a running VM", "")
 		n.record.Boot = &store.Boot{VM: vm.Ref, Nodeset: cmp.Or(n.Nodeset(), vm.Nodeset), Spot: vm.Spot, Since: vm.Created}
 	}
-	n.record.Boot.Registered, n.history.Failed = true, Failed{}
+	n.record.Boot.Registered = true
+	n.forget(func(h *History) { h.Failed = Failed{} })
 	n.save()
 }
 
@@ -117,6 +119,7 @@ func (n *Node) Assess(drain Cause) {
 
 // Forget drops the records of a VM that is gone.
 func (n *Node) Forget() {
-	n.record.Boot, n.record.Member, n.record.Replace, n.history.Concern = nil, nil, 0, Concern{}
+	n.record.Boot, n.record.Member, n.record.Replace = nil, nil, 0
+	n.Report(Concern{})
 	n.save()
 }

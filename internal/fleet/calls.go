@@ -40,9 +40,9 @@ const (
 type Calls struct {
 	Cloud     Call
 	Slurm     bool
+	Retries   [HostWork + 1]uint8 // failures in a row, of each kind
 	NotBefore time.Time           // no new call to the cloud until then
 	LastError *gce.Error          // what has kept the node waiting
-	Retries   [HostWork + 1]uint8 // failures in a row, of each kind
 	Mishaps   int                 // creates for this resume that have failed inside Google
 	Contest   Contest
 	deletes   int // VMs whose delete is running
@@ -180,7 +180,7 @@ func (n *Node) gone(vm gce.Ref) {
 		mark(n, &n.record.Boot, nil)
 	}
 	if n.Mute() == vm {
-		n.history.mute = nil
+		n.forget(func(h *History) { h.mute = nil })
 	}
 	if n.record.Replace == vm.ID {
 		mark(n, &n.record.Replace, 0)
@@ -239,7 +239,8 @@ func (n *Node) EndUpdate() (sameRequest, sameFailure bool) {
 func (n *Node) Took(steps []slurm.Transition) {
 	switch {
 	case slices.Contains(steps, slurm.SetResume):
-		n.view, n.history.UnusableSince = View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}, time.Time{}
+		n.view = View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.PoweredDown}}
+		n.forget(func(h *History) { h.UnusableSince = time.Time{} })
 	case slices.Contains(steps, slurm.SetDown):
 		n.view.Base = slurm.Down
 	}

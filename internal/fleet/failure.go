@@ -67,7 +67,7 @@ func (f *Fleet) AnyFailure() bool {
 }
 
 // Mute returns the VM that did not register, from its failure until it has gone.
-func (n *Node) Mute() gce.Ref { return valueOf(n.history.mute).VM }
+func (n *Node) Mute() gce.Ref { return valueOf(n.History().mute).VM }
 
 // Fail begins a failure. A resume stays on record until Slurm has heard of it, so a
 // crash in between tries again and loses nothing.
@@ -79,10 +79,10 @@ func (n *Node) Fail(c Cause) {
 		f.Jobs = Union(f.Jobs, []slurm.JobID{c.Hold}) // in a slice, that job may wait for another host
 	}
 	if booting && c.Reason == Unregistered {
-		n.history.mute = n.record.Boot
+		n.noted().mute = n.record.Boot
 	}
 	n.Warn(c.Reason, "node failed", c.Detail)
-	n.history.Failed = Failed{Concern{c.Reason, c.Detail}, n.fleet.Now}
+	n.noted().Failed = Failed{Concern{c.Reason, c.Detail}, n.fleet.Now}
 	n.fleet.changes++
 	n.Review()
 	if n.record.Replacing && (f.Unborn || c.Reason == InvalidReg) && c.Reason != Paused && c.Reason != SpendingLimit && !n.definition.outgrown {
@@ -111,12 +111,12 @@ func (n *Node) Refuse(c Cause) {
 // countLoss counts a VM once, though its failure may be dropped and found again.
 func (n *Node) countLoss(c Cause) {
 	if c.Reason == Unfit || c.Reason == Unhealthy {
-		n.history.Sick = Sick{n.Boot().VM, c.Reason}
+		n.noted().Sick = Sick{n.Boot().VM, c.Reason}
 	}
-	if id := n.Boot().VM.ID; id != 0 && id == n.history.lostVM {
+	if id := n.Boot().VM.ID; id != 0 && id == n.History().lostVM {
 		return
 	}
-	n.history.lostVM = n.Boot().VM.ID
+	n.noted().lostVM = n.Boot().VM.ID
 	if n.count(Losses, c.Reason); c.Reason == Preempted {
 		n.fleet.Count(Preemptions, n.Nodeset())
 	}
@@ -131,9 +131,9 @@ func (n *Node) strikesAgain() bool {
 	if !vm.MIG.Whole() {
 		return false
 	}
-	again := n.history.struck == vm.MIG
+	again := n.History().struck == vm.MIG
 	for _, host := range n.Hosts() {
-		host.history.struck = vm.MIG
+		host.noted().struck = vm.MIG
 	}
 	return again
 }
@@ -149,7 +149,7 @@ func (n *Node) Retract() {
 	if f := n.failure; f != nil && f.Reason != Rollback {
 		n.Note(Withdrawn, "the node is not failed after all", "the cause, "+string(f.Reason)+", has gone")
 		n.fleet.Comment(f.Told, Resume, "its node was not failed after all")
-		n.history.Failed, n.history.mute = Failed{}, nil
+		n.forget(func(h *History) { h.Failed, h.mute = Failed{}, nil })
 	}
 }
 

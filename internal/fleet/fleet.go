@@ -80,7 +80,7 @@ type set map[*Node]bool
 
 func (s set) inOrder() []*Node { return slices.SortedFunc(maps.Keys(s), byRank) }
 
-func byRank(a, b *Node) int { return a.rank - b.rank }
+func byRank(a, b *Node) int { return int(a.rank - b.rank) }
 
 // New returns the config's nodes, all off.
 func New(w World, registry *ownership.Registry) *Fleet {
@@ -136,7 +136,7 @@ func (f *Fleet) Node(name string) *Node { return f.nodes[name] }
 func (f *Fleet) Enrol(name string) *Node {
 	n := f.nodes[name]
 	if n == nil {
-		n = &Node{Seat: Seat{Name: name}, fleet: f, rank: f.enrolled}
+		n = &Node{Seat: Seat{Name: name}, fleet: f, rank: int32(f.enrolled)}
 		f.nodes[name], f.roster, f.enrolled = n, append(f.roster, n), f.enrolled+1
 	}
 	return n

@@ -41,18 +41,35 @@ type Failed struct {
 }
 
 // History returns the node's.
-func (n *Node) History() History { return n.history }
+func (n *Node) History() History { return valueOf(n.history) }
+
+// noted returns the history, for something to be added.
+func (n *Node) noted() *History {
+	if n.history == nil {
+		n.history = &History{}
+	}
+	return n.history
+}
+
+// forget clears a part of the history, if there is one.
+func (n *Node) forget(part func(*History)) {
+	if n.history != nil {
+		part(n.history)
+	}
+}
 
 // Report notes what only a person can fix. The zero Concern ends it.
 func (n *Node) Report(c Concern) {
-	if c.Reason != "" && c.Reason != n.history.Concern.Reason {
+	if c.Reason != "" && c.Reason != n.History().Concern.Reason {
 		n.Note(c.Reason, "needs attention", c.Detail)
 	}
-	n.history.Concern = c
+	if c != n.History().Concern {
+		n.noted().Concern = c
+	}
 }
 
 // Bench keeps jobs from a node whose own trouble would fail them again.
 func (n *Node) Bench(e *gce.Error) {
-	n.history.BenchedUntil, n.history.BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
+	n.noted().BenchedUntil, n.noted().BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
 	n.fleet.blocksChanged()
 }

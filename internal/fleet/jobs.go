@@ -27,8 +27,8 @@ func (n *Node) Jobs() []slurm.JobID {
 		return n.record.Request.Jobs
 	case n.Unregistered():
 		return n.record.Boot.Jobs
-	case n.history.mute != nil && n.Suspending():
-		return n.history.mute.Jobs
+	case n.History().mute != nil && n.Suspending():
+		return n.History().mute.Jobs
 	}
 	return nil
 }

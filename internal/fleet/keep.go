@@ -34,7 +34,7 @@ func (vm VM) Kept() bool { return vm.Held && vm.KeptUntil != 0 }
 
 // MayKeep reports whether a VM is one that has failed to register, and its nodeset has room to keep it.
 func (n *Node) MayKeep(vm VM) bool {
-	failed := vm.Ref == n.Mute() || n.history.Sick == Sick{vm.Ref, Unfit}
+	failed := vm.Ref == n.Mute() || n.History().Sick == Sick{vm.Ref, Unfit}
 	if !failed || n.fleet.Mode != Acting || n.Set == nil || n.Set.KeepFailed == 0 || n.Paused() || !vm.Deletable() || vm.Status != gce.Running || n.vms.kept != nil && n.vms.kept.vm == vm.ID {
 		return false
 	}

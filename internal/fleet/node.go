@@ -43,8 +43,6 @@ type Seat struct {
 type Node struct {
 	Seat
 	fleet *Fleet
-	rank  int // its place in the fleet's order
-	isDue bool
 
 	// These make the phase.
 	record  store.Node
@@ -56,7 +54,7 @@ type Node struct {
 	evidence   Evidence
 	hooks      hooks
 	admin      admin
-	history    History
+	history    *History // nil for the many nodes that nothing has happened to
 	seen       Seen
 	definition definition
 	limited    limited
@@ -64,6 +62,8 @@ type Node struct {
 	fresh      bool // that is from a read that began after the node's last change
 	closed     bool // its slice is kept from new jobs
 	spare      bool
+	isDue      bool
+	rank       int32 // its place in the fleet's order
 }
 
 func valueOf[T any](p *T) (value T) {

@@ -42,7 +42,7 @@ func (v *View) FindsUnfit(vm gce.Ref) (finding string, unfit bool) {
 }
 
 // Counted reports whether the loss of the node's VM has been noted.
-func (n *Node) Counted() bool { return n.history.lostVM == n.Boot().VM.ID }
+func (n *Node) Counted() bool { return n.History().lostVM == n.Boot().VM.ID }
 
 // TakeNotice counts a preemption, and tells the jobs, as soon as the node has reported Google's notice.
 func (n *Node) TakeNotice() {

@@ -69,10 +69,10 @@ func (f *Fleet) Reset(set *config.Nodeset) (ended []string) {
 	f.retrySpares(set.Name)
 	var benched []string
 	for _, n := range f.In(set) {
-		if f.Now.Before(n.history.BenchedUntil) {
+		if f.Now.Before(n.History().BenchedUntil) {
 			benched = append(benched, n.Name)
 		}
-		n.history.BenchedUntil = time.Time{}
+		n.forget(func(h *History) { h.BenchedUntil = time.Time{} })
 	}
 	if f.blocksChanged(); len(benched) > 0 {
 		ended = append(ended, "returned "+hostlist.Sorted(benched)+" to use")

@@ -66,7 +66,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	}
 	n.seen.take(v, f.Now)
 	if n.observeSize(v); v.Busy() || v.Has(slurm.PoweredDown) {
-		n.history.yieldsUntil = time.Time{} // it was no spare after all, or has made way
+		n.forget(func(h *History) { h.yieldsUntil = time.Time{} }) // it was no spare after all, or has made way
 	}
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
@@ -76,7 +76,9 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if v.Known {
 		n.observeAdmin(v)
 	}
-	n.history.UnusableSince = heldSince(n.history.UnusableSince, f.Now, n.unusable(v))
+	if since := heldSince(n.History().UnusableSince, f.Now, n.unusable(v)); !since.Equal(n.History().UnusableSince) {
+		n.noted().UnusableSince = since
+	}
 	if v.JobsRead {
 		n.ObserveJobs(v.Jobs, read)
 	}

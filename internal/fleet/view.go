@@ -12,10 +12,10 @@ import (
 // View is Slurm's answer about a node.
 type View struct {
 	slurm.Node
-	Known    bool          // Slurm has the node
 	Age      time.Duration // since the read began
+	Jobs     []slurm.Job   // those that hold the node
 	JobsRead bool
-	Jobs     []slurm.Job // those that hold the node
+	Known    bool // Slurm has the node
 	// Unhealthy is set if its reason, which can outlast a drain, is a health check's.
 	Unhealthy bool
 }

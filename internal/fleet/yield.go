@@ -33,7 +33,7 @@ func (n *Node) CouldYield() (VM, bool) {
 }
 
 // Yields reports whether the node is to go as soon as it is idle, for a job's sake.
-func (n *Node) Yields() bool { return n.fleet.Now.Before(n.history.yieldsUntil) }
+func (n *Node) Yields() bool { return n.fleet.Now.Before(n.History().yieldsUntil) }
 
 // Yield has it do so. No spare of its nodeset is started meanwhile.
 func (n *Node) Yield(lack Reason, needy string) {
@@ -42,8 +42,8 @@ func (n *Node) Yield(lack Reason, needy string) {
 		n.Note(lack, "making way for a job", detail)
 		f.recount(n.Set)
 	}
-	n.history.yieldsUntil = f.Now.Add(yieldFor)
-	if s := &f.nodeset(n.Set.Name).Spares; s.NotBefore.Before(n.history.yieldsUntil) {
-		s.NotBefore, s.Setback = n.history.yieldsUntil, Concern{lack, detail}
+	n.noted().yieldsUntil = f.Now.Add(yieldFor)
+	if s := &f.nodeset(n.Set.Name).Spares; s.NotBefore.Before(n.History().yieldsUntil) {
+		s.NotBefore, s.Setback = n.History().yieldsUntil, Concern{lack, detail}
 	}
 }

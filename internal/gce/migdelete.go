@@ -126,6 +126,9 @@ func (c *Client) cancelRequest(ctx context.Context, m MIG) error {
 // deleteMembers takes over the VMs that a MIG has or may have, which might recreate one that
 // is deleted behind its back, and returns the others.
 func (d *deletion) deleteMembers(ctx context.Context, vms []Doomed) (others []Doomed) {
+	if !slices.ContainsFunc(vms, func(vm Doomed) bool { return vm.MIG != "" || vm.Adopted }) {
+		return vms // a copy would last as long as the deletes
+	}
 	var adopted []Doomed
 	groups := groupsOfVMs{}
 	for _, vm := range vms {

@@ -2,13 +2,13 @@ package gce
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"unique"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/go-json-experiment/json"
 )
 
 // instanceFields is the field mask for a record. It leaves out metadata, which
@@ -19,7 +19,7 @@ const instanceFields = "id,name,status,creationTimestamp,labels,machineType,dele
 	"resourcePolicies,resourceStatus(physicalHostTopology(block,subblock)," + outlookFields + ")"
 
 // record is a VM as the API sends it. Each sync reads every VM, and the SDK's
-// decoder would take most of its time and memory.
+// decoder would take most of its time and memory. Even encoding/json would take nearly half.
 type record struct {
 	ID                 uint64            `json:"id,string"`
 	Name               string            `json:"name"`
@@ -30,7 +30,7 @@ type record struct {
 	DeletionProtection bool              `json:"deletionProtection"`
 	LastStartTimestamp string            `json:"lastStartTimestamp"`
 	LastStopTimestamp  string            `json:"lastStopTimestamp"`
-	Disks              [1]struct {
+	Disks              []struct {
 		GB int `json:"diskSizeGb,string"`
 	} `json:"disks"` // the boot disk comes first
 	NetworkInterfaces []struct {
@@ -61,7 +61,7 @@ func (r *record) instance(zone Zone, clock *clock) (Instance, error) {
 		Ref:         Ref{Project: zone.Project, Zone: zone.Name, Name: r.Name, ID: r.ID},
 		Status:      interned(r.Status),
 		Created:     stampOf(r.CreationTimestamp).Time(lead),
-		Usage:       Usage{stampOf(r.LastStartTimestamp), stampOf(r.LastStopTimestamp), lead, r.Disks[0].GB},
+		Usage:       Usage{stampOf(r.LastStartTimestamp), stampOf(r.LastStopTimestamp), lead, 0},
 		Labels:      r.Labels,
 		RequestID:   request,
 		MachineType: interned(lastSegment(r.MachineType)),
@@ -73,6 +73,9 @@ func (r *record) instance(zone Zone, clock *clock) (Instance, error) {
 		MIG:         migOf(request),
 	}
 	vm.Outlook = r.ResourceStatus.outlook(vm.MIG != "")
+	if len(r.Disks) > 0 {
+		vm.Usage.BootDiskGB = r.Disks[0].GB
+	}
 	if len(r.ResourcePolicies) > 0 {
 		vm.Policy = interned(lastSegment(r.ResourcePolicies[0]))
 	}

@@ -24,9 +24,13 @@ func SlurmIsParent() bool {
 }
 
 // Slip precedes Deliver. It refuses a nodeset's name, with which a person means "pause" or "unpause".
-func (c Call) Slip(cfg *config.Config) error {
-	if set, _ := cfg.NodesetOf(c.Nodes); set != nil || cfg.Nodeset(c.Nodes) == nil {
+func (c Call) Slip() error {
+	if !config.HasNodeset(c.ConfigPath, c.Nodes) {
 		return nil
+	} else if cfg, err := config.Load(c.ConfigPath); err != nil {
+		return nil // a broken config must not stop a hook
+	} else if set, _ := cfg.NodesetOf(c.Nodes); set != nil {
+		return nil // a node has that name too
 	}
 	meant := "pause"
 	if c.Kind == inbox.Resume {
@@ -36,13 +40,17 @@ func (c Call) Slip(cfg *config.Config) error {
 }
 
 // Objection follows Deliver. It tells a person who has run a suspend by hand that the daemon will drop it.
-func (c Call) Objection(ctx context.Context, client *slurm.Client) error {
+func (c Call) Objection(ctx context.Context, connect func(*config.Config) *slurm.Client) error {
 	if c.Kind == inbox.Resume {
 		return nil
 	}
+	cfg, err := config.Load(c.ConfigPath)
+	if err != nil {
+		return nil // the call has been delivered, and only Slurm's word is against it
+	}
 	ctx, cancel := context.WithTimeout(ctx, objectionTimeout)
 	defer cancel()
-	table, _ := client.Nodes(ctx)        // the call has been delivered, and only Slurm's word is against it
+	table, _ := connect(cfg).Nodes(ctx)  // likewise
 	names, _ := hostlist.Expand(c.Nodes) // it has been validated
 	var up []string
 	for _, name := range names {

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -69,12 +70,14 @@ func JobsByNode(ctx context.Context, client *slurm.Client) (map[string][]slurm.J
 // Recheck reads Slurm again for some deletes. A VM can register, and get a job, while its delete waits for its turn.
 type Recheck struct {
 	client *slurm.Client
-	names  []string // fixed once the deletes start
+	// These are by node, and fixed once the deletes start.
+	names  []string
+	judges []func(now *fleet.View) error
 
-	lock   *semaphore.Weighted // on what follows; it is held during a read, so the wait must end with a context
-	answer Answer
-	err    error
-	readAt time.Time
+	lock       *semaphore.Weighted // on what follows; it is held during a read, so the wait must end with a context
+	objections map[string]error    // by node, from the last read
+	err        error
+	readAt     time.Time
 }
 
 // NewRecheck is for deletes that have just been decided on a read of Slurm.
@@ -82,27 +85,32 @@ func NewRecheck(client *slurm.Client) *Recheck {
 	return &Recheck{client: client, lock: semaphore.NewWeighted(1), readAt: time.Now()}
 }
 
-// Precondition calls off the delete of a node's VM if a later answer objects.
+// Precondition calls off the delete of a node's VMs if a later answer objects.
 func (r *Recheck) Precondition(name string, object func(now *fleet.View) error) gce.Precondition {
 	if len(r.names) == 0 || r.names[len(r.names)-1] != name { // a node's VMs come together
-		r.names = append(r.names, name)
+		r.names, r.judges = append(r.names, name), append(r.judges, object)
 	}
-	i := len(r.names) - 1
 	return func(ctx context.Context) error {
 		if err := r.lock.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		defer r.lock.Release(1)
 		if time.Since(r.readAt) > readLastsFor {
-			r.answer, r.err = Ask(ctx, r.client, r.names, true)
-			r.readAt = time.Now()
+			r.read(ctx)
 		}
-		if r.err != nil || r.answer.Views == nil {
-			return r.err
+		return cmp.Or(r.err, r.objections[name])
+	}
+}
+
+func (r *Recheck) read(ctx context.Context) {
+	answer, err := Ask(ctx, r.client, r.names, true)
+	r.objections, r.err, r.readAt = map[string]error{}, err, time.Now()
+	late := r.readAt.Sub(answer.Began) > fleet.LateAnswer
+	for i, name := range r.names {
+		if view := &answer.Views[i]; late && view.Booting() {
+			r.objections[name] = errors.New("the node may have come up while Slurm's answer was on its way")
+		} else if err := r.judges[i](view); err != nil {
+			r.objections[name] = err
 		}
-		if r.answer.Views[i].Booting() && r.readAt.Sub(r.answer.Began) > fleet.LateAnswer {
-			return errors.New("the node may have come up while Slurm's answer was on its way")
-		}
-		return object(&r.answer.Views[i])
 	}
 }

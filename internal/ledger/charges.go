@@ -9,6 +9,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -100,7 +101,7 @@ func addCharges(b *bolt.Bucket, charges map[Key]Amount) error {
 		records = append(records, record{key.encode(), amount})
 	}
 	slices.SortFunc(records, func(a, b record) int { return bytes.Compare(a.key, b.key) })
-	b.FillPercent = 0.9 // most come after all the others
+	b.FillPercent = boltfile.Fill
 	for _, r := range records {
 		if value := b.Get(r.key); value == nil {
 			count++

@@ -11,6 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/boltfile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/price"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -156,6 +157,7 @@ func (s *shelf) all() (lives []*Life, err error) {
 // update goes by the order of the keys: bbolt splits pages only at commit, so any other is quadratic.
 func (s *shelf) update(lives map[uint64]*Life) error {
 	b := s.tx.Bucket([]byte(livesBucket))
+	b.FillPercent = boltfile.Fill
 	for _, id := range slices.Sorted(maps.Keys(lives)) {
 		var err error
 		if lives[id] == nil {
@@ -172,7 +174,7 @@ func (s *shelf) update(lives map[uint64]*Life) error {
 
 func (s *shelf) addEnded(lives []*Life) error {
 	b := s.tx.Bucket([]byte(endedBucket))
-	b.FillPercent = 0.9
+	b.FillPercent = boltfile.Fill
 	for _, life := range slices.SortedFunc(slices.Values(lives), func(a, b *Life) int { return cmp.Compare(a.VM.Name, b.VM.Name) }) {
 		prefix := []byte(life.VM.Name + "\x00")
 		if err := s.put(b, binary.BigEndian.AppendUint64(slices.Clip(prefix), uint64(life.Created)), life); err != nil {

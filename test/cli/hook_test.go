@@ -30,6 +30,14 @@ func TestHooksByNameAndSubcommandWithNoDaemon(t *testing.T) {
 	s.wantWaiting("resume n[1-2] "+resumeFile, "resume n3", "suspend n4", "resume-fail n5", "resume n6", "suspend n6", "resume-fail n6")
 }
 
+func TestHookRefusesANodesetFromAPerson(t *testing.T) {
+	s := parallelSite(t)
+	for hook, meant := range map[string]string{"resume": "unpause", "suspend": "pause"} {
+		s.fails(2, "slurm-gcpd "+meant+" n", hook, "n")
+	}
+	s.wantWaiting()
+}
+
 // Each of these warns, and the warning must neither land in the request nor come before it.
 func TestHookWithNowhereToPrint(t *testing.T) {
 	s := parallelSite(t)
