@@ -30,7 +30,8 @@ func (a *Apply) Preview(ctx context.Context) (*Preview, error) {
 		if p.plan, err = plan.Make(ctx, a.Config, a.Cloud, a.slurm()); err != nil {
 			return nil, err
 		}
-		p.plan.Slurm, p.plan.Daemon.Cost = plan.SlurmFiles{}, plan.AskCost(ctx, a.Daemon) // the steps say the rest
+		p.plan.Slurm = plan.SlurmFiles{} // the steps say the rest
+		p.plan.Daemon.AskCost(ctx, a.Daemon)
 	}
 	return p, nil
 }

@@ -18,13 +18,15 @@ type Cost struct {
 	Unpriced []string `json:"unpriced,omitempty"`
 	Limited  bool     `json:"limited"` // so that those are not bought
 	Caveat   string   `json:"caveat"`
+
+	maxPerHour float64
 }
 
 func (p *planner) cost(ctx context.Context) {
 	p.catalog.LoadPrices(ctx, p.cloud)
 	outlay := p.catalog.Outlay(time.Now())
 	p.Cost = Cost{
-		Currency: price.Currency, Limited: p.cfg.Cost.Limited(), Caveat: price.Caveat,
+		Currency: price.Currency, Limited: p.cfg.Cost.Limited(), Caveat: price.Caveat, maxPerHour: p.cfg.Cost.MaxPerHour,
 		Outlay: control.Outlay{Standing: outlay.Standing.Dollars(), Greatest: outlay.Greatest.Dollars(), Partial: len(outlay.Unpriced) > 0},
 	}
 	for _, u := range outlay.Unpriced {
@@ -49,6 +51,10 @@ func (p *Plan) writeCost(page *Page) {
 	if c.Greatest > 0 || !c.Partial {
 		page.Line("Cost for an hour: standing %s, greatest %s.", move(before.Standing, c.Standing), move(before.Greatest, c.Greatest))
 		page.Line("  %s", c.Caveat)
+	}
+	if c.maxPerHour > 0 && p.Daemon.perHour > c.maxPerHour {
+		page.Line("The present VMs cost %s an hour, which is over max_per_hour (%s). Running jobs go on, and no VM is bought until there is room.",
+			price.Text(p.Daemon.perHour), price.Text(c.maxPerHour))
 	}
 	if consequence := "left out of the cost"; c.Partial {
 		if c.Limited {

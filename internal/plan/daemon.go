@@ -16,21 +16,22 @@ type Daemon struct {
 	Advice string `json:"advice,omitempty"`
 	// Cost is that of the config which it has.
 	Cost *control.Outlay `json:"cost,omitempty"`
+
+	perHour float64 // of the VMs that there are
 }
 
 // AskDaemon finds that out. An ordinary user gets the answer of the last sync.
 func AskDaemon(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {
 	d := askStanding(ctx, daemon, cfg)
-	d.Cost = AskCost(ctx, daemon)
+	d.AskCost(ctx, daemon)
 	return d
 }
 
-// AskCost returns nil unless a daemon is in charge, and tells this user.
-func AskCost(ctx context.Context, daemon control.Client) *control.Outlay {
+// AskCost learns nothing unless a daemon is in charge, and tells this user.
+func (d *Daemon) AskCost(ctx context.Context, daemon control.Client) {
 	if status, err := daemon.Status(ctx); err == nil && status.Cost != nil {
-		return &status.Cost.Outlay
+		d.Cost, d.perHour = &status.Cost.Outlay, status.Cost.PerHour
 	}
-	return nil
 }
 
 func askStanding(ctx context.Context, daemon control.Client, cfg *config.Config) Daemon {
