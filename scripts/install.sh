@@ -44,7 +44,7 @@ mkdir -p "$units/slurmctld.service.wants"
 ln -sfn ../slurm-gcpd-inbox.service "$units/slurmctld.service.wants/"
 
 put 0644 share/slurm-gcpd packaging/config.toml
-put 0644 share/slurm-gcpd/monitoring monitoring/alerts.yml monitoring/dashboard.json
+put 0644 share/slurm-gcpd/monitoring monitoring/alerts.yml monitoring/alerts_test.yml monitoring/dashboard.json
 put 0644 share/slurm-gcpd/examples examples/*.toml examples/*.yaml
 put 0755 share/slurm-gcpd/examples examples/*.sh
 put 0644 share/doc/slurm-gcpd README.md

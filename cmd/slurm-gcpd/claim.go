@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/claim"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -44,7 +45,11 @@ func newClaimCommand(a *app) *cobra.Command {
 			return err
 		}
 		question := question{warning: "Any other cluster that has these will lose them.", undone: "claimed", skip: *yes || listing.Empty(), asJSON: *asJSON}
-		return carryOut(cmd, listing, question, func(ctx context.Context) (*claim.Result, error) { return c.Run(ctx, listing), nil })
+		return carryOut(cmd, listing, question, func(ctx context.Context) (*claim.Result, error) {
+			result := c.Run(ctx, listing)
+			_, _ = a.daemon().Review(ctx, control.Review{Sync: true}) // so that status agrees at once; the daemon may be stopped
+			return result, nil
+		})
 	}
 	return cmd
 }

@@ -12,13 +12,13 @@ import (
 )
 
 // names says which of the config's names Tab offers.
-type names struct{ nodes, nodesets, logins bool }
+type names struct{ nodes, nodesets, logins, partitions bool }
 
 // complete has Tab offer what each argument and flag takes, and file names only where those are meant.
 func (a *app) complete(root *cobra.Command) {
-	nodes, nodesets, all := names{nodes: true}, names{nodesets: true}, names{true, true, true}
+	nodes, nodesets, all := names{nodes: true}, names{nodesets: true}, names{nodes: true, nodesets: true, logins: true}
 	arguments := map[string]names{
-		"explain": all, "vms": all, "events": all, "status": nodesets, "reset": nodesets, "pause": nodesets, "unpause": nodesets,
+		"explain": {true, true, true, true}, "vms": all, "events": all, "status": nodesets, "reset": nodesets, "pause": nodesets, "unpause": nodesets,
 		"hold": nodes, "release": nodes, "replace": nodes, "report-faulty": nodes, "destroy": {nodesets: true, logins: true},
 	}
 	words := func(list string) cobra.CompletionFunc {
@@ -33,13 +33,15 @@ func (a *app) complete(root *cobra.Command) {
 		if !cmd.HasSubCommands() {
 			cmd.ValidArgsFunction = a.offer(arguments[cmd.Name()])
 		}
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			offer := values[flag.Name]
-			if offer == nil {
-				offer = cobra.NoFileCompletions
-			}
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, offer) // it fails only for a flag that does not exist
-		})
+		for _, cmd := range slices.Concat(cmd.Commands(), []*cobra.Command{cmd}) {
+			cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+				offer := values[flag.Name]
+				if offer == nil {
+					offer = cobra.NoFileCompletions
+				}
+				_ = cmd.RegisterFlagCompletionFunc(flag.Name, offer) // it fails only for a flag that does not exist
+			})
+		}
 	}
 }
 
@@ -60,6 +62,9 @@ func (a *app) offer(wanted names) cobra.CompletionFunc {
 		for _, set := range cfg.Nodesets {
 			add(wanted.nodesets, set.Name)
 			add(wanted.nodes, set.Nodes...)
+		}
+		for _, partition := range cfg.Partitions {
+			add(wanted.partitions && cfg.Nodeset(partition.Name) == nil, partition.Name)
 		}
 		for _, group := range cfg.Groups {
 			add(wanted.logins, group.Name)

@@ -183,6 +183,8 @@ func (a *Apply) rollBack(ctx context.Context, s *state) string {
 	}
 	if err := a.revive(ctx, s); err != nil && s.input.Live == nil {
 		return files + ". slurmctld did not answer before, and does not start now"
+	} else if err != nil && a.slurmAnswers(ctx) == nil {
+		return fmt.Sprintf("%s, and slurmctld is running, but: %v%s", files, err, suspect)
 	} else if err != nil {
 		return fmt.Sprintf("%s, but slurmctld does not run: %v%s", files, err, suspect)
 	}

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/check"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/toolkit"
 )
 
 // state is what one pass has found.
@@ -25,6 +27,7 @@ type state struct {
 	daemon      *control.Standing // nil if none answers
 	backups     []string          // the other controllers
 	interrupted bool              // an earlier run has left its undo file, or its fence
+	toolkit     bool              // Cluster Toolkit's scripts still act
 	taken       bool              // slurmctld has taken the files in this pass
 }
 
@@ -60,6 +63,7 @@ func (a *Apply) look(ctx context.Context) (*state, error) {
 	if standing, err := a.Daemon.Review(ctx, control.Review{}); err == nil {
 		s.daemon = &standing
 	}
+	s.toolkit, _ = toolkit.Syncs(ctx)                               // without systemd there is no timer
 	in.Hardware, in.Wary, in.Hooks.InPlace = a.hardware, true, true // the Include will lead there
 	return s, s.render()
 }
@@ -102,6 +106,14 @@ func (s *state) render() (err error) {
 func (s *state) refusal() error {
 	if blockers := s.output.Blockers(); len(blockers) > 0 {
 		return fmt.Errorf("%s must be decided first, so nothing was changed: %s; %s", blockers[0].Place, blockers[0].Problem, blockers[0].Remedy())
+	}
+	if s.toolkit {
+		return errors.New(`Cluster Toolkit's scripts still act, since slurmcmd.timer is active, so nothing was changed; first switch over as "Moving from Cluster Toolkit" in the manual says`) //nolint:staticcheck // a name
+	}
+	if s.daemon == nil || s.daemon.Restart {
+		if err := check.WebConfig(s.input.Config); err != nil {
+			return fmt.Errorf("the daemon would not start on daemon.web_config, so nothing was changed: %w", err)
+		}
 	}
 	switch d := s.daemon; {
 	case d == nil:

@@ -116,7 +116,9 @@ func Unloadable(path string, err error) Report {
 }
 
 // Offline reports what is valid in a config and yet unlikely to be meant.
-func Offline(cfg *config.Config) Report { return checkConfig(cfg).report(cfg.Path) }
+func Offline(cfg *config.Config) Report {
+	return slices.Concat(checkConfig(cfg), checkWeb(cfg, Warning)).report(cfg.Path)
+}
 
 func checkConfig(cfg *config.Config) (f findings) {
 	for _, set := range cfg.Nodesets {
@@ -173,5 +175,5 @@ func All(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller 
 	reading.Go(func() { view = readSlurm(ctx, controller) })
 	inCloud, machines := checkCloud(ctx, cfg, cloud)
 	reading.Wait()
-	return slices.Concat(checkConfig(cfg), inCloud, ofPrices, view.check(cfg, machines), checkFiles(cfg, view.Version, machines), unguarded).report(cfg.Path, "Compute Engine", "Slurm")
+	return slices.Concat(checkConfig(cfg), checkWeb(cfg, Error), inCloud, ofPrices, view.check(cfg, machines), checkFiles(cfg, view.Version, machines), unguarded).report(cfg.Path, "Compute Engine", "Slurm")
 }

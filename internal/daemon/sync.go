@@ -58,9 +58,10 @@ func (d *Daemon) takeCatalogNews() {
 	}
 }
 
-// syncAfterCommand also reads every template again.
+// syncAfterCommand also reads every template again, and Slurm's settings.
 func (d *Daemon) syncAfterCommand() {
 	d.Catalog.Doubt()
+	d.syncs.settingsAt = time.Time{}
 	d.startSync()
 }
 
@@ -148,8 +149,13 @@ func (d *Daemon) finishSync(began time.Time, readSettings, cloudWhole bool) {
 				d.askIdentity()
 				return
 			}
+			before := d.Fleet.Slurm
 			if s.toolkitTimer = timer; readSettings {
 				d.Fleet.Slurm, d.Fleet.LiveTopology, s.settingsAt = &settings, live, time.Now()
+			}
+			if before != nil && before.Version != d.Fleet.Slurm.Version {
+				s.next = time.Now() // the files on disk have been judged for the old release
+				return
 			}
 			s.ended = s.begun
 			d.Synced(q.nodes, q.answer, q.read, timer)

@@ -12,6 +12,7 @@ type History struct {
 	Failed        Failed
 	Concern       Concern   // what the last sync found that needs a person
 	UnusableSince time.Time // zero while it can take a job
+	UncalledSince time.Time // Slurm has given it a job, and has not powered it up
 	BenchedUntil  time.Time // until then it is kept from jobs, for a fault of its own
 	BenchedFor    *gce.Error
 	Sick          Sick
@@ -43,18 +44,16 @@ type Failed struct {
 // History returns the node's.
 func (n *Node) History() History { return valueOf(n.history) }
 
-// noted returns the history, for something to be added.
+// noted returns the history, to be changed. It is a new copy, since a snapshot may hold the old one.
 func (n *Node) noted() *History {
-	if n.history == nil {
-		n.history = &History{}
-	}
+	n.history = new(n.History())
 	return n.history
 }
 
 // forget clears a part of the history, if there is one.
 func (n *Node) forget(part func(*History)) {
 	if n.history != nil {
-		part(n.history)
+		part(n.noted())
 	}
 }
 
@@ -70,6 +69,7 @@ func (n *Node) Report(c Concern) {
 
 // Bench keeps jobs from a node whose own trouble would fail them again.
 func (n *Node) Bench(e *gce.Error) {
-	n.noted().BenchedUntil, n.noted().BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
+	h := n.noted()
+	h.BenchedUntil, h.BenchedFor = n.fleet.Now.Add(n.fleet.Config.Daemon.MaxBackoff), e
 	n.fleet.blocksChanged()
 }

@@ -79,6 +79,9 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if since := heldSince(n.History().UnusableSince, f.Now, n.unusable(v)); !since.Equal(n.History().UnusableSince) {
 		n.noted().UnusableSince = since
 	}
+	if since := heldSince(n.History().UncalledSince, f.Now, n.uncalled(v)); !since.Equal(n.History().UncalledSince) {
+		n.noted().UncalledSince = since
+	}
 	if v.JobsRead {
 		n.ObserveJobs(v.Jobs, read)
 	}
@@ -113,6 +116,12 @@ func (n *Node) unusable(v *View) bool {
 		return false
 	}
 	return v.SetAside() != "" || v.Base == slurm.Future || v.Has(barred) || !v.InAPartition()
+}
+
+// uncalled reports whether a job waits for Slurm to call ResumeProgram, which takes a moment unless a rate holds it up.
+func (n *Node) uncalled(v *View) bool {
+	limited := n.fleet.Slurm == nil || n.fleet.Slurm.ResumeRate != 0
+	return n.Set != nil && !limited && (v.Base == slurm.Allocated || v.Base == slurm.Mixed) && v.Has(slurm.PoweredDown) && !v.Has(slurm.PoweringUp|slurm.PoweringDown)
 }
 
 // Available reports whether the node is off and could be powered up.

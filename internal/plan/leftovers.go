@@ -12,7 +12,7 @@ import (
 )
 
 func leftBehind(place store.Place) string {
-	return "left from " + ownership.Describe(place) + `, which the config no longer has; "slurm-gcpd destroy --leftovers" deletes what is left`
+	return "left from " + ownership.Describe(place) + `, where the config no longer has VMs; "slurm-gcpd destroy --leftovers" deletes what is left`
 }
 
 // leftovers notes what the config has left behind, and what is not known to be ours.

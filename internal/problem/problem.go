@@ -47,6 +47,7 @@ const (
 	TwoMasters          Name = "two_masters"
 	Unusable            Name = "unusable"
 	SetAside            Name = "set_aside"
+	NotCalled           Name = "not_called"
 	Stranded            Name = "stranded"
 	NodesFailed         Name = "nodes_failed"
 	LedgerLost          Name = "ledger_lost"
@@ -119,7 +120,7 @@ func Kinds() map[Name]Kind {
 		Shadow:              {Advice: "restart the daemon without --shadow when it is to take over", ofHost: true},
 		TwoMasters:          {Advice: `to take over, run "systemctl disable --now slurmcmd.timer" and point Slurm's three hooks at slurm-gcpd; else stop this daemon`},
 
-		Paused: {}, Dormant: {}, Benched: {}, Rollout: {}, Resting: {}, Breaker: {}, Unusable: {}, SetAside: {}, Stranded: {}, NodesFailed: {},
+		Paused: {}, Dormant: {}, Benched: {}, Rollout: {}, Resting: {}, Breaker: {}, Unusable: {}, SetAside: {}, NotCalled: {}, Stranded: {}, NodesFailed: {},
 		Name(fleet.Held): {}, Name(fleet.Protected): {}, Name(fleet.NameTaken): {}, Name(fleet.Duplicate): {}, Name(fleet.Unclaimed): {},
 		Name(fleet.OtherCluster): {}, Name(fleet.Dropped): {}, Name(fleet.NotInConfig): {}, Name(fleet.NotInSlurm): {}, Name(fleet.Missing): {},
 		Name(fleet.Unhealthy): {},

@@ -16,6 +16,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/metrics"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/toolkit"
 
 	"github.com/google/uuid"
 
@@ -56,7 +57,7 @@ type Options struct {
 func Run(ctx context.Context, opts Options) (err error) {
 	cfg := opts.Config
 	if err := web.Validate(cfg.Daemon.WebConfig); err != nil {
-		return fmt.Errorf("daemon.web_config %s: %w; fix that file, or remove the key", cfg.Daemon.WebConfig, err)
+		return fmt.Errorf("daemon.web_config %s: %w; fix that, or take web_config out of the config", cfg.Daemon.WebConfig, err)
 	}
 	// The lock comes first, so that a second daemon disturbs nothing.
 	state, dir, err := openState(cfg.Daemon.StateDir, opts.Shadow)
@@ -92,7 +93,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		NewID:        uuid.NewString,
 		Shadow:       opts.Shadow,
 		Disk:         new(drift.Watcher).Look,
-		ToolkitSyncs: toolkitSyncs,
+		ToolkitSyncs: toolkit.Syncs,
 	})
 	registry.MustRegister(metrics.Collector(d.Status), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 

@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-const maxLineNotes = 100
+const (
+	maxLineNotes   = 100
+	privateDataKey = "PrivateData"
+)
 
 // Level says how much a finding matters.
 type Level string
@@ -65,5 +68,9 @@ func (r *renderer) edit(p *sitePartition, problem string, changes pairs) {
 }
 
 func (r *renderer) noteLate(own *Line, key string) {
-	r.find(Finding{Level: Edit, Place: own.Place.String(), Problem: "this " + key + " comes after " + CloudConf + " and replaces the one there", Fix: "move the Include below it"})
+	level := Edit
+	if key == privateDataKey { // slurmctld would hide the nodes, and apply could not tell whether it has them
+		level = Blocker
+	}
+	r.find(Finding{Level: level, Place: own.Place.String(), Problem: "this " + key + " comes after " + CloudConf + " and replaces the one there", Fix: "move the Include below it"})
 }

@@ -22,7 +22,7 @@ func (r *renderer) powerSaving() error {
 	r.scalar("SuspendTimeout", seconds(s.SuspendTimeout), s.Explicit.SuspendTimeout)
 	r.suspending()
 	if !r.Version.AtLeast(23, 2) {
-		r.extend("PrivateData", "cloud") // else powered-down nodes are hidden, even from us
+		r.extend(privateDataKey, "cloud") // else powered-down nodes are hidden, even from us
 	}
 	if parameters, _ := r.Site.Value("SlurmctldParameters"); !r.Version.AtLeast(23, 11) && !listHas(parameters, "cloud_dns") {
 		r.extend("SlurmctldParameters", "cloud_reg_addrs") // later releases always do this

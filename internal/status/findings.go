@@ -20,6 +20,8 @@ const (
 	failureShownFor = 10 * time.Minute
 	// A node passes through unusable states on its way back to the pool, and a sync may have to help.
 	unusableAfterSyncs = 4
+	// Slurm looks for nodes to power up every ten seconds at the least.
+	uncalledAfter = 30 * time.Second
 )
 
 // finding is a problem, with what tells whether it is only another's symptom.
@@ -37,7 +39,7 @@ func (s *Snapshot) findings() (list []finding) {
 			Name: string(p.Name), Detail: p.Detail, Nodes: p.Nodes, Advice: p.Advice, Blocking: p.Blocking, Explains: p.Explains, Since: p.Since,
 		}})
 	}
-	return hideSymptoms(slices.Concat(list, s.ofNodesets(), s.ofMembers(), s.ofNodes(), s.ofUnusable(), s.ofFailures()))
+	return hideSymptoms(slices.Concat(list, s.ofNodesets(), s.ofMembers(), s.ofNodes(), s.ofUnusable(), s.ofUncalled(), s.ofFailures()))
 }
 
 // hideSymptoms folds each finding into the first before it that explains it.
@@ -154,6 +156,24 @@ func (s *Snapshot) ofNodes() (list []finding) {
 func (s *Snapshot) isUnusable(n *fleet.Node) bool {
 	h := n.History()
 	return !h.UnusableSince.IsZero() && h.Concern.Reason == "" && s.now.Sub(h.UnusableSince) >= unusableAfterSyncs*s.cfg.Daemon.SyncInterval
+}
+
+func (s *Snapshot) isUncalled(n *fleet.Node) bool {
+	since := n.History().UncalledSince
+	return !since.IsZero() && n.Phase() == fleet.Off && n.Seen().At.Time().Sub(since) >= uncalledAfter
+}
+
+// ofUncalled shows that slurmctld has switched power saving off, which it says only in its log.
+func (s *Snapshot) ofUncalled() []finding {
+	nodes := s.those(s.isUncalled)
+	if len(nodes) == 0 {
+		return nil
+	}
+	return []finding{{Problem: control.Problem{
+		Name: string(problem.NotCalled), Nodes: listOf(nodes), Since: nodes[0].History().UncalledSince,
+		Detail: "Slurm has given these nodes to jobs and does not call ResumeProgram, as happens if slurmctld could not run a hook when it started",
+		Advice: `run "slurm-gcpd check", and then "scontrol reconfigure"`,
+	}}}
 }
 
 // ofUnusable lists the nodes that Slurm will give no job, whether or not a rule knows why.

@@ -47,7 +47,7 @@ func Take(self control.Status, cfg *config.Config, problems *problem.Set, c *rec
 		s.nodesets[set.Name] = nodeset{f.Nodeset(set.Name), c.Catalog.Ladder(set.Name).Dormant(s.now), f.Pauses[set.Name]}
 	}
 	for _, n := range f.All() {
-		if s.isMissing(n) || s.isBenched(n) || s.isUnusable(n) || s.hasFailed(n) || isUnhealthy(n) || n.Has(isHeld) || n.Seen().Stranded || n.History().Concern.Reason != "" {
+		if s.isMissing(n) || s.isBenched(n) || s.isUnusable(n) || s.isUncalled(n) || s.hasFailed(n) || isUnhealthy(n) || n.Has(isHeld) || n.Seen().Stranded || n.History().Concern.Reason != "" {
 			s.troubled = append(s.troubled, n.Snapshot())
 		}
 	}

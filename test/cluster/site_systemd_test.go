@@ -8,13 +8,15 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
 
 // systemd stands behind a systemctl on PATH, and manages the primary's two services.
 type systemd struct {
-	site *site
+	site    *site
+	toolkit atomic.Bool // slurmcmd.timer is active
 
 	mu      sync.Mutex
 	changes []string        // the calls that were to change something
@@ -51,7 +53,8 @@ func (d *systemd) serve(call string) (answer string) {
 	defer d.mu.Unlock()
 	s := d.site
 	if strings.HasPrefix(call, "is-active") {
-		if strings.HasSuffix(call, " slurmctld") && s.ControllerRuns(slurmtest.Primary) || strings.HasSuffix(call, " slurm-gcpd") && s.daemon.process != nil {
+		if strings.HasSuffix(call, " slurmctld") && s.ControllerRuns(slurmtest.Primary) || strings.HasSuffix(call, " slurm-gcpd") && s.daemon.process != nil ||
+			strings.Contains(call, "slurmcmd.timer") && d.toolkit.Load() {
 			return "0 active"
 		}
 		return "3 inactive"

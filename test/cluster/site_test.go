@@ -89,6 +89,13 @@ type site struct {
 	ports map[string]int // each nodeset's first
 }
 
+// writeOwnHooks puts hooks in the cluster's directory, which read the config of the host that they run on.
+func (s *site) writeOwnHooks() {
+	for _, hook := range []string{"resume", "suspend", "resume-fail"} {
+		s.WriteScript("slurm-gcpd-"+hook, fmt.Sprintf(`exec '%s' --config "%s/$(uname -n).toml" %s "$@"`, os.Getenv(binaryVar), s.Dir, hook))
+	}
+}
+
 // runSite runs a test, in parallel with others, on a site whose daemon is in charge and has synced.
 func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 	t.Helper()
@@ -100,9 +107,7 @@ func runSite(t *testing.T, with setup, body func(t *testing.T, s *site)) {
 		if with.backup {
 			s.backup = newDaemon(s, slurmtest.Backup, "127.0.0.2:10847")
 			// Real controllers each have a config at the same path. These two share a file system.
-			for _, hook := range []string{"resume", "suspend", "resume-fail"} {
-				s.WriteScript("slurm-gcpd-"+hook, fmt.Sprintf(`exec '%s' --config "%s/$(uname -n).toml" %s "$@"`, os.Getenv(binaryVar), s.Dir, hook))
-			}
+			s.writeOwnHooks()
 		}
 		if with.prepare != nil {
 			with.prepare(s)

@@ -18,7 +18,7 @@ contents() {
 		/usr/lib/systemd/system/{slurm-gcpd{,-guard},{,slurmctld.service.wants/}slurm-gcpd-inbox}.service /usr/libexec/slurm-gcpd/guard \
 		/usr/share/man/man1/slurm-gcpd{,-check,-resume,-suspend,-resume-fail}.1.gz /usr/share/man/man5/slurm-gcpd-config.5.gz \
 		/usr/share/bash-completion/completions/slurm-gcpd /usr/share/fish/vendor_completions.d/slurm-gcpd.fish \
-		/usr/share/slurm-gcpd/{monitoring/{alerts.yml,dashboard.json},examples/{iam-role.yaml,startup-script.sh}} \
+		/usr/share/slurm-gcpd/{monitoring/{alerts.yml,alerts_test.yml,dashboard.json},examples/{iam-role.yaml,startup-script.sh}} \
 		/usr/share/doc/slurm-gcpd/docs/getting-started.md; do
 		[ -e "$work/deb$file" ] || fail "the .deb lacks $file"
 		grep -Fxq "$file" "$work/rpm-files" || fail "the .rpm lacks $file"

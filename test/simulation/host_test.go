@@ -95,6 +95,7 @@ func (h *host) start() {
 		Hostname:     h.name,
 		NewID:        p.newID,
 		Shadow:       h.shadow,
+		Disk:         w.setup.disk,
 		ToolkitSyncs: func(context.Context) (bool, error) { return w.current().toolkitTimer, nil },
 	})
 	h.process.Store(p)

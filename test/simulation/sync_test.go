@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -352,5 +353,19 @@ func TestNodeThatRegistersValidlyAfterAllDoesNotStayDrained(t *testing.T) {
 		w.set(func(s *switches) { s.invalid = false })
 		w.startSlurmd(w.node("c-n-0").BootTime)
 		w.awaitJob(5*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
+	})
+}
+
+func TestApplyIsAnsweredForTheNewReleaseOfSlurm(t *testing.T) {
+	s, upgraded, files := oneNodeset(inZoneA), slurm.Version{Major: 26, Minor: 5}, &drift.Files{}
+	s.disk = func(q drift.Question) drift.Disk {
+		return drift.Disk{Files: ifElse(q.Version == upgraded, files, &drift.Files{Outdated: []string{"cloud.conf"}})}
+	}
+	simulate(t, s, func(w *world) {
+		w.awaitProblem(time.Minute, "change_pending")
+		w.slurm.Upgrade(upgraded)
+		standing, err := w.daemon().Review(w.t.Context(), control.Review{Sync: true})
+		must(w.t, err)
+		equal(w, "files are out of date", standing.Pending.Files, false)
 	})
 }

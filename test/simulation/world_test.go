@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/drift"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/iam"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
@@ -59,13 +60,14 @@ type setup struct {
 	cost        string // the keys of [cost]
 	cloud       gcesim.Options
 	slurm       slurmsim.Config
-	nodeCPUs    int      // in Slurm; default 2
-	zones       []string // besides the usual three
-	seeded      bool     // the cloud has all that the config names, and grants only what "check" asks about
-	credentials bool     // the cloud wants a token
-	noDate      bool     // something on the way drops the replies' Date header
-	prolog      bool     // each job's prolog tells the daemon of it
-	downOnIdle  bool     // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
+	nodeCPUs    int                             // in Slurm; default 2
+	zones       []string                        // besides the usual three
+	seeded      bool                            // the cloud has all that the config names, and grants only what "check" asks about
+	credentials bool                            // the cloud wants a token
+	noDate      bool                            // something on the way drops the replies' Date header
+	prolog      bool                            // each job's prolog tells the daemon of it
+	disk        func(drift.Question) drift.Disk // stands for Slurm's files
+	downOnIdle  bool                            // the nodesets' partitions are exclusive and have PowerDownOnIdle, except those of slices
 }
 
 // world is a cluster, a cloud, and a daemon on each controller.

@@ -83,6 +83,13 @@ func (s *Sim) Close() {
 	s.workers.Wait()
 }
 
+// Upgrade changes the release, and keeps all state.
+func (s *Sim) Upgrade(to slurm.Version) {
+	s.lock()
+	defer s.unlockChanged()
+	s.cfg.Version, s.habits = to, habitsOf(to)
+}
+
 // SetSuspendExcNodes replaces the hostlist of nodes that idleness does not suspend.
 func (s *Sim) SetSuspendExcNodes(list string) error {
 	spared, err := nameSet(list)

@@ -1,4 +1,4 @@
-package service
+package toolkit
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 
 const systemctlTimeout = 5 * time.Second
 
-// toolkitSyncs reports whether Cluster Toolkit's slurmsync runs on this host, or
+// Syncs reports whether Cluster Toolkit's slurmsync runs on this host, or
 // is due to. The service can outlast its timer, and pulls it back in.
-func toolkitSyncs(ctx context.Context) (active bool, err error) {
+func Syncs(ctx context.Context) (active bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, systemctlTimeout)
 	defer cancel()
 	// It fails if neither is active, so only its words tell.
