@@ -118,7 +118,7 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 
 // start begins a run. Only the last start and stop show, so a new stop may hide other runs.
 func (l *life) start(started, stopped millis) {
-	switch {
+	switch l.cut(started); {
 	case l.Level == ledger.Running:
 		l.endRun(l.known(), l.known(), started, ledger.Stopped, false)
 		l.bill([3]millis{2: minimum})
@@ -126,7 +126,6 @@ func (l *life) start(started, stopped millis) {
 		l.extend(started, ledger.Stopped, ledger.Stopped, ledger.Running)
 		l.bill([3]millis{2: minimum})
 	default:
-		l.cut(started)
 		l.extend(started, min(l.Level, ledger.Stopped), l.Level, max(l.Level, ledger.Stopped))
 	}
 	l.Started, l.Level = started, ledger.Running

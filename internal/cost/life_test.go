@@ -106,3 +106,12 @@ func TestOrderIsKeptUntilListsWouldShowItsVMs(t *testing.T) {
 		t.Error("the order has outlasted the lag of lists")
 	}
 }
+
+func TestRunBeginsWhenTheCloudSaysEvenIfItIsFirstSeenStopping(t *testing.T) {
+	l := &life{Life: ledger.Life{Kind: running().Kind, Level: ledger.Stopped}}
+	l.see("STAGING", gce.Usage{}, 11*ledger.Second, 11*ledger.Second) // by our clock, which is ahead
+	l.see("STOPPING", gce.Usage{Started: stamp(10), Stopped: stamp(40)}, 41*ledger.Second, 41*ledger.Second)
+	if got := l.Spans[0]; got.Until != 10*ledger.Second || got.Level != ledger.Stopped {
+		t.Errorf("its spans are %+v", l.Spans)
+	}
+}

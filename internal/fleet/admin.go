@@ -104,8 +104,8 @@ func (n *Node) adminState(v *View) *store.Admin {
 		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
-	case before != nil && before.State == slurm.SetDrain && state == slurm.SetDrain && v.Reason != before.Reason && v.BlamesVM():
-		// slurmstepd drains as a person would, and so overwrites the reason.
+	case before != nil && before.State == slurm.SetDrain && state == slurm.SetDrain && v.Reason != before.Reason && (v.BlamesVM() || v.Has(slurm.InvalidReg) && n.SetBySlurm(v)):
+		// slurmstepd drains as a person would, and so overwrites the reason. So can an invalid registration.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.OverDown}
 	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.SetBySlurm(v)):
 		return before

@@ -272,6 +272,18 @@ func TestAdminDrainOfAnInvalidNode(t *testing.T) {
 	})
 }
 
+func TestAdminDrainGetsItsReasonBackFromAnInvalidRegistration(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA+"min_nodes = 1"), func(w *world) {
+		w.await(time.Minute, "up", func() bool { return w.node("c-n-0").BootTime != time.Time{} && !w.node("c-n-0").Has(slurm.PoweringUp) })
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=do not use"))
+		time.Sleep(time.Minute)
+		// Between two syncs Slurm drops the drain, as at the end of a reboot, and sets one of its own.
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=undrain"))
+		must(t, w.slurm.StartSlurmd("c-n-0", slurmsim.Slurmd{BootTime: w.node("c-n-0").BootTime, Invalid: "Low RealMemory"}))
+		w.await(time.Minute, "the reason is back", func() bool { return w.node("c-n-0").Has(slurm.InvalidReg) && w.node("c-n-0").Reason == "do not use" })
+	})
+}
+
 func TestSlowSlurmStillRepairs(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		w.set(func(s *switches) {
