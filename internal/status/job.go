@@ -221,14 +221,15 @@ func about(l lot, step control.Step) control.Step {
 }
 
 func (s *Snapshot) configuring(e *control.Explanation, j *Job) string {
-	if len(j.starting) == 0 && slices.ContainsFunc(j.nodes, func(l lot) bool { return l.HasFailure() }) {
+	switch {
+	case len(j.starting) == 0 && slices.ContainsFunc(j.nodes, func(l lot) bool { return l.HasFailure() }):
 		return "is CONFIGURING, but is about to lose its nodes." + s.lastLoss(e, j)
-	} else if slices.ContainsFunc(j.nodes, func(l lot) bool { return s.isUncalled(l.Node) }) {
+	case slices.ContainsFunc(j.nodes, func(l lot) bool { return s.isUncalled(l.Node) }):
 		for _, f := range s.ofUncalled() {
 			addProblem(e, f)
 		}
 		return "is CONFIGURING, but Slurm has not asked for its VMs. It waits until an administrator has switched Slurm's power saving back on."
-	} else if len(j.starting) == 0 {
+	case len(j.starting) == 0:
 		return "is CONFIGURING: Slurm has just given it its nodes, or they have just come up. Slurm starts it once it sees them all up."
 	}
 	byState := map[control.State][]string{}

@@ -40,7 +40,7 @@ func TestApplyRefusesWhatWouldLeaveTheClusterUnserved(t *testing.T) {
 
 // As on a new controller, where slurmctld has started before the package was installed.
 func TestSlurmThatHasSwitchedPowerSavingOffIsReported(t *testing.T) {
-	runSite(t, setup{config: "slurm.hook_dir = '$DIR'\n" + cpuNodes, prepare: (*site).writeOwnHooks}, func(t *testing.T, s *site) {
+	runSite(t, setup{config: "slurm.hook_dir = '$DIR'\n" + cpuNodes, prepare: (*site).writeOwnHooks}, func(_ *testing.T, s *site) {
 		s.check(os.Chmod(s.Path("slurm-gcpd-suspend"), 0o644))
 		s.editSite("Include cloud.conf")
 		s.check(os.Chmod(s.Path("slurm-gcpd-suspend"), 0o755))
