@@ -27,6 +27,7 @@ type Sim struct {
 	mu           sync.Mutex
 	now          time.Time // when the lock was taken
 	due          time.Time // of the next pass; zero if nothing is ahead
+	armed        time.Time // what the loop has set its timer for
 	nodes        []*node
 	byName       map[string]*node
 	partitions   []*partition
@@ -121,6 +122,9 @@ func (s *Sim) lock() {
 
 // unlock releases the lock and then reports what happened under it.
 func (s *Sim) unlock() {
+	if !s.due.Equal(s.armed) {
+		signal(s.wake)
+	}
 	events := s.events
 	s.events = nil
 	s.mu.Unlock()
@@ -131,23 +135,18 @@ func (s *Sim) unlock() {
 
 // unlockChanged is unlock after a change, which the next second's pass has to see.
 func (s *Sim) unlockChanged() {
-	if s.passBy(s.now) {
-		signal(s.wake)
-	}
+	s.passBy(s.now)
 	s.unlock()
 }
 
-// passBy asks for a pass on the first whole second that is ahead and not before t. It reports
-// whether that is sooner than was planned.
-func (s *Sim) passBy(t time.Time) bool {
+// passBy asks for a pass on the first whole second that is ahead and not before t.
+func (s *Sim) passBy(t time.Time) {
 	if !t.After(s.now) {
 		t = s.now.Add(1)
 	}
-	if !s.due.IsZero() && !t.Before(s.due) {
-		return false
+	if s.due.IsZero() || t.Before(s.due) {
+		s.due = t.Add(time.Second - 1).Truncate(time.Second)
 	}
-	s.due = t.Add(time.Second - 1).Truncate(time.Second)
-	return true
 }
 
 // reached reports whether t has come, and otherwise asks for a pass then.
@@ -184,6 +183,7 @@ func (s *Sim) loop() {
 		if timer.Stop(); !s.due.IsZero() {
 			timer.Reset(time.Until(s.due))
 		}
+		s.armed = s.due
 		s.unlock()
 	}
 }

@@ -167,6 +167,20 @@ func TestTakeover(t *testing.T) {
 	})
 }
 
+func TestControllerGoesOnAfterAJobHasEndedInItsAbsence(t *testing.T) {
+	simulate(t, slurmsim.Config{Controllers: []string{"a"}}, func(c *cluster) {
+		id := c.submit(slurmsim.JobSpec{})
+		c.after(2, "a resume n1")
+		c.must(c.StopController("a"))
+		c.after(5)
+		c.Cancel(id)
+		c.after(5)
+		c.must(c.StartController("a"))
+		c.submit(slurmsim.JobSpec{NodeList: "n2"})
+		c.after(3, "a resume n2")
+	})
+}
+
 func TestNodesComeAndGo(t *testing.T) {
 	cfg := slurmsim.Config{Nodes: []slurmsim.NodeSpec{{Names: "metal", Static: true}}, SuspendExcNodes: "metal"}
 	simulate(t, cfg, func(c *cluster) {
