@@ -167,17 +167,21 @@ func TestTakeover(t *testing.T) {
 	})
 }
 
-func TestControllerGoesOnAfterAJobHasEndedInItsAbsence(t *testing.T) {
+// A look at a requeued job plans a pass for when it may begin.
+func TestControllerGoesOnAfterAPassThatALookHasPlanned(t *testing.T) {
 	simulate(t, slurmsim.Config{Controllers: []string{"a"}}, func(c *cluster) {
-		id := c.submit(slurmsim.JobSpec{})
+		id := c.submit(slurmsim.JobSpec{NodeList: "n1"})
 		c.after(2, "a resume n1")
+		c.must(c.Admin("update", "nodename=n1", "state=down", "reason=test"))
 		c.must(c.StopController("a"))
 		c.after(5)
-		c.Cancel(id)
-		c.after(5)
+		if reason := c.Jobs()[0].Reason; reason != "BeginTime" {
+			c.t.Fatalf("job %s waits for %s", id, reason)
+		}
+		c.after(200)
 		c.must(c.StartController("a"))
 		c.submit(slurmsim.JobSpec{NodeList: "n2"})
-		c.after(3, "a resume n2")
+		c.after(3, "a resume-fail n1", "a resume n2")
 	})
 }
 
