@@ -50,6 +50,20 @@ func TestMaintenanceWindowFollowsTheAnnouncement(t *testing.T) {
 	})
 }
 
+func TestMaintenanceThatPassesDuringARepairLeavesNoReservation(t *testing.T) {
+	s := oneNodeset("min_nodes = 1")
+	s.slurm.ReturnToService = 2 // so that the VM stays
+	simulate(t, s, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		time.Sleep(time.Until(w.announce("c-n-0", 10*time.Minute)) - 2*time.Second)
+		w.hosts[0].kill()
+		must(t, w.cloud.HostError(w.vm("c-n-0").ID, 4*time.Second))
+		time.Sleep(time.Minute)
+		w.hosts[0].start()
+		w.await(2*time.Hour, "no window is left", func() bool { return w.windows() == "" })
+	})
+}
+
 func TestMaintenanceOfOneHostReservesItsSlice(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
 		job := w.run(firstSlice)

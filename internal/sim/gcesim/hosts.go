@@ -34,7 +34,10 @@ func (c *Cloud) AnnounceMaintenance(id uint64, window Maintenance) error {
 }
 
 func (c *Cloud) maintain(v *vm, m *maintenance) {
-	if v.maintenance != m || m.ongoing || v.status != StatusRunning {
+	if v.maintenance != m || m.ongoing {
+		return
+	} else if v.status != StatusRunning {
+		v.maintenance = nil // it has left that host
 		return
 	}
 	m.ongoing = true
