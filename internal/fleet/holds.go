@@ -17,7 +17,7 @@ func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
 		refs = append(refs, vm.Ref)
 		if n.stopKeeping(vm.Ref); keep {
 			n.vms.keeping = append(n.vms.keeping, vm.Ref)
-			n.change(vm.Ref, func(vm *VM) { vm.Held, vm.KeptUntil = true, 0 })
+			n.change(vm.Ref, func(vm *VM) { vm.Held, vm.heldForSlice, vm.KeptUntil = true, false, 0 })
 		}
 	}
 	return refs
@@ -34,7 +34,7 @@ func (n *Node) EndHold(ref gce.Ref, keep bool, err error) error {
 		n.stopKeeping(ref)
 		return err
 	}
-	n.change(ref, func(vm *VM) { vm.Held, vm.KeptUntil = keep, 0 })
+	n.change(ref, func(vm *VM) { vm.Held, vm.heldForSlice, vm.KeptUntil = keep, false, 0 })
 	n.vms.kept = &kept{vm: ref.ID} // a list that lags must not bring keep_failed back
 	n.Ask(NodeAndJobs)
 	message := "VM released"

@@ -152,6 +152,32 @@ func TestHeldHostHoldsItsSlice(t *testing.T) {
 	})
 }
 
+func TestHoldOfASliceCanPassToAnotherHost(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run(firstSlice)
+		must(t, w.holdVM("c-n-1", true))
+		w.slurm.Cancel(job)
+		time.Sleep(20 * time.Minute)
+		must(t, w.holdVM("c-n-2", true))
+		must(t, w.holdVM("c-n-1", false))
+		time.Sleep(20 * time.Minute)
+		equal(w, "VMs", len(w.nodeVMs()), 4)
+		must(t, w.holdVM("c-n-2", false))
+		w.judge.verdict()
+	})
+}
+
+func TestHoldOfAHostOfAHeldSliceCanBeReleasedAtOnce(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.run(firstSlice)
+		must(t, w.holdVM("c-n-1", true))
+		time.Sleep(time.Minute)
+		must(t, w.holdVM("c-n-2", true))
+		must(t, w.holdVM("c-n-2", false))
+		equal(w, "it is still labelled", isHeld(w.vm("c-n-2")), false)
+	})
+}
+
 func TestRolloutReplacesWholeSlices(t *testing.T) {
 	simulate(t, twoSlices("min_nodes = 8"), func(w *world) {
 		w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
