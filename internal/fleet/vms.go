@@ -27,6 +27,9 @@ type VM struct {
 // Unread reports whether only our records speak of the VM so far.
 func (vm VM) Unread() bool { return vm.Status == "" }
 
+// MayRun is Alive, or was last seen under a repair, after which it boots by itself.
+func (vm VM) MayRun() bool { return vm.Ours && !vm.Status.Halted() }
+
 // Alive reports whether the VM is ours, and runs or is about to.
 func (vm VM) Alive() bool {
 	return vm.Ours && !vm.Status.Halted() && vm.Status != gce.Repairing && vm.SliceFailure == ""

@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
-
-// A site's wrapper can stand between Slurm and us, and must not be held up for long.
-const objectionTimeout = time.Second
 
 // SlurmIsParent reports whether the caller is certainly no person.
 func SlurmIsParent() bool {
@@ -48,7 +44,7 @@ func (c Call) Objection(ctx context.Context, connect func(*config.Config) *slurm
 	if err != nil {
 		return nil // the call has been delivered, and only Slurm's word is against it
 	}
-	ctx, cancel := context.WithTimeout(ctx, objectionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience) // a site's wrapper can stand between Slurm and us
 	defer cancel()
 	table, _ := connect(cfg).Nodes(ctx)  // likewise
 	names, _ := hostlist.Expand(c.Nodes) // it has been validated

@@ -27,8 +27,8 @@ import (
 )
 
 const (
-	wakeTimeout   = 20 * time.Millisecond
-	submitTimeout = 5 * time.Second // a stopping slurmctld waits ten for its hooks
+	wakeTimeout = 20 * time.Millisecond
+	patience    = 5 * time.Second // a stopping slurmctld waits ten for its hooks
 )
 
 // Call is one call of a hook.
@@ -77,7 +77,7 @@ func (c Call) Deliver(ctx context.Context) error {
 	}
 
 	// A full disk need not lose the request while the daemon runs.
-	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if direct := daemon.Submit(ctx, request); direct != nil {
 		err = fmt.Errorf("%w, and %w; the daemon's next sync will serve these nodes from Slurm's state", err, direct)

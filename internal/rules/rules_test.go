@@ -106,3 +106,19 @@ func TestNoVMIsBoughtThatNewFilesWouldReject(t *testing.T) {
 		}
 	}
 }
+
+func TestVMUnderRepairMayHaveComeUpSinceALateAnswer(t *testing.T) {
+	c := tabletop.New(t, "max_nodes = 1")
+	c.Start(name)
+	n := c.Fleet.Node(name)
+	vm, _ := n.Primary()
+	vm.Status = gce.Repairing
+	n.Remember(vm.VM)
+	c.Hook(inbox.ResumeFail, name, 0)
+	c.Advance(time.Minute)
+	view := tabletop.View(slurm.Down, slurm.Cloud)
+	view.Age = time.Minute
+	if c.Show(name, view); decide(c).Verb != rules.Update {
+		t.Errorf("got %+v, want the node to be powered down first", decide(c))
+	}
+}

@@ -28,12 +28,14 @@ func suspendWithdrawn(_ *World, n node) (Action, bool) {
 func fenceLateVM(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	switch {
-	case v == nil || n.Request().Kind != inbox.ResumeFail || n.AdminHolds() || v.Has(slurm.PoweringDown):
+	case v == nil || n.Request().Kind != inbox.ResumeFail || v.Has(slurm.PoweringDown):
 		return pass()
-	case !n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.Alive() }) || n.Set == nil:
+	case !n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.MayRun() }):
 		return pass()
 	case w.Now.Sub(n.Request().At) > deadlineSlack && !n.mayHaveComeUp(), w.Now.Sub(n.Request().At) > HaltFor:
 		return pass() // Slurm does not get to it
+	case n.AdminHolds() || n.Set == nil: // it is not for us to power down, so only a prompt answer will do
+		return Action{Verb: AskSlurm}, n.mayHaveComeUp()
 	case v.Has(slurm.PowerDownRequested):
 		return askSlurm()
 	}

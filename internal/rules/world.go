@@ -35,7 +35,7 @@ type node struct{ *fleet.Node }
 // mayHaveComeUp reports whether the node could be running a job that Slurm's
 // answer is too old to show.
 func (n node) mayHaveComeUp() bool {
-	return n.Slurm().Age > fleet.LateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.Alive))
+	return n.Slurm().Age > fleet.LateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.MayRun))
 }
 
 // sidelined reports whether the node is DOWN or drained, and we may undo that.

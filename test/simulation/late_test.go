@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -180,11 +181,13 @@ func TestLateAnswerDeletesNoVMThatHasComeUp(t *testing.T) {
 
 // The VM comes after ResumeTimeout and gets a job, while an answer that has it DOWN is on its way.
 func TestLateVMIsNotDeletedOnALateAnswer(t *testing.T) {
-	for seed := range uint64(2 * lateSeeds) {
-		s := oneNodeset(inZoneA)
+	for run := range uint64(4 * lateSeeds) {
+		s, seed, dropped := oneNodeset(inZoneA), run/2, run%2 == 1
 		s.seed, s.slurm.ReturnToService = seed, 2
 		simulate(t, s, func(w *world) {
-			w.missTheTimeout()
+			if w.missTheTimeout(); dropped {
+				locked(w, func() { w.cfg = w.parse(strings.Replace(s.nodesets, "nodeset.n", "nodeset.other", 1)) })
+			}
 			w.set(func(s *switches) { s.slurmLag = 40 * time.Second })
 			w.judge.blind()
 			w.hosts[0].start()
