@@ -99,7 +99,8 @@ func TestMistakesNameWhatIsWanted(t *testing.T) {
 func TestTabOffersWhatIsMeant(t *testing.T) {
 	t.Setenv("SLURM_GCPD_CONFIG", "../../packaging/config.toml")
 	for line, want := range map[string]string{
-		"explain hpc-cpu-9": "hpc-cpu-9", "explain c": "cpu", "reset ": "cpu", "hold hpc-cpu-0,hpc-cpu-7": "hpc-cpu-0,hpc-cpu-7", "hold c": "", "plan ": "",
+		"explain hpc-cpu-9": "hpc-cpu-9", "explain c": "cpu", "explain m": "main", "reset m": "", "import toolkit --accept ": "",
+		"reset ": "cpu", "hold hpc-cpu-0,hpc-cpu-7": "hpc-cpu-0,hpc-cpu-7", "hold c": "", "plan ": "",
 		"report-faulty x --reason ": "performance silent-data-corruption gpu-error chip-error unspecified", "cost --by ": "job user account partition nodeset day",
 	} {
 		var out bytes.Buffer

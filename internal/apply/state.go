@@ -28,6 +28,7 @@ type state struct {
 	backups     []string          // the other controllers
 	interrupted bool              // an earlier run has left its undo file, or its fence
 	toolkit     bool              // Cluster Toolkit's scripts still act
+	web         error             // why a daemon that has to start would not
 	taken       bool              // slurmctld has taken the files in this pass
 }
 
@@ -62,6 +63,9 @@ func (a *Apply) look(ctx context.Context) (*state, error) {
 	}
 	if standing, err := a.Daemon.Review(ctx, control.Review{}); err == nil {
 		s.daemon = &standing
+	}
+	if s.daemon == nil || s.daemon.Restart {
+		s.web = check.WebConfig(a.Config)
 	}
 	s.toolkit, _ = toolkit.Syncs(ctx)                               // without systemd there is no timer
 	in.Hardware, in.Wary, in.Hooks.InPlace = a.hardware, true, true // the Include will lead there
@@ -110,10 +114,8 @@ func (s *state) refusal() error {
 	if s.toolkit {
 		return errors.New(`Cluster Toolkit's scripts still act, since slurmcmd.timer is active, so nothing was changed; first switch over as "Moving from Cluster Toolkit" in the manual says`) //nolint:staticcheck // a name
 	}
-	if s.daemon == nil || s.daemon.Restart {
-		if err := check.WebConfig(s.input.Config); err != nil {
-			return fmt.Errorf("the daemon would not start on daemon.web_config, so nothing was changed: %w", err)
-		}
+	if s.web != nil {
+		return fmt.Errorf("the daemon would not start on daemon.web_config, so nothing was changed: %w", s.web)
 	}
 	switch d := s.daemon; {
 	case d == nil:

@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"path/filepath"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -43,7 +42,6 @@ func (d *Daemon) reload(cfg *config.Config, err error) error {
 		d.checkRole()
 		return nil
 	}
-	d.syncs.settingsAt = time.Time{}
 	d.syncAfterCommand()
 	return nil
 }

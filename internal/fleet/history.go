@@ -50,10 +50,23 @@ func (n *Node) noted() *History {
 	return n.history
 }
 
+// setHistory costs nothing if nothing has changed, and keeps no empty history.
+func (n *Node) setHistory(h History) {
+	switch h {
+	case History{}:
+		n.history = nil
+	case n.History():
+	default:
+		*n.noted() = h
+	}
+}
+
 // forget clears a part of the history, if there is one.
 func (n *Node) forget(part func(*History)) {
 	if n.history != nil {
-		part(n.noted())
+		h := n.History()
+		part(&h)
+		n.setHistory(h)
 	}
 }
 

@@ -17,7 +17,7 @@ func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
 		refs = append(refs, vm.Ref)
 		if n.stopKeeping(vm.Ref); keep {
 			n.vms.keeping = append(n.vms.keeping, vm.Ref)
-			n.change(vm.Ref, func(vm *VM) { vm.Held, vm.heldForSlice, vm.KeptUntil = true, false, 0 })
+			n.change(vm.Ref, heldByHand(true))
 		}
 	}
 	return refs
@@ -34,7 +34,7 @@ func (n *Node) EndHold(ref gce.Ref, keep bool, err error) error {
 		n.stopKeeping(ref)
 		return err
 	}
-	n.change(ref, func(vm *VM) { vm.Held, vm.heldForSlice, vm.KeptUntil = keep, false, 0 })
+	n.change(ref, heldByHand(keep))
 	n.vms.kept = &kept{vm: ref.ID} // a list that lags must not bring keep_failed back
 	n.Ask(NodeAndJobs)
 	message := "VM released"
@@ -43,6 +43,11 @@ func (n *Node) EndHold(ref gce.Ref, keep bool, err error) error {
 	}
 	n.Note(Held, message, "")
 	return nil
+}
+
+// heldByHand makes a person's word the only reason that a VM is held, or is not.
+func heldByHand(keep bool) func(*VM) {
+	return func(vm *VM) { vm.Held, vm.heldForSlice, vm.KeptUntil = keep, false, 0 }
 }
 
 func (n *Node) stopKeeping(vm gce.Ref) {

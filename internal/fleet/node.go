@@ -39,7 +39,8 @@ type Seat struct {
 }
 
 // Node is all that is known of one node. What its methods return are copies, in
-// which the zero value stands for none.
+// which the zero value stands for none. It just fits the allocator's class of 1,024
+// bytes, so what few nodes have belongs in History.
 type Node struct {
 	Seat
 	fleet *Fleet

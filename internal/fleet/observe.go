@@ -65,9 +65,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		n.evidence.SlurmAgreedAt = time.Time{} // however recent the hook
 	}
 	n.seen.take(v, f.Now)
-	if n.observeSize(v); v.Busy() || v.Has(slurm.PoweredDown) {
-		n.forget(func(h *History) { h.yieldsUntil = time.Time{} }) // it was no spare after all, or has made way
-	}
+	n.observeSize(v)
 	if v.Off() || v.Up() || n.seen.Stranded {
 		for i, vm := range n.vms.list {
 			n.vms.list[i].Spent = vm.Spent || vm.Status == gce.Running
@@ -76,12 +74,12 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 	if v.Known {
 		n.observeAdmin(v)
 	}
-	if since := heldSince(n.History().UnusableSince, f.Now, n.unusable(v)); !since.Equal(n.History().UnusableSince) {
-		n.noted().UnusableSince = since
+	h := n.History()
+	if v.Busy() || v.Has(slurm.PoweredDown) {
+		h.yieldsUntil = time.Time{} // it was no spare after all, or has made way
 	}
-	if since := heldSince(n.History().UncalledSince, f.Now, n.uncalled(v)); !since.Equal(n.History().UncalledSince) {
-		n.noted().UncalledSince = since
-	}
+	h.UnusableSince, h.UncalledSince = heldSince(h.UnusableSince, f.Now, n.unusable(v)), heldSince(h.UncalledSince, f.Now, n.uncalled(v))
+	n.setHistory(h)
 	if v.JobsRead {
 		n.ObserveJobs(v.Jobs, read)
 	}

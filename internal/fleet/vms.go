@@ -32,7 +32,7 @@ func (vm VM) MayRun() bool { return vm.Ours && !vm.Status.Halted() }
 
 // Alive reports whether the VM is ours, and runs or is about to.
 func (vm VM) Alive() bool {
-	return vm.Ours && !vm.Status.Halted() && vm.Status != gce.Repairing && vm.SliceFailure == ""
+	return vm.MayRun() && vm.Status != gce.Repairing && vm.SliceFailure == ""
 }
 
 // Doubted reports whether it is marked much as ours are, and is not known to be.

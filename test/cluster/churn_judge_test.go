@@ -28,6 +28,11 @@ func (c *churn) watchDeletes(r gcesim.Request) gcesim.Fault {
 
 // finishJobs waits for as long as the queue keeps getting shorter.
 func (c *churn) finishJobs() {
+	defer func() {
+		for _, id := range c.queue() { // some are left only if the wait has failed
+			c.t.Logf("job %s has not ended\n%s", id, c.storyOf(id))
+		}
+	}()
 	for left := -1; left != 0; {
 		c.WaitFor("a job to end", func() bool {
 			// A restart can bring a suspension back. Slurm's two minutes after a requeue would only cost time.
@@ -138,13 +143,13 @@ func (c *churn) judgeJobs() {
 	}
 }
 
-// storyOf returns what the logs say of a job, and of slurmctld's starts.
 // tookAForgottenID reports whether a crash made slurmctld give an id twice, and slurmd then failed the launch. The daemon must have had no part in it.
 func (c *churn) tookAForgottenID(id string) bool {
 	_, second, reused := strings.Cut(c.storyOf(id), "Purged files for defunct batch")
 	return reused && strings.Contains(second, "_slurm_rpc_requeue: Requeue of JobId="+id+" returned an error") && !strings.Contains(second, `"`+id+`"`)
 }
 
+// storyOf returns what the logs say of a job, and of slurmctld's starts.
 func (c *churn) storyOf(id string) (story string) {
 	about := regexp.MustCompile(`JobId=` + id + `\b|"` + id + `"|started on cluster`)
 	for line := range strings.Lines(c.readFile("slurmctld-primary.log") + c.readFile("slurm-gcpd-primary.log")) {

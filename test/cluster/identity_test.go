@@ -101,7 +101,7 @@ func TestStagingControllerLeavesProductionAlone(t *testing.T) {
 }
 
 func TestMovedControllerClaimsItsOwn(t *testing.T) {
-	runSite(t, setup{config: keepIdleNodes + cpuNodes}, func(_ *testing.T, s *site) {
+	runSite(t, setup{config: keepIdleNodes + cpuNodes}, func(t *testing.T, s *site) {
 		job := s.submitLongJob("--nodelist=" + node0)
 		job.waitRun(1)
 		vm := s.cloud.waitVM(node0)
@@ -115,6 +115,9 @@ func TestMovedControllerClaimsItsOwn(t *testing.T) {
 		s.cloud.wantRunning(vm)
 
 		s.WaitFor("the claim", func() bool { return strings.Contains(s.daemon.must("claim", "--yes"), "Claimed 1 VM") })
+		if said, _ := s.daemon.try("status", "--json"); !strings.Contains(said, `"cluster"`) || strings.Contains(said, "other_cluster") {
+			t.Errorf("just after the claim, status says %s", said)
+		}
 		s.daemon.waitStatus("have its VM back", func(status control.Status) bool { return len(status.Problems) == 0 })
 		job.finish(1)
 		s.update(node0, "state=power_down")
