@@ -95,6 +95,16 @@ func (n *Node) LookAgainLater() {
 	n.evidence.MayHaveVM = n.evidence.MayHaveVM || n.HasRequest() || n.Group != nil
 }
 
+// SearchAgainAfter holds the node back until then, and reports so, unless its last search began later.
+func (n *Node) SearchAgainAfter(at time.Time) bool {
+	if !n.evidence.searchBegan.Before(at) {
+		return false
+	}
+	n.Unaccounted()
+	n.calls.NotBefore = at
+	return true
+}
+
 // EndSearch takes all the VMs that direct reads have found. Unless running inserts were
 // awaited, another may yet come.
 func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {

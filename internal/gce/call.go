@@ -8,8 +8,10 @@ import (
 	"github.com/googleapis/gax-go/v2"
 )
 
+// CallTimeout is how long a call may be on its way.
+const CallTimeout = 30 * time.Second
+
 const (
-	callTimeout  = 30 * time.Second
 	waitTimeout  = 150 * time.Second // operations.wait holds a request for two minutes
 	firstRetry   = 200 * time.Millisecond
 	longestRetry = 10 * time.Second
@@ -115,7 +117,7 @@ func exchange[T any](ctx context.Context, c *Client, k call, send func(context.C
 	if whole, ok := ctx.Value(onItsWay{}).(context.Context); ok {
 		ctx = whole
 	}
-	timeout := callTimeout
+	timeout := CallTimeout
 	if k.lane == waitLane {
 		timeout = waitTimeout
 	}

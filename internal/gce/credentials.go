@@ -35,7 +35,7 @@ func newCredentialSource(file string, base http.RoundTripper) *credentialSource 
 	return &credentialSource{
 		file:    file,
 		scope:   computeScope,
-		client:  &http.Client{Transport: base, Timeout: callTimeout},
+		client:  &http.Client{Transport: base, Timeout: CallTimeout},
 		finding: semaphore.NewWeighted(1),
 	}
 }

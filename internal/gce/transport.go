@@ -64,10 +64,10 @@ func networkTransport() *http.Transport {
 		Proxy:               http.ProxyFromEnvironment,
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: maxWritesInFlight,
-		IdleConnTimeout:     callTimeout,
-		TLSHandshakeTimeout: callTimeout,
+		IdleConnTimeout:     CallTimeout,
+		TLSHandshakeTimeout: CallTimeout,
 		// Without pings, every retry would ride the same dead HTTP/2 connection.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: callTimeout / 2, PingTimeout: callTimeout / 3},
+		HTTP2: &http.HTTP2Config{SendPingTimeout: CallTimeout / 2, PingTimeout: CallTimeout / 3},
 	}
 }
 

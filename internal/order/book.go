@@ -27,6 +27,7 @@ type Book struct {
 	open      []*Order
 	byID      map[string]*Order
 	unsent    map[string]*store.Attempt // recorded before a crash, perhaps never sent
+	transit   transit
 	unsaved   map[string]bool
 	shortages placement.Shortages
 	zonal     map[string]bool // machine types that a regional call was refused
@@ -155,6 +156,7 @@ func (b *Book) Recover(records map[string]*store.Attempt) (follow []*Order) {
 			continue
 		}
 		b.unsent[id] = o.Attempt
+		b.transit.add(o.Attempt, b.fleet.Now)
 		for _, n := range o.nodes {
 			n.Unaccounted()
 		}

@@ -55,6 +55,9 @@ func (b *Book) Place(isReady func(*fleet.Node) bool, purse Purse) (calls []Call)
 		for k, name := range groups[i].Nodes {
 			nodes[k] = b.fleet.Node(name)
 		}
+		if b.awaitsTransit(groups[i], nodes) {
+			continue
+		}
 		r, smaller := b.route(groups[i], nodes, shared)
 		if groups = slices.Insert(groups, i+1, smaller...); r != nil {
 			calls = append(calls, b.place(groups[i], nodes, r, shared))
@@ -75,8 +78,13 @@ func (b *Book) place(group placement.Group, nodes []*fleet.Node, to *route, shar
 	}}
 	call := Call{Order: o, Parts: partsOf(o, rung, b.policyNames(nodes, group.Job, to.Choice, shared.policyUse))}
 	// The cloud may have received an interrupted order and show no sign of it yet.
-	if before := b.takeUnsent(group.Unsent, set); before != nil && before.InParts == o.InParts && (o.InParts || slices.Equal(before.Names, o.Names)) {
+	if before := b.repeatable(group.Unsent, set); before != nil && before.InParts == o.InParts && (o.InParts || slices.Equal(before.Names, o.Names)) {
 		o.RequestID = before.RequestID
+		b.transit.drop(o.Attempt)
+	}
+	if b.unsent[group.Unsent] != nil {
+		delete(b.unsent, group.Unsent)
+		b.unsaved[group.Unsent] = true
 	}
 	if o.Together && len(o.Zones) == 1 {
 		shared.zones.add(set.Name, group.Job, o.Zones[0])
@@ -108,15 +116,10 @@ func (b *Book) place(group placement.Group, nodes []*fleet.Node, to *route, shar
 	return call
 }
 
-// takeUnsent returns an order that a crash interrupted, if the config still allows it.
-func (b *Book) takeUnsent(id string, set *config.Nodeset) *store.Attempt {
+// repeatable returns an order that a crash interrupted, if the config still allows it.
+func (b *Book) repeatable(id string, set *config.Nodeset) *store.Attempt {
 	before, ladder := b.unsent[id], b.catalog.Ladder(set.Name)
-	if before == nil {
-		return nil
-	}
-	delete(b.unsent, id)
-	b.unsaved[id] = true
-	if before.Project != set.Project || before.Rung >= len(ladder) ||
+	if before == nil || before.Project != set.Project || before.Rung >= len(ladder) ||
 		slices.ContainsFunc(before.Zones, func(zone string) bool { return !slices.Contains(ladder[before.Rung].UsableZones(b.fleet.Now), zone) }) {
 		return nil
 	}

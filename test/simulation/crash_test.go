@@ -120,6 +120,38 @@ func TestCallThatACrashCutOffKeepsItsRequestID(t *testing.T) {
 	}
 }
 
+// With fewer nodes the call cannot keep its requestId, so it must not leave while the first may yet arrive.
+func TestRestOfACallThatACrashCutOffIsNotBoughtTwice(t *testing.T) {
+	for name, cancelled := range map[string]bool{"it arrives between two reads": false, "one node is no longer wanted": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				calls := 0
+				w.cloud.SetFaults(func(r gcesim.Request) (fault gcesim.Fault) {
+					if strings.Contains(strings.ToLower(r.Method), "insert") {
+						if locked(w, func() { calls++ }); calls == 1 {
+							w.hosts[0].kill()
+							fault.Delay = 20 * time.Second
+						}
+					} else if !cancelled && r.Method == "instances.get" && r.Names[0] == "c-n-1" {
+						fault.Delay = 20 * time.Second
+					}
+					return fault
+				})
+				job, other := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), w.submit(slurmsim.JobSpec{NodeList: "c-n-1"})
+				w.await(5*time.Second, "the call", func() bool { return !w.hosts[0].alive() })
+				if cancelled {
+					w.slurm.Cancel(other)
+					w.admin("c-n-1", "power_down_force")
+				}
+				time.Sleep(3 * time.Second)
+				w.hosts[0].start()
+				w.awaitJob(2*time.Minute, job, slurm.Running)
+				locked(w, func() { equal(w, "create calls", calls, 1) })
+			})
+		})
+	}
+}
+
 func TestOperationThatExpiredWhileWeWereAway(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		job := w.submit(slurmsim.JobSpec{Nodes: 2})
