@@ -39,6 +39,9 @@ func Decide(w *World, of *fleet.Node) Action {
 		keepGroup,
 		keepInSync,
 	)
+	if action.Verb == Search && !action.Repair && n.searchedInVain() {
+		action = Action{}
+	}
 	if action.Verb == Nothing && !n.Calls().Slurm {
 		if idle, matches := keepAddress(w, n); matches {
 			action = idle
@@ -174,6 +177,12 @@ func repair(w *World, n node, a Action) Action {
 		a.Verb = Search
 	}
 	return a
+}
+
+// searchedInVain reports whether a search has just left the doubt that called for it, since the config gives
+// it nowhere to look. Another would end at once, and call for the next.
+func (n node) searchedInVain() bool {
+	return n.Set == nil && n.Group == nil && n.Evidence().MayHaveVM && n.Searched()
 }
 
 func (n node) cleared(w *World) bool {

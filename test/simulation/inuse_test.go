@@ -279,6 +279,25 @@ func TestStrandedNodeThatLosesItsVMIsFailed(t *testing.T) {
 	})
 }
 
+// No search can settle whether it has a VM. If one called for the next, virtual time would stand still.
+func TestStrandedNodeWithoutANodesetDoesNotSpin(t *testing.T) {
+	go panicIfEndless(t.Context(), t.Name())
+	s := oneNodeset(inZoneA)
+	simulate(t, s, func(w *world) {
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-9"})
+		w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+		w.failing("instances.", 1000, gcesim.Fault{Status: 503})
+		w.awaitJob(time.Minute, job, slurm.Running)
+		must(t, w.reconfigure(strings.Replace(s.nodesets, "= 10", "= 2", 1)))
+		w.slurm.Rewind("c-n-9")
+		time.Sleep(time.Minute)
+		w.cloud.SetFaults(nil)
+		time.Sleep(time.Minute)
+		equal(w, "the job's failures", len(w.job(job).Failures), 0)
+		equal(w, "VMs", len(w.nodeVMs()), 1)
+	})
+}
+
 func TestHookByHandCallsNoStartOff(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-[0-2]"})

@@ -1,9 +1,11 @@
 package simulation
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -69,9 +71,11 @@ func TestInvariants(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
+			failed := fmt.Sprintf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -seed %[1]d", seed)
+			go panicIfEndless(t.Context(), failed)
 			t.Cleanup(func() {
 				if t.Failed() {
-					fmt.Printf("seed %d failed; replay: go test ./test/simulation -run TestInvariants -seed %[1]d\n", seed)
+					fmt.Println(failed)
 				}
 				if count := finished.Add(1); count%500 == 0 {
 					fmt.Printf("%d runs have ended\n", count)
@@ -80,6 +84,20 @@ func TestInvariants(t *testing.T) {
 			runSeed(t, seed)
 		})
 	}
+}
+
+// panicIfEndless ends a run in which something spins, so that virtual time stands still. It
+// counts naps, and not the time of day, because a soak may be suspended.
+func panicIfEndless(ctx context.Context, message string) {
+	for range 300 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+	}
+	debug.SetTraceback("all")
+	panic(message)
 }
 
 // runSeed returns the story of a random run.
