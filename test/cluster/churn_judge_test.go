@@ -151,7 +151,7 @@ func (c *churn) tookAForgottenID(id string) bool {
 
 // storyOf returns what the logs say of a job, and of slurmctld's starts.
 func (c *churn) storyOf(id string) (story string) {
-	about := regexp.MustCompile(`JobId=` + id + `\b|"` + id + `"|started on cluster`)
+	about := regexp.MustCompile(`JobId=` + id + `(\b|_\d)|\(` + id + `\)|"` + id + `"|started on cluster`) // a task is JobId=ARRAY_TASK(ID)
 	for line := range strings.Lines(c.readFile("slurmctld-primary.log") + c.readFile("slurm-gcpd-primary.log")) {
 		if about.MatchString(line) {
 			story += line
