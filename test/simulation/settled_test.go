@@ -184,7 +184,11 @@ func (j *judge) verdict() {
 		if anyBetween(j.downAt, f.At.Add(-time.Minute), due) {
 			due = time.Now()
 		}
-		if !anyBetween(j.toldAt[f.job], f.allocated, due) && !anyBetween(excuses, f.At.Add(-resumeTimeout), f.At.Add(time.Minute)) {
+		resumed := f.At.Add(-resumeTimeout)
+		if set, _ := j.w.setupConfig.NodesetOf(f.Node); set != nil { // slices and queues have a longer one
+			resumed = f.At.Add(-j.w.setupConfig.ResumeTimeoutOf([]string{set.Name}, resumeTimeout))
+		}
+		if !anyBetween(j.toldAt[f.job], f.allocated, due) && !anyBetween(excuses, resumed, f.At.Add(time.Minute)) {
 			j.violated(1, fmt.Sprintf("job %d lost %s (%s) and was never told why", f.job, f.Node, f.Cause))
 		}
 	}
