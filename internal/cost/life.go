@@ -88,7 +88,8 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 	} else if !status.Halted() && status != gce.Repairing {
 		started = l.Started // it is about to start
 	}
-	if started < l.Started || began < l.seenAt || usage.Started == 0 && level != ledger.Running && began < l.Started+clockError {
+	missesTheStop := started == l.Started && l.Started < l.Stopped && stopped < l.Stopped
+	if started < l.Started || missesTheStop || began < l.seenAt || usage.Started == 0 && level != ledger.Running && began < l.Started+clockError {
 		return false // a later read has overtaken this one
 	}
 	changed = started > l.Started || level != l.Level || stopped > l.Stopped

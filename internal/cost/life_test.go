@@ -87,6 +87,18 @@ func TestSlowReadDoesNotEndASuspensionEarly(t *testing.T) {
 	}
 }
 
+// Reads overlap, so the one that began later may show the earlier state.
+func TestOldReadDoesNotBeginAnEndedRunAgain(t *testing.T) {
+	l := running()
+	started := gce.Usage{Started: gce.Stamp(l.Started)}
+	stopped := gce.Usage{Started: started.Started, Stopped: gce.Stamp(l.known() + ledger.Second)}
+	at := l.known() + 10*ledger.Second
+	l.see(gce.Terminated, stopped, at, at+20*ledger.Second)
+	if l.see(gce.Running, started, at+ledger.Second, at+21*ledger.Second) || l.Level != ledger.Stopped {
+		t.Errorf("it is taken to run again: %+v", l.Spans)
+	}
+}
+
 func TestOrderIsKeptUntilListsWouldShowItsVMs(t *testing.T) {
 	m := New(&fleet.Fleet{}, nil)
 	m.fleet.Now = time.Unix(1000, 0)
