@@ -36,6 +36,8 @@ func resumeDeadline(w *World, n node) (Action, bool) {
 		return fail(fleet.SpendingLimit, "no VM within ResumeTimeout: "+n.Refusal())
 	case n.Calls().LastError != nil:
 		return fail(fleet.Reason(n.Calls().LastError.Class), "no VM within ResumeTimeout: "+n.Calls().LastError.Error())
+	case n.Set != nil && n.mayBeBooting() && !w.Tables[n.Set.Name].Ready && w.Tables[n.Set.Name].Err != nil:
+		return fail(fleet.Reason(w.Tables[n.Set.Name].Err.Class), "no VM within ResumeTimeout: "+w.Tables[n.Set.Name].Err.Error())
 	case n.Set == nil && n.Request().Tries == 0:
 		return unknownNode(w, n)
 	case n.Set != nil && w.Tables[n.Set.Name].TooSmallFor(n.Node, w.Slurm):
@@ -83,6 +85,9 @@ func nodesetUnread(w *World, n node) (Action, bool) {
 	case set.Ready:
 		return pass()
 	case set.Err != nil && set.Err.Lasting() && !set.ReadAt.Before(n.Request().At):
+		if n.mayBeBooting() {
+			return wait()
+		}
 		return fail(fleet.Reason(set.Err.Class), set.Err.Error())
 	}
 	return do(Action{Verb: ReadSpec})
@@ -94,7 +99,7 @@ func searchFirst(_ *World, n node) (Action, bool) {
 	if !n.Evidence().MayHaveVM && (len(n.VMs()) == 0 || n.Searched()) {
 		return pass()
 	}
-	if e := n.Calls().LastError; e != nil && (e.Class == gce.Denied || e.Class == gce.Credentials) && n.Calls().Retries[fleet.Search] > 1 {
+	if e := n.Calls().LastError; e != nil && (e.Class == gce.Denied || e.Class == gce.Credentials) && n.Calls().Retries[fleet.Search] > 1 && !n.mayBeBooting() {
 		if action, matches := stillBooting(n); matches {
 			return do(action)
 		}

@@ -38,6 +38,12 @@ func (n node) mayHaveComeUp() bool {
 	return n.Slurm().Age > fleet.LateAnswer && (n.Evidence().MayHaveVM || n.CloudBusy() || n.Has(fleet.VM.MayRun))
 }
 
+// mayBeBooting reports whether a create for this resume may have made a VM that no read has shown.
+// That VM needs none of our reads to register, so one that is refused is no reason to give it up.
+func (n node) mayBeBooting() bool {
+	return n.Evidence().MayHaveVM && (n.Request().Attempt != "" || n.Request().Tries > 0)
+}
+
 // sidelined reports whether the node is DOWN or drained, and we may undo that.
 func (n node) sidelined() bool {
 	v := n.Slurm()

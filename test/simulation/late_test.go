@@ -158,6 +158,35 @@ func TestCallOnItsWayIsNotTakenBack(t *testing.T) {
 	})
 }
 
+// The VM boots while nothing can be read. To fail its node would throw it away, perhaps just as its job begins.
+func TestVMThatCannotBeReadGetsItsTimeToRegister(t *testing.T) {
+	for name, c := range map[string]struct {
+		denied string
+		mute   bool
+	}{"no operation": {denied: "perations."}, "nothing": {}, "in vain": {mute: true}} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset(inZoneA)
+			s.cloud.InsertDuration = time.Minute
+			simulate(t, s, func(w *world) {
+				w.set(func(s *switches) { s.mute = c.mute })
+				job := w.submit(hourOn("c-n-0"))
+				w.await(5*time.Second, "the create is accepted", func() bool { return len(w.nodeVMs()) > 0 })
+				w.failing(c.denied, 1<<30, gcesim.Fault{Status: 403, Reason: "forbidden"})
+				w.hosts[0].kill()
+				w.hosts[0].start()
+				if c.mute {
+					w.contains("AdminComment", w.awaitRequeue(resumeTimeout, job), "denied")
+				} else {
+					w.awaitJob(2*time.Minute, job, slurm.Running)
+					equal(w, "failures", len(w.job(job).Failures), 0)
+				}
+				w.cloud.SetFaults(nil)
+				w.slurm.Cancel(job)
+			})
+		})
+	}
+}
+
 // The VM is given up with its order, and registers while Slurm's answer is on its way.
 func TestLateAnswerDeletesNoVMThatHasComeUp(t *testing.T) {
 	for seed := range uint64(lateSeeds) {
