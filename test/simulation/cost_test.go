@@ -115,6 +115,33 @@ func TestVMThatIsPricedAfterItsNodesetHasGoneKeepsItsDisks(t *testing.T) {
 	})
 }
 
+func TestVMThatIsFirstSeenAfterItsNodesetHasGoneHasAPrice(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.submit(hourOn(firstSlice))
+		w.awaitJob(2*time.Minute, job, slurm.Running)
+		must(t, w.reconfigure(strings.Replace(w.setup.nodesets, "nodeset.n]", "nodeset.m]", 1)))
+		w.hosts[0].loseState(true)
+		must(t, os.Remove(w.hosts[0].dir+"/ledger.db"))
+		w.hosts[0].start()
+		time.Sleep(time.Hour)
+		w.slurm.Cancel(job)
+		w.admin(firstSlice, "power_down")
+		w.awaitNoVMs(time.Hour)
+		report, bill := w.judge.audit()
+		w.near("the total, with the series' usual disk", report.Total, bill, 0.01)
+	})
+}
+
+func TestHyperdiskIsChargedWithItsPerformance(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "fast", MachineType: "c3-standard-4", Disks: []gcesim.Disk{{Type: "hyperdisk-balanced", SizeGB: 500}}})
+		must(t, w.reconfigure(strings.Replace(w.setup.nodesets, `"base"`, `"fast"`, 1)))
+		w.runs(2*time.Hour, slurmsim.JobSpec{Exclusive: true, Duration: time.Hour})
+		w.awaitNoVMs(time.Hour)
+		w.auditExactly()
+	})
+}
+
 func TestWhatNoJobHadHasItsRow(t *testing.T) {
 	s := oneNodeset("spare_nodes = 1\n[nodeset.m]\ninstance_template = 'base'\nmax_nodes = 2\n[instances.login]\ninstance_template = 'base'")
 	simulate(t, s, func(w *world) {

@@ -62,7 +62,11 @@ func (c *Cloud) hourly(v *vm, status Status) (compute, disks float64) {
 		if d.GetType() == "SCRATCH" {
 			compute += 375 * dollars / monthHours
 		} else if d.GetSource() == "" {
-			disks += float64(cmp.Or(d.GetInitializeParams().GetDiskSizeGb(), imageGB)) * dollars / monthHours
+			gb := cmp.Or(d.GetInitializeParams().GetDiskSizeGb(), imageGB)
+			if disks += float64(gb) * dollars / monthHours; d.GetInitializeParams().GetDiskType() == hyperdisk {
+				// By default it has 6 IOPS and 1.5 MB/s for each GiB on top of the free ones, up to its limits.
+				disks += (float64(min(6*gb, 157000))*iopsPrice + float64(min(3*gb/2, 2260))*mbpsPrice) / monthHours
+			}
 		}
 	}
 	switch share := c.shareOf(v.spec.provisioning()); {

@@ -21,10 +21,13 @@ const (
 	// The prices are made up, and near Google's in size. They are dollars an hour.
 	corePrice, gibPrice, tpuPrice = 0.03, 0.004, 2.7
 	spotShare, flexShare          = 0.3, 0.5
+	// A Hyperdisk's performance beyond what is free costs this much a month.
+	iopsPrice, mbpsPrice = 0.005, 0.04
 
 	// imageGB is the size of a disk that takes its image's.
 	imageGB    = 20
 	monthHours = 744
+	hyperdisk  = "hyperdisk-balanced"
 )
 
 // monthlyDiskPrice is for a GiB, with the SKU's description.
@@ -34,6 +37,8 @@ func monthlyDiskPrice(kind string) (float64, string) {
 		return 0.04, "Storage PD Capacity"
 	case "pd-ssd":
 		return 0.17, "SSD backed PD Capacity"
+	case hyperdisk:
+		return 0.08, "Hyperdisk Balanced Capacity"
 	case "local-ssd":
 		return 0.08, "SSD backed Local Storage"
 	}
@@ -122,10 +127,10 @@ func (c *Cloud) skus() (skus []*cloudbilling.Sku) {
 	add := func(description string, model Provisioning, unit string, dollars float64) {
 		units, fraction := math.Modf(dollars * c.shareOf(model))
 		rate := &cloudbilling.PricingExpression{
-			UsageUnit: unit, BaseUnit: "By.s", BaseUnitConversionFactor: map[string]float64{"h": 3600, "GiBy.h": 3600 << 30, "GiBy.mo": monthHours * 3600 << 30}[unit],
+			UsageUnit: unit, BaseUnit: "By.s", BaseUnitConversionFactor: map[string]float64{"h": 3600, "mo": monthHours * 3600, "GiBy.h": 3600 << 30, "GiBy.mo": monthHours * 3600 << 30}[unit],
 			TieredRates: []*cloudbilling.TierRate{{UnitPrice: &cloudbilling.Money{CurrencyCode: "USD", Units: int64(units), Nanos: int64(math.Round(fraction * 1e9))}}},
 		}
-		if unit == "h" {
+		if unit == "h" || unit == "mo" {
 			rate.BaseUnit = "s"
 		}
 		category := &cloudbilling.Category{UsageType: "OnDemand"}
@@ -156,9 +161,11 @@ func (c *Cloud) skus() (skus []*cloudbilling.Sku) {
 		dollars, description := monthlyDiskPrice("local-ssd")
 		add(attached(description), model, "GiBy.mo", dollars)
 	}
-	for _, kind := range []string{"pd-standard", "pd-balanced", "pd-ssd"} {
+	for _, kind := range []string{"pd-standard", "pd-balanced", "pd-ssd", hyperdisk} {
 		dollars, description := monthlyDiskPrice(kind)
 		add(description, Standard, "GiBy.mo", dollars)
 	}
+	add("Hyperdisk Balanced IOPS", Standard, "mo", iopsPrice)
+	add("Hyperdisk Balanced Throughput", Standard, "mo", mbpsPrice)
 	return skus
 }
