@@ -146,7 +146,7 @@ func (n *Node) BeginDelete(vms []VM, reason Reason, detail string) {
 	}
 	n.Note(reason, "deleting VMs", detail)
 	for _, vm := range vms {
-		n.Spend(vm.Ref)
+		n.change(vm.Ref, func(vm *VM) { vm.Spent, vm.deleting = true, true })
 	}
 }
 
@@ -156,6 +156,7 @@ func (n *Node) EndDelete(vm gce.Ref, reason Reason, began time.Time, err error) 
 		n.End()
 	}
 	n.touch()
+	n.change(vm, func(vm *VM) { vm.deleting = false })
 	asked := reason == Suspend || reason == ResumeFail
 	switch class := gce.ClassOf(err); class {
 	case "":

@@ -20,8 +20,8 @@ func (f *Fleet) WithVMs(names []string) (nodes []*Node, skipped []string, err er
 			unknown = append(unknown, name)
 			continue
 		}
-		switch _, exists := n.Current(); {
-		case exists && n.calls.deletes < max(1, len(n.Ours())): // a duplicate may be going
+		switch vm, exists := n.Current(); {
+		case exists && !vm.deleting:
 			nodes = append(nodes, n)
 		case exists:
 			leaving, skipped = append(leaving, name), append(skipped, name)

@@ -9,7 +9,7 @@ import (
 
 // BeginHold protects a node's VMs at once, before their labels are set, and returns those whose labels are to change.
 func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
-	for _, vm := range n.Those(func(vm VM) bool { return vm.Ours || vm.Group != "" }) {
+	for _, vm := range n.Those(func(vm VM) bool { return (vm.Ours || vm.Group != "") && !vm.deleting }) {
 		labelled := vm.Held && !vm.heldForSlice
 		if !keep && !labelled || keep && labelled && !vm.Kept() && !slices.Contains(n.vms.keeping, vm.Ref) {
 			continue

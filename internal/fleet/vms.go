@@ -22,6 +22,8 @@ type VM struct {
 	SliceFailure string
 	// heldForSlice is set if it is Held only because another VM of its slice is.
 	heldForSlice bool
+	// deleting is set while our delete of it runs, when no command can save it.
+	deleting bool
 }
 
 // Unread reports whether only our records speak of the VM so far.
@@ -195,7 +197,7 @@ func (n *Node) Remember(read instance.VM) VM {
 	for i, known := range n.vms.list {
 		if known.Ref == read.Ref {
 			read.EverListed = read.EverListed || known.EverListed
-			n.vms.list[i] = VM{VM: read, Spent: known.Spent, SliceFailure: known.SliceFailure}
+			n.vms.list[i] = VM{VM: read, Spent: known.Spent, SliceFailure: known.SliceFailure, deleting: known.deleting}
 			return n.vms.list[i]
 		}
 	}

@@ -150,6 +150,30 @@ func TestHoldThatGotNoAnswerKeepsTheVM(t *testing.T) {
 	})
 }
 
+func TestHoldPromisesNoVMWhoseDeleteHasBegun(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.run("c-n-0")
+		own, duplicate := w.vm("c-n-0"), w.addVM("c-n-0", zoneB, gcesim.StatusRunning, muteLabel)
+		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		w.await(10*time.Minute, "the duplicate's delete", func() bool { return len(calls()) > 0 })
+		must(t, w.holdVM("c-n-0", true))
+		w.cloud.SetFaults(nil)
+		w.await(5*time.Minute, "the duplicate has gone", func() bool { return !w.exists(duplicate) })
+		equal(w, "the node's own is held", w.vm("c-n-0").ID == own.ID && isHeld(w.vm("c-n-0")), true)
+		equal(w, "VMs that were labelled", w.cloud.Counts()["instances.setLabels"], 1)
+	})
+}
+
+func TestHoldOfAVMThatIsBeingDeletedIsRefused(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.run("c-n-0")
+		calls := w.failing("instances.delete", 1000, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		w.slurm.Cancel(job)
+		w.await(5*time.Minute, "the delete", func() bool { return len(calls()) > 0 })
+		w.contains("hold", fmt.Sprint(w.holdVM("c-n-0", true)), "too late")
+	})
+}
+
 func TestShrunkNodesetKeepsItsJobs(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		kept, removed := w.run("c-n-8"), w.run("c-n-9")
