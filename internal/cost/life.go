@@ -30,7 +30,8 @@ type life struct {
 	resting  bool   // it has stopped, and will not start by itself
 	misses   uint8  // lists in a row that have lacked it
 	halted   millis // when it is seen to have stopped during that delete
-	seenAt   millis // when the last read that showed it began
+	seenAt   millis // when the last read began whose word on its state was taken
+	shownAt  millis // and the last that showed it at all
 }
 
 // known returns up to when it has spans.
@@ -88,12 +89,15 @@ func (l *life) see(status gce.Status, usage gce.Usage, began, now millis) (chang
 	} else if !status.Halted() && status != gce.Repairing {
 		started = l.Started // it is about to start
 	}
+	if began >= l.shownAt {
+		l.shownAt, l.misses = began, 0
+	}
 	missesTheStop := started == l.Started && l.Started < l.Stopped && stopped < l.Stopped
 	if started < l.Started || missesTheStop || began < l.seenAt || usage.Started == 0 && level != ledger.Running && began < l.Started+clockError {
 		return false // a later read has overtaken this one
 	}
 	changed = started > l.Started || level != l.Level || stopped > l.Stopped
-	if l.seenAt, l.misses, l.resting = began, 0, status.Halted(); started > l.Started {
+	if l.seenAt, l.resting = began, status.Halted(); started > l.Started {
 		l.start(started, stopped)
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 )
 
@@ -96,6 +97,21 @@ func TestOldReadDoesNotBeginAnEndedRunAgain(t *testing.T) {
 	l.see(gce.Terminated, stopped, at, at+20*ledger.Second)
 	if l.see(gce.Running, started, at+ledger.Second, at+21*ledger.Second) || l.Level != ledger.Stopped {
 		t.Errorf("it is taken to run again: %+v", l.Spans)
+	}
+}
+
+func TestSlowListsThatShowABootingVMDoNotEndItsLife(t *testing.T) {
+	m, l := New(&fleet.Fleet{}, nil), running()
+	m.fleet.Now = time.Unix(230, 0)
+	m.Load(ledger.State{})
+	vm := instance.VM{Ref: gce.Ref{Zone: "z", ID: 1}, Status: "STAGING", EverListed: true}
+	l.VM, l.seenAt, m.lives[vm.ID] = vm.Ref, 50*ledger.Second, l // the create, which began then, has shown it running
+	for _, began := range []time.Time{time.Unix(60, 0), time.Unix(90, 0)} {
+		m.Saw(&vm, began)
+		m.Listed(map[gce.Zone]time.Time{vm.Location(): began}, true)
+	}
+	if l.Level != ledger.Running {
+		t.Errorf("it is taken to have gone: %+v", l.Spans)
 	}
 }
 

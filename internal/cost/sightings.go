@@ -128,7 +128,7 @@ func (m *Meter) Listed(began map[gce.Zone]time.Time, whole bool) {
 		if !asked && whole { // the cluster has long had nothing there
 			at = oldest
 		}
-		if l.Level == ledger.Gone || l.deleting || at <= l.seenAt || !l.Listed && at-l.Created < listLag {
+		if l.Level == ledger.Gone || l.deleting || at <= l.shownAt || !l.Listed && at-l.Created < listLag {
 			continue
 		}
 		// Pages are no snapshot: a VM can slip between two as others go.
