@@ -158,8 +158,11 @@ func (m *Meter) Vanished(vm gce.Ref) {
 	}
 }
 
-// Deleting notes that our delete of a VM leaves.
-func (m *Meter) Deleting(vm gce.Ref) {
+// Deleting notes that our delete of a VM leaves. It may have been read only before it was known to be ours.
+func (m *Meter) Deleting(vm *instance.VM) {
+	if m.lives[vm.ID] == nil && vm.Status != "" {
+		m.Saw(vm, vm.Created)
+	}
 	if l := m.lives[vm.ID]; l != nil {
 		l.deleting = true
 	}

@@ -42,8 +42,8 @@ func (c *Cluster) begin(w *rules.World, todo agenda, work *Work) {
 			d.Seen = new(v.Basis())
 		}
 		a.Node.BeginDelete(a.VMs, a.Reason, a.Detail)
-		for _, vm := range a.VMs {
-			c.Meter.Deleting(vm.Ref)
+		for i := range a.VMs {
+			c.Meter.Deleting(&a.VMs[i].VM)
 		}
 		work.Deletes = append(work.Deletes, d)
 	}

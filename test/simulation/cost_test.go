@@ -132,6 +132,28 @@ func TestVMThatIsFirstSeenAfterItsNodesetHasGoneHasAPrice(t *testing.T) {
 	})
 }
 
+// Until Slurm has said which cluster this is, no VM is known to be ours.
+func TestSpotVMThatIsDeletedAsSoonAsSlurmAnswersIsNotTakenForPreempted(t *testing.T) {
+	simulate(t, oneNodeset("provisioning = 'spot'\n"+inZoneA), func(w *world) {
+		job := w.submit(slurmsim.JobSpec{Duration: time.Second})
+		w.await(time.Minute, "the create", func() bool { return w.creates() > 0 })
+		time.Sleep(time.Second)
+		w.hosts[0].kill()
+		w.awaitJob(time.Minute, job, slurmsim.Completed)
+		w.admin("c-n-0", "power_down")
+		w.set(func(s *switches) { s.slurmLag = 10 * time.Second })
+		w.failing("instances.list", math.MaxInt, gcesim.Fault{Status: http.StatusForbidden, Reason: "forbidden"})
+		w.hosts[0].start()
+		w.await(time.Minute, "the delete", func() bool { return w.cloud.Counts()["instances.delete"] > 0 })
+		w.cloud.SetFaults(nil)
+		w.awaitNoVMs(10 * time.Minute)
+		w.set(func(s *switches) { s.slurmLag = 0 })
+		report, bill := w.judge.audit()
+		w.near("the total", report.Total, bill, tolerance)
+		equal(w, "its minute is charged", report.Total > 0.3*machineRate/60, true)
+	})
+}
+
 func TestHyperdiskIsChargedWithItsPerformance(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "fast", MachineType: "c3-standard-4", Disks: []gcesim.Disk{{Type: "hyperdisk-balanced", SizeGB: 500}}})
