@@ -74,7 +74,7 @@ func (b *Book) place(group placement.Group, nodes []*fleet.Node, to *route, shar
 			RequestID: b.newID(), Project: set.Project, Region: set.Region, Zones: to.Zones, Names: group.Nodes,
 			Together: group.Job != 0, Single: len(to.migs) == 0 && (len(set.StaticIPs) > 0 || rung.Spec.Blueprint.PerVM()), MIGs: to.migs,
 		},
-		Nodeset: set.Name, Job: group.Job, Rung: to.Rung, Started: b.fleet.Now,
+		Nodeset: set.Name, Job: group.Job, Rung: to.Rung, Kind: rung.Kind, Started: b.fleet.Now,
 	}}
 	call := Call{Order: o, Parts: partsOf(o, rung, b.policyNames(nodes, group.Job, to.Choice, shared.policyUse))}
 	// The cloud may have received an interrupted order and show no sign of it yet.

@@ -25,11 +25,7 @@ func (c *Cluster) LedgerRead(state ledger.State) {
 }
 
 func (c *Cluster) meterOrder(o *store.Attempt) {
-	var kind *ledger.Kind
-	if ladder := c.Catalog.Ladder(o.Nodeset); o.Rung < len(ladder) {
-		kind = ladder[o.Rung].Kind
-	}
-	c.Meter.Ordered(o.RequestID, o.Nodeset, o.Names, kind, o.Started)
+	c.Meter.Ordered(o.RequestID, o.Nodeset, o.Names, o.Kind, o.Started)
 }
 
 // OrderEnded takes the outcome of an order's calls.

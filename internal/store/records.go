@@ -5,6 +5,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inbox"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/ledger"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -119,6 +120,7 @@ type Attempt struct {
 	Nodeset   string         `json:"nodeset"`
 	Job       slurm.JobID    `json:"job,omitempty"`      // set for an all-or-nothing call
 	Rung      int            `json:"rung,omitempty"`     // 0 is the nodeset itself, 1 its first fallback
+	Kind      *ledger.Kind   `json:"kind,omitempty"`     // what it buys, which the config may not say after a restart
 	Policies  map[string]int `json:"policies,omitempty"` // how many VMs go in each
 	InParts   bool           `json:"in_parts,omitempty"` // it takes several calls, so it has no one Operation
 	Started   time.Time      `json:"started"`

@@ -115,6 +115,34 @@ func TestVMThatIsPricedAfterItsNodesetHasGoneKeepsItsDisks(t *testing.T) {
 	})
 }
 
+func TestVMIsChargedAsOrderedIfACrashKeepsThatFromTheLedger(t *testing.T) {
+	for name, edit := range map[string][2]string{"nodeset dropped": {"nodeset.n]", "nodeset.m]"}, "template changed": {`"fast"`, `"base"`}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(""), func(w *world) {
+				w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "fast", MachineType: "n2-standard-2", Disks: []gcesim.Disk{{Type: "pd-ssd", SizeGB: 500}}})
+				nodesets, primary := strings.Replace(w.setup.nodesets, `"base"`, `"fast"`, 1), w.hosts[0]
+				must(t, w.reconfigure(nodesets))
+				time.Sleep(time.Minute)
+				before, err := os.ReadFile(primary.dir + "/ledger.db")
+				must(t, err)
+				job := w.submit(hourOn("c-n-0"))
+				w.await(time.Minute, "the create", func() bool { return len(w.cloud.VMs()) > 0 })
+				primary.kill()
+				<-primary.process.Load().done
+				must(t, os.WriteFile(primary.dir+"/ledger.db", before, 0o600))
+				must(t, w.reconfigure(strings.Replace(nodesets, edit[0], edit[1], 1)))
+				time.Sleep(time.Minute)
+				primary.start()
+				time.Sleep(time.Hour)
+				w.slurm.Cancel(job)
+				w.awaitNoVMs(time.Hour)
+				report, bill := w.judge.audit()
+				w.near("the total", report.Total, bill, tolerance)
+			})
+		})
+	}
+}
+
 func TestVMThatIsFirstSeenAfterItsNodesetHasGoneHasAPrice(t *testing.T) {
 	simulate(t, twoSlices(""), func(w *world) {
 		job := w.submit(hourOn(firstSlice))
