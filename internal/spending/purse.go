@@ -61,13 +61,19 @@ func (l *Limits) Purse() *Purse {
 	p.left, p.ceiling, p.why = limit-committed, limit-outlay.Fixed, fmt.Sprintf("more VMs would exceed max_per_hour, which is %s", limit)
 	if budget := price.Dollars(limits.MonthlyBudget); budget > 0 && l.meter.Month().Spent >= budget {
 		p.left, p.stopped, p.why = 0, true, fmt.Sprintf("monthly_budget, which is %s, is spent until %s", budget, l.monthEnd())
-	} else if unpriced != nil && limit != endless {
-		p.left, p.stopped, p.why = 0, true, "max_per_hour cannot be kept, since a VM runs and "+l.noPrice(unpriced.Goods)
 	}
+	p.stopFor(unpriced)
 	for _, c := range p.claims(p.allowForUnseen()) {
 		p.allot(c)
 	}
 	return p
+}
+
+// stopFor has nothing bought beside a VM of a kind that has no price, if there is one.
+func (p *Purse) stopFor(unpriced *ledger.Kind) {
+	if unpriced != nil && !p.stopped && p.fleet.Config.Cost.MaxPerHour > 0 {
+		p.left, p.stopped, p.why = 0, true, "max_per_hour cannot be kept, since a VM runs and "+p.noPrice(unpriced.Goods)
+	}
 }
 
 // allowForUnseen takes off the VMs that the meter may lack, and returns the nodes that have yet to get theirs.
@@ -84,7 +90,9 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 		case n.Has(p.isUnmetered), n.Phase() == fleet.Ordered,
 			unsure && !n.Has(p.isMetered), len(p.upkeep.Strays(n.Name)) > 0:
 			p.allotted[n] = p.dearest(n)
-			p.left -= p.allotted[n]
+			if p.left -= p.allotted[n]; n.Has(p.isUnmetered) {
+				p.stopFor(p.unpricedKind(n))
+			}
 		case n.Group != nil && len(n.VMs()) == 0, n.Set != nil && n.Phase() == fleet.Wanted && !n.Has(fleet.VM.Alive),
 			n.Static && !n.Has(fleet.VM.Alive) && !n.AdminHolds() && !n.Paused(),
 			n.Set != nil && n.Phase() == fleet.Off && inUse(n) && !n.LastView().Up() && len(n.VMs()) == 0: // its hook is on its way
@@ -115,6 +123,19 @@ func (p *Purse) dearest(n *fleet.Node) price.Money {
 		return p.quote(n, nil).first
 	}
 	return max(p.catalog.Ladder(n.Nodeset()).Dearest(), p.meter.MayCost(n.Name))
+}
+
+// unpricedKind returns one that the node's VM may be of, and that dearest has had to leave out.
+func (p *Purse) unpricedKind(n *fleet.Node) *ledger.Kind {
+	if n.Group != nil {
+		return p.quote(n, nil).unpriced
+	}
+	for _, r := range p.catalog.Ladder(n.Nodeset()) {
+		if _, priced := asks(r); !priced {
+			return cmp.Or(r.Kind, &ledger.Kind{})
+		}
+	}
+	return nil
 }
 
 // claim is nodes that get their VMs together, or none does.

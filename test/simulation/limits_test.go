@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"testing"
@@ -196,6 +197,22 @@ func TestRestartAndLostRecordsKeepTheLimit(t *testing.T) {
 		w.hosts[0].start()
 		time.Sleep(20 * time.Minute)
 		equal(w, "VMs", len(w.nodeVMs()), 2)
+	})
+}
+
+func TestVMThatIsNeitherMeteredNorPricedYetKeepsTheLimit(t *testing.T) {
+	simulate(t, roomFor(2, "machine_type = 'n2-standard-4'\n[instances.login]\ninstance_template = 'base'"), func(w *world) {
+		time.Sleep(time.Minute)
+		w.hosts[0].loseState(false)
+		must(t, os.Remove(w.hosts[0].dir+"/ledger.db"))
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			return ifElse(slices.Contains(r.Names, "n2-standard-2"), gcesim.Fault{Status: http.StatusServiceUnavailable}, gcesim.Fault{})
+		})
+		w.set(func(s *switches) { s.slurmLag = time.Second }) // so the first list comes before the cluster's identity
+		w.submit(slurmsim.JobSpec{})
+		w.hosts[0].start()
+		time.Sleep(time.Minute)
+		equal(w, "nodes' VMs", len(w.nodeVMs()), 0)
 	})
 }
 
