@@ -8,6 +8,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/reconcile"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 )
@@ -66,10 +67,10 @@ func rebill(ctx context.Context, cloud *gce.Client, vm gce.Ref, changes map[stri
 }
 
 func (d *Daemon) workOnHost(n *fleet.Node) {
-	call, term := n.Work().HostWork, d.ctx
+	call, term, stillIdle := n.Work().HostWork, d.ctx, inventory.NewRecheck(d.opts.Slurm).StillIdle(n.Hosts())
 	d.spawnFor(workTimeout, func(ctx context.Context) func() {
 		if call.Operation == nil {
-			op, err := d.opts.Cloud.StartHostWork(ctx, call)
+			op, err := d.opts.Cloud.StartHostWork(ctx, call, stillIdle)
 			if err != nil {
 				return func() { n.EndWork(err) }
 			}

@@ -51,7 +51,7 @@ func (n *Node) EndWork(err error) {
 	switch {
 	case err == nil:
 		n.Note(ReasonOfWork(*work), "the work on the host has ended", "")
-	case (!gce.AsError(err).Lasting() || gce.ClassOf(err) == gce.Credentials) && n.fleet.Now.Sub(work.Sent) < workPatience:
+	case (!gce.AsError(err).Lasting() || gce.ClassOf(err) == gce.Credentials || gce.ClassOf(err) == gce.Outdated) && n.fleet.Now.Sub(work.Sent) < workPatience:
 		n.SetBack(HostWork, gce.AsError(err))
 		return
 	default:

@@ -88,9 +88,9 @@ type HostWork struct {
 	Operation *Operation `json:"operation,omitempty"`
 }
 
-// StartHostWork sends the call, which can be repeated.
-func (c *Client) StartHostWork(ctx context.Context, w HostWork) (Operation, error) {
-	vm, k := w.VM, call{method: "instances.performMaintenance", lane: updateLane}
+// StartHostWork sends the call, which can be repeated. A precondition can call it off, and it then fails as Outdated.
+func (c *Client) StartHostWork(ctx context.Context, w HostWork, precondition Precondition) (Operation, error) {
+	vm, k := w.VM, call{method: "instances.performMaintenance", lane: updateLane, precondition: precondition}
 	if w.Fault != nil {
 		k.method = "instances.reportHostAsFaulty"
 	}

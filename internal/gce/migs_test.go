@@ -179,7 +179,7 @@ func TestHostWork(t *testing.T) {
 	simulate(t, gcesim.Options{}, func(w *world) {
 		work := func(ref Ref, fault *Fault) (time.Duration, error) {
 			began, job := time.Now(), HostWork{VM: ref, RequestID: uuid.NewString(), Fault: fault}
-			op, err := w.client.StartHostWork(w.Context(), job)
+			op, err := w.client.StartHostWork(w.Context(), job, nil)
 			if job.Operation = &op; err == nil {
 				err = w.client.AwaitHostWork(w.Context(), job)
 			}

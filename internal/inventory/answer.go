@@ -67,7 +67,7 @@ func JobsByNode(ctx context.Context, client *slurm.Client) (map[string][]slurm.J
 	return byNode, err
 }
 
-// Recheck reads Slurm again for some deletes. A VM can register, and get a job, while its delete waits for its turn.
+// Recheck reads Slurm again for calls that take VMs down. A VM can register, and get a job, while such a call waits for its turn.
 type Recheck struct {
 	client *slurm.Client
 	// These are by node, and fixed once the deletes start.
@@ -80,7 +80,7 @@ type Recheck struct {
 	readAt     time.Time
 }
 
-// NewRecheck is for deletes that have just been decided on a read of Slurm.
+// NewRecheck is for calls that have just been decided on a read of Slurm.
 func NewRecheck(client *slurm.Client) *Recheck {
 	return &Recheck{client: client, lock: semaphore.NewWeighted(1), readAt: time.Now()}
 }
@@ -99,6 +99,25 @@ func (r *Recheck) Precondition(name string, object func(now *fleet.View) error) 
 			r.read(ctx)
 		}
 		return cmp.Or(r.err, r.objections[name])
+	}
+}
+
+// StillIdle calls off work that takes some hosts down if a later answer shows a job on any of them.
+func (r *Recheck) StillIdle(hosts []*fleet.Node) gce.Precondition {
+	var each []gce.Precondition
+	for _, n := range hosts {
+		each = append(each, r.Precondition(n.Name, func(now *fleet.View) error {
+			if now.Started() || now.Busy() && !now.Booting() {
+				return errors.New(n.Name + " has got a job since the work on the host was decided")
+			}
+			return nil
+		}))
+	}
+	return func(ctx context.Context) (err error) {
+		for i := 0; err == nil && i < len(each); i++ {
+			err = each[i](ctx)
+		}
+		return err
 	}
 }
 

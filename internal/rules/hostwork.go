@@ -30,6 +30,8 @@ func serveWork(w *World, n node) (Action, bool) {
 		return do(Action{Verb: SendWork, Reason: reason})
 	case down || n.Resuming():
 		return do(Action{Verb: EndWork, Reason: reason, Detail: "its VM no longer runs"})
+	case n.Set == nil: // so nothing says which other hosts it would take down
+		return do(Action{Verb: EndWork, Reason: reason, Detail: "the config no longer has the node"})
 	case v == nil:
 		return Action{Verb: AskSlurm}, n.Suspending()
 	case v.Booting():

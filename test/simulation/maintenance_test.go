@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,6 +94,21 @@ func TestMaintenanceStartsEarlyOnlyOnAnIdleNode(t *testing.T) {
 		w.awaitJob(time.Hour, w.submit(slurmsim.JobSpec{NodeList: "c-n-0", TimeLimit: 100 * time.Hour, Duration: time.Second}), slurmsim.Completed)
 		equal(w, "calls", w.cloud.Counts()["instances.performMaintenance"], 1)
 		w.judge.verdict()
+	})
+}
+
+func TestMaintenanceThatHasWaitedSparesANewJobOnTheSlice(t *testing.T) {
+	simulate(t, twoSlices(`maintenance = "start-early"`), func(w *world) {
+		job := w.run(firstSlice)
+		w.announce("c-n-3", 48*time.Hour)
+		calls := w.failing("performMaintenance", math.MaxInt, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		w.slurm.Cancel(job)
+		w.await(5*time.Minute, "the call", func() bool { return len(calls()) > 0 })
+		must(t, w.reconfigure(strings.Replace(w.setup.nodesets, "nodeset.n]", "nodeset.m]", 1))) // which opens the slice
+		job = w.run("c-n-0")
+		w.cloud.SetFaults(nil)
+		time.Sleep(time.Hour)
+		equal(w, "the job", w.job(job).State, slurm.Running)
 	})
 }
 
