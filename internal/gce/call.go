@@ -2,6 +2,7 @@ package gce
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -42,7 +43,7 @@ type call struct {
 }
 
 // Precondition returns an error if a call is no longer to be sent. A rate limit or an
-// outage can hold one up for longer than its reasons last.
+// outage can hold one up for longer than its reasons last. The call then fails as Outdated, unless the error has a class.
 type Precondition func(context.Context) error
 
 // noRetry switches off the SDK's own retries, which would hide from the pacer.
@@ -66,7 +67,9 @@ func invoke[T any](ctx context.Context, c *Client, k call, send func(context.Con
 		if k.precondition != nil {
 			if err := k.precondition(ctx); err != nil {
 				c.pacer.leave(k.lane, false)
-				last = &Error{Class: Outdated, Message: err.Error()}
+				if !errors.As(err, &last) {
+					last = &Error{Class: Outdated, Message: err.Error()}
+				}
 				break
 			}
 		}

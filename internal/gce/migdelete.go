@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
@@ -14,8 +15,12 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inturn"
 )
 
-// maxMembersPerCall is the most that deleteInstances takes.
-const maxMembersPerCall = 1000
+const (
+	// maxMembersPerCall is the most that deleteInstances takes.
+	maxMembersPerCall = 1000
+	// A group in bulk mode cannot be told to stop waiting. It can get its VMs, and they their jobs, while its delete waits for its turn.
+	membersFreshFor = time.Second
+)
 
 // DeleteMIG cancels a MIG's wait and deletes all its parts, if a fresh read shows
 // that m.Cluster made them. A MIG's name is never used again, so its identity
@@ -80,7 +85,25 @@ func (m MIG) owns(part migPart) error {
 
 // deleteManager deletes the group itself, and with it the doomed VMs, if it has no others.
 func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]bool, precondition Precondition) error {
-	return c.deletePart(ctx, m, call{method: "instanceGroupManagers.delete", precondition: precondition}, m.zonal(), func(ctx context.Context) (migPart, error) {
+	var looked time.Time
+	noOthers := func(ctx context.Context) error {
+		all, err := c.members(ctx, m)
+		if staying := slices.DeleteFunc(all.where(member.exists), func(name string) bool { return doomed[name] }); len(staying) > 0 {
+			err = &Error{Class: InUse, Message: fmt.Sprintf("its instance group still has %.200s", strings.Join(staying, ", "))}
+		}
+		looked = time.Now()
+		return err
+	}
+	k := call{method: "instanceGroupManagers.delete", precondition: func(ctx context.Context) (err error) {
+		if time.Since(looked) > membersFreshFor {
+			err = noOthers(ctx)
+		}
+		if err == nil && precondition != nil {
+			err = precondition(ctx)
+		}
+		return err
+	}}
+	return c.deletePart(ctx, m, k, m.zonal(), func(ctx context.Context) (migPart, error) {
 		manager, err := c.getMIG(ctx, m)
 		if err == nil {
 			err = m.owns(manager)
@@ -88,12 +111,8 @@ func (c *Client) deleteManager(ctx context.Context, m MIG, doomed map[string]boo
 		if err == nil {
 			err = c.cancelRequest(ctx, m)
 		}
-		if err != nil {
-			return nil, err
-		}
-		all, err := c.members(ctx, m)
-		if staying := slices.DeleteFunc(all.where(member.exists), func(name string) bool { return doomed[name] }); len(staying) > 0 {
-			err = &Error{Class: InUse, Message: fmt.Sprintf("its instance group still has %.200s", strings.Join(staying, ", "))}
+		if err == nil {
+			err = noOthers(ctx)
 		}
 		return manager, err
 	}, func(ctx context.Context, id *string) (sdkOperation, error) {

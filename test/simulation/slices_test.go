@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -274,5 +275,18 @@ func TestSliceThatLostAHostDuringAnOutageFailsAfterIt(t *testing.T) {
 		w.hosts[0].start()
 		w.contains("the comment", w.awaitRequeue(2*time.Minute, job), "c-n-2, of the same slice")
 		w.slurm.Cancel(job)
+	})
+}
+
+func TestSliceThatComesWhileItsGroupWaitsToBeDeletedKeepsItsJob(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA}, 0)
+		deletes := w.failing("instanceGroupManagers.delete", math.MaxInt, gcesim.Fault{Status: 403, Reason: "rateLimitExceeded"})
+		job := w.submit(slurmsim.JobSpec{NodeList: firstSlice})
+		w.await(2*time.Minute, "the order is given up", func() bool { return len(deletes()) > 0 })
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA}, gcesim.Unlimited)
+		w.await(3*time.Minute, "the job runs", func() bool { return w.job(job).State == slurm.Running })
+		w.cloud.SetFaults(nil)
+		w.keepsRunning(job)
 	})
 }
