@@ -196,6 +196,23 @@ func (l *life) vanish(now millis) {
 	} else {
 		l.extend(now, ledger.Gone, ledger.Gone, high)
 	}
+	l.end()
+}
+
+// unmade ends the life of a VM that lists have shown while the cloud tried in vain to make it.
+func (l *life) unmade(now millis) {
+	l.extend(now, ledger.Gone, ledger.Gone, ledger.Stopped)
+	for i := range l.Spans {
+		l.Spans[i].Level = ledger.Gone
+	}
+	l.end()
+}
+
+// end follows the last span. A VM that was never seen to run may never have had its disks.
+func (l *life) end() {
+	for i := 0; l.Started == 0 && i < len(l.Spans); i++ {
+		l.Spans[i].Low = ledger.Gone
+	}
 	l.Level = ledger.Gone
 }
 
@@ -224,7 +241,7 @@ func (l *life) deleted(t gce.Teardown, now millis) {
 	if ended == 0 {
 		l.extend(now, ledger.Gone, ledger.Stopped, ledger.Stopped)
 	}
-	l.Level = ledger.Gone
+	l.end()
 }
 
 // steady reports whether all that is not charged yet is certain, and at the present level.

@@ -143,3 +143,21 @@ func TestRunBeginsWhenTheCloudSaysEvenIfItIsFirstSeenStopping(t *testing.T) {
 		t.Errorf("its spans are %+v", l.Spans)
 	}
 }
+
+func TestVMThatTheCloudOnlyTriedToMakeCostsNothingForCertain(t *testing.T) {
+	for name, c := range map[string]struct {
+		end     func(*life, millis)
+		charged ledger.Level
+	}{
+		"its create fails":    {(*life).unmade, ledger.Gone},
+		"it leaves the lists": {(*life).vanish, ledger.Stopped},
+		"it is deleted by us": {func(l *life, now millis) { l.deleted(gce.Teardown{Began: stamp(35)}, now) }, ledger.Stopped},
+	} {
+		l := &life{Life: ledger.Life{Kind: &ledger.Kind{}, Level: ledger.Stopped, Charged: 10 * ledger.Second}}
+		l.see("PROVISIONING", gce.Usage{}, 30*ledger.Second, 30*ledger.Second)
+		c.end(l, 40*ledger.Second)
+		if first := l.Spans[0]; first.Low != ledger.Gone || first.Level != c.charged || first.High != ledger.Stopped {
+			t.Errorf("%s: %+v", name, l.Spans)
+		}
+	}
+}

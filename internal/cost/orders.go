@@ -63,9 +63,8 @@ func (m *Meter) OrderEnded(id string, unmade func(name string) bool) {
 		}
 	}
 	for _, l := range o.came {
-		if l.Started == 0 && l.Level != ledger.Gone && unmade(l.VM.Name) { // a list has shown it while the cloud tried
-			l.extend(m.now(), ledger.Gone, ledger.Gone, ledger.Stopped)
-			l.Level = ledger.Gone
+		if l.Started == 0 && l.Level != ledger.Gone && unmade(l.VM.Name) {
+			l.unmade(m.now())
 			m.changed(l)
 		}
 	}

@@ -182,6 +182,23 @@ func TestSpotVMThatIsDeletedAsSoonAsSlurmAnswersIsNotTakenForPreempted(t *testin
 	})
 }
 
+func TestVMsThatAreListedAndThenSoldOutCostNothing(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud.InsertDuration = time.Minute
+	simulate(t, s, func(w *world) {
+		w.cloud.SetCapacity(gcesim.Pool{Zone: zoneA}, 0)
+		soldOut := func(nodes int) ledger.Report {
+			job := w.submit(slurmsim.JobSpec{Nodes: nodes})
+			w.awaitRequeue(20*time.Minute, job)
+			w.slurm.Cancel(job)
+			time.Sleep(5 * time.Minute)
+			return w.costs(ledger.Query{By: ledger.ByJob})
+		}
+		equal(w, "the cost of one", soldOut(1).Total, 0)
+		equal(w, "the least cost of two, of which one may have run", soldOut(2).AtLeast, 0)
+	})
+}
+
 func TestHyperdiskIsChargedWithItsPerformance(t *testing.T) {
 	simulate(t, oneNodeset(""), func(w *world) {
 		w.cloud.AddTemplate(gcesim.Template{Project: project, Name: "fast", MachineType: "c3-standard-4", Disks: []gcesim.Disk{{Type: "hyperdisk-balanced", SizeGB: 500}}})
