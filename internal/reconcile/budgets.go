@@ -99,7 +99,7 @@ func (c *Cluster) roomIn(w *rules.World, set *config.Nodeset, proposed []rules.A
 	for _, n := range c.Fleet.In(set) {
 		_, obstacle := n.Obstacle()
 		kept := obstacle != "" && n.LastView().Off() // for as long as a person likes
-		if n.Replacing() || n.Closed() && n.HasBoot() && !kept || n.Static && !n.Closed() && !n.Boot().Registered {
+		if n.Replacing() || n.Closed() && n.HasBoot() && !kept || n.Static && n.Admin().State == "" && !n.Closed() && !n.Boot().Registered {
 			taken[n.Index/size] = true
 		}
 	}

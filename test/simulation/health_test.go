@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -225,4 +226,23 @@ func TestHeldSliceThatIsOffDoesNotKeepAnUnhealthyOneFromBeingReplaced(t *testing
 		equal(w, "drained", w.report("c-n-0", sickReason), true)
 		w.await(10*time.Minute, "the unhealthy VM goes", func() bool { return !w.exists(sick) })
 	})
+}
+
+func TestHostThatAnAdministratorHasDownedDoesNotKeepAnUnhealthySliceFromBeingReplaced(t *testing.T) {
+	for _, name := range []string{"c-n-3", "c-n-4"} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, twoSlices("min_nodes = 8"), func(w *world) {
+				w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
+				must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=down", "reason=do not use"))
+				w.hosts[0].loseState(false) // a DOWN node's VM is not taken over, so it never counts as up
+				w.hosts[0].start()
+				time.Sleep(5 * time.Minute)
+				sick := w.vm(name)
+				equal(w, "drained", w.report(name, sickReason), true)
+				w.await(10*time.Minute, "the unhealthy VM goes", func() bool { return !w.exists(sick) })
+				equal(w, "the administrator's reason", w.node("c-n-0").Reason, "do not use")
+				w.judge.verdict()
+			})
+		})
+	}
 }
