@@ -55,10 +55,12 @@ func (w *world) costs(q ledger.Query) ledger.Report {
 // audit holds the ledger against the cloud's own bill, and returns both.
 func (j *judge) audit() (report ledger.Report, bill float64) {
 	w := j.w
-	// A Spot VM's first minute may yet be free, and a repair can begin another.
-	for young, tries := true, 0; young && tries < 5; tries++ {
+	// A Spot VM's first minute may yet be free, and a delete is charged when it has ended. A repair or a rollout can begin either.
+	for open, tries := true, 0; open && tries < 5; tries++ {
+		since := time.Now()
 		time.Sleep(2 * time.Minute)
-		j.note(func() { young = time.Since(j.lastBoot) < 2*time.Minute })
+		j.note(func() { open = j.lastBoot.After(since) })
+		open = open || slices.ContainsFunc(w.cloud.Bill(since, time.Now()), func(c gcesim.Charge) bool { return !c.Doomed.IsZero() && c.Until.After(since) })
 	}
 	report = w.costs(ledger.Query{By: ledger.ByJob})
 	j.mu.Lock()
