@@ -138,6 +138,7 @@ func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {
 // BeginDelete is Begin for some of the node's VMs.
 func (n *Node) BeginDelete(vms []VM, reason Reason, detail string) {
 	n.Begin(Delete)
+	n.deleteBehindFence()
 	if n.calls.deletes = len(vms); n.record.Member != nil {
 		mark(n, &n.record.Member.Doomed, vms[0].ID)
 	}

@@ -67,6 +67,7 @@ type Fleet struct {
 	failing  set     // those of them with a failure
 	doubting set     // with a hook that only the inbox has
 	asking   [2]set  // by Question
+	fences   map[*Node]*Fence
 	reads    Read
 	changes  uint64
 
@@ -86,7 +87,7 @@ func byRank(a, b *Node) int { return int(a.rank - b.rank) }
 func New(w World, registry *ownership.Registry) *Fleet {
 	f := &Fleet{
 		World: w, Registry: registry, nodes: map[string]*Node{}, pending: set{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
-		jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
+		fences: map[*Node]*Fence{}, jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
 	}
 	f.Configure(w.Config)
 	return f
@@ -183,6 +184,9 @@ func (n *Node) Review() {
 func (f *Fleet) Tick() {
 	for n := range f.doubting {
 		n.Ask(NodeAndJobs)
+	}
+	for n := range f.fences {
+		n.Review()
 	}
 	for n := range f.pending {
 		if n.calls.Cloud != Delete || !n.Suspending() || n.failure != nil || n.record.Admin != nil {

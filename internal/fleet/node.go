@@ -135,7 +135,7 @@ func (n *Node) Pending() bool {
 
 // blank reports whether there is nothing to know about a node.
 func (n *Node) blank() bool {
-	return n.Set == nil && n.Group == nil && n.definition == definition{} && n.record == store.Node{} && len(n.vms.list) == 0 && !n.Pending() && !n.Busy() && n.hooks.doubted == nil
+	return n.Set == nil && n.Group == nil && n.definition == definition{} && n.record == store.Node{} && len(n.vms.list) == 0 && !n.Pending() && !n.Busy() && !n.HasFence() && n.hooks.doubted == nil
 }
 
 // Nodeset returns the name of the node's nodeset, which the config may have dropped.

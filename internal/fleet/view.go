@@ -75,12 +75,14 @@ func (v *View) says(reason Reason) bool {
 
 // Basis is the part of an answer that a delete was decided on.
 type Basis struct {
-	addr            string
-	known, up, down bool
+	addr                          string
+	known, up, down, poweringDown bool
 }
 
 // Basis returns that.
-func (v *View) Basis() Basis { return Basis{v.Addr, v.Known, v.Up(), v.Base == slurm.Down} }
+func (v *View) Basis() Basis {
+	return Basis{v.Addr, v.Known, v.Up(), v.Base == slurm.Down, v.Has(slurm.PoweringDown)}
+}
 
 // LateAnswer is how long an answer of Slurm's may take before it can miss a node that has come up and got a job.
 const LateAnswer = 5 * time.Second
@@ -90,7 +92,9 @@ func (b *Basis) Lapsed(now *View) error {
 	cameUp := now.Up() && (!b.up || now.Addr != b.addr)
 	// A job does not matter to the duplicate beside the VM that it runs on.
 	newJob := now.Started() && (!b.up || b.down)
-	if now.Known != b.known || cameUp || newJob {
+	// Slurm takes registrations again, so the delete now needs a fence.
+	exposed := b.poweringDown && now.Off() && !now.Has(slurm.PoweringDown)
+	if now.Known != b.known || cameUp || newJob || exposed {
 		return errors.New("the node has changed in Slurm since the delete was decided")
 	}
 	return nil

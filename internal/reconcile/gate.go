@@ -8,9 +8,9 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-// gate answers "may this be done now?": by the guards, the budgets and the mode. Repairs and
+// gate answers "may this be done now?": by the guards, the budgets, the fences and the mode. Repairs and
 // replacements that Slurm did not ask for begin only in a sync, which sees them all and can limit them.
-func (c *Cluster) gate(w *rules.World, actions []rules.Action, isSync bool) agenda {
+func (c *Cluster) gate(w *rules.World, due []*fleet.Node, actions []rules.Action, isSync bool) agenda {
 	todo := agenda{}
 	var repairs, replacements []rules.Action
 	free := actions[:0]
@@ -35,9 +35,12 @@ func (c *Cluster) gate(w *rules.World, actions []rules.Action, isSync bool) agen
 		}
 		todo.add(c.admit(w, replacements)...)
 	}
-	c.deleteWhole(todo)
-	if w.Mode == fleet.Shadow {
+	switch c.deleteWhole(todo); w.Mode {
+	case fleet.Shadow:
 		c.holdBack(todo)
+	case fleet.Acting, fleet.Watching:
+		fence(w, todo, due)
+	case fleet.Preview:
 	}
 	return todo
 }

@@ -61,7 +61,7 @@ func Plan(c *Cluster) (work Work) {
 	if due := f.Due(); len(due) > 0 {
 		w := c.World()
 		c.countSpares(w)
-		todo := c.gate(w, c.decide(w, due, &work), isSync)
+		todo := c.gate(w, due, c.decide(w, due, &work), isSync)
 		if f.Mode == fleet.Preview {
 			for _, verb := range slices.Sorted(maps.Keys(todo)) {
 				work.Actions = append(work.Actions, todo[verb]...)

@@ -89,7 +89,7 @@ func serveSuspend(w *World, n node) (Action, bool) {
 		suspendWithdrawn,
 		registeredUnseen,
 		assessAtSuspend,
-		fenceLateVM,
+		shutOutLateVM,
 		keepFailed,
 		deleteVMs,
 		searchBeforeRelease,

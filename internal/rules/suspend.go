@@ -23,9 +23,9 @@ func suspendWithdrawn(_ *World, n node) (Action, bool) {
 	return do(Action{Verb: Finish, Reason: fleet.Withdrawn, Detail: "Slurm does not have the node powered down"})
 }
 
-// fenceLateVM has Slurm power down a node that it has only given up. Until then its VM could
+// shutOutLateVM has Slurm power down a node that it has only given up. Until then its VM could
 // still register, and get a job while the delete is on its way.
-func fenceLateVM(w *World, n node) (Action, bool) {
+func shutOutLateVM(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	switch {
 	case v == nil || n.Request().Kind != inbox.ResumeFail || v.Has(slurm.PoweringDown):

@@ -24,6 +24,7 @@ const (
 	limitName         = "slurm-gcpd-limit"
 	strandedName      = "slurm-gcpd-stranded"
 	closedName        = "slurm-gcpd-closed"
+	fenceName         = "slurm-gcpd-fence"
 	maintenancePrefix = "slurm-gcpd-maintenance-"
 	expiryPrefix      = "slurm-gcpd-expiry-"
 	windowStamp       = "20060102T150405Z"
@@ -88,6 +89,7 @@ func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 		}
 	}
 	u.addBars(b)
+	b.add(fenceName, time.Time{}, b.leased, f.Fenced()...)
 	u.reservations.announced = announced
 	for _, name := range slices.Sorted(maps.Keys(b.byName)) {
 		if r := b.byName[name]; len(r.Nodes) > 0 {

@@ -57,6 +57,7 @@ func (u *Upkeep) dueReservations() *Reservations {
 		}
 	}
 	if reflect.DeepEqual(next, r.sent) {
+		u.fencesAnswered(next) // one may have been lifted and raised again meanwhile
 		return nil
 	}
 	r.running, r.sent = true, next
@@ -104,10 +105,10 @@ func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (chang
 	// These go last, so that a window that has moved leaves no gap.
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
 		isPause := strings.HasPrefix(name, pausePrefix)
-		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || name == limitName && r.knowsCaps || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
+		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || name == fenceName && r.paused != nil || name == limitName && r.knowsCaps || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
 			changes = append(changes, Change{Delete, existing[name]})
 		} else {
-			spared = spared || isWindow(name) || isPause || name == limitName
+			spared = spared || isWindow(name) || isPause || name == limitName || name == fenceName
 		}
 	}
 	return changes, spared
@@ -122,6 +123,7 @@ func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
 		err = nil
 	}
 	u.problems.Check(problem.Reservation, err)
+	u.fencesAnswered(sent)
 	if i := slices.IndexFunc(sent.Wanted, func(r slurm.Reservation) bool { return r.Name == closedName }); i >= 0 && err == nil {
 		for _, name := range sent.Wanted[i].Nodes {
 			if n := u.fleet.Node(name); !before[name] && n != nil && n.HasWork() && n.Sliced() {
@@ -132,6 +134,23 @@ func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
 	}
 }
 
+func (u *Upkeep) fencesAnswered(sent *Reservations) {
+	for _, n := range u.fencedBy(sent.Wanted) {
+		n.FenceAnswered()
+	}
+}
+
+func (u *Upkeep) fencedBy(list []slurm.Reservation) (nodes []*fleet.Node) {
+	if i := slices.IndexFunc(list, func(r slurm.Reservation) bool { return r.Name == fenceName }); i >= 0 {
+		for _, name := range list[i].Nodes {
+			if n := u.fleet.Node(name); n != nil {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	return nodes
+}
+
 // Closed reports whether Slurm is known to keep new jobs from a node's slice.
 func (u *Upkeep) Closed(n *fleet.Node) bool { return u.reservations.closed[n.Name] }
 
@@ -140,7 +159,7 @@ func (u *Upkeep) Reserving() (bool, error) {
 	return u.reservations.running || u.comparedAt.IsZero(), u.reservations.err
 }
 
-// PausesRead takes Slurm's reservations at the start of a term. They are the only record of a pause.
+// PausesRead takes Slurm's reservations at the start of a term. They are the only record of a pause, and of a fence.
 func (u *Upkeep) PausesRead(listed []slurm.Reservation, err error) {
 	f := u.fleet
 	u.reservations.askedPauses = true
@@ -152,6 +171,9 @@ func (u *Upkeep) PausesRead(listed []slurm.Reservation, err error) {
 		if name, isPause := strings.CutPrefix(r.Name, pausePrefix); isPause && f.Config.Nodeset(name) != nil {
 			f.Pauses[name] = fleet.Earlier(r.Start, f.Now)
 		}
+	}
+	for _, n := range u.fencedBy(listed) {
+		n.InheritFence()
 	}
 	u.news()
 }

@@ -261,9 +261,10 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		j.w.log(fmt.Sprintf("   %+v", f))
 		byUs := !f.ByAdmin && strings.HasPrefix(string(f.Cause), "state=")
 		named := !j.named[jobOnNode{job.ID, f.Node}].Before(j.allocated[job.ID])
+		unfenced := byUs && anyBetween(j.blindAt, f.At.Add(-time.Minute), f.At) // Slurm may not have taken the fence in time
 		switch {
-		case byUs && time.Since(j.allocated[job.ID]) < raceWindow:
-		case byUs && !f.WasRunning && j.unseen(j.allocated[job.ID]):
+		case unfenced && time.Since(j.allocated[job.ID]) < raceWindow:
+		case unfenced && !f.WasRunning && j.unseen(j.allocated[job.ID]):
 		case byUs && e.Kind == slurmsim.JobKilled && !job.Spec.Interactive && !f.WasRunning:
 			j.violated(4, fmt.Sprintf("job %d had not begun, and was ended with %s: %s", job.ID, f.Node, f.Reason))
 		case byUs && f.WasRunning && f.SlurmdAlive && !j.lostAnother(job) && !j.lostItsSlice(f.Node):

@@ -49,7 +49,9 @@ func TestOversizedJobNeverRestsANodeset(t *testing.T) {
 		w.stockOut(2, zoneA)
 		job := w.submit(slurmsim.JobSpec{Nodes: 5})
 		w.await(20*time.Minute, "five requeues", func() bool {
-			equal(w, "reservations", len(w.slurm.Reservations()), 0)
+			for _, r := range w.slurm.Reservations() {
+				equal(w, "a reservation", r.Name, "slurm-gcpd-fence")
+			}
 			return w.job(job).Restarts >= 5
 		})
 	})

@@ -1,0 +1,44 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+)
+
+// NeedsFence reports whether the action would cost a job that Slurm had given the node since its answer.
+func (a Action) NeedsFence() bool {
+	v := a.Node.Slurm()
+	if v == nil || !v.Known || v.Has(slurm.PoweringDown) { // in that state it takes neither jobs nor registrations
+		return false
+	}
+	if a.Verb == Delete {
+		return v.Off() && slices.ContainsFunc(a.VMs, fleet.VM.MayRun) // a registration would bring it up
+	}
+	return a.Verb == Update && slices.ContainsFunc(a.Steps, func(step slurm.Transition) bool {
+		return step == slurm.SetDown || step == slurm.SetPowerDownForce || (step == slurm.SetDrain || step == slurm.SetFail) && !v.Up()
+	})
+}
+
+// AwaitsFence reports whether an action that needs one was decided on too early an answer. An update waits
+// only briefly for a slow Slurm, since ResumeTimeout or a dead VM would cost the node's own jobs.
+func (a Action) AwaitsFence(w *World) bool {
+	fence := a.Node.Fence()
+	return !fence.Seen && w.Slurm != nil && (a.Verb == Delete || w.Now.Sub(fence.Raised) < fleet.LateAnswer)
+}
+
+// OutlastsDelete reports whether a fence is still needed for a delete that has left: its VM can
+// still register, or has done so, and Slurm has yet to find that it has gone.
+func OutlastsDelete(n *fleet.Node) bool {
+	switch v := n.LastView(); {
+	case !n.Fence().Deleting:
+		return false
+	case n.Calls().Cloud == fleet.Delete:
+		return true
+	case v.Up():
+		return v.SetAside() == "" && !n.Has(fleet.VM.Alive)
+	default:
+		return v.Off() && !v.Has(slurm.PoweringDown) && n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.MayRun() })
+	}
+}
