@@ -27,3 +27,19 @@ func TestKeyThatTheDaemonCannotRead(t *testing.T) {
 		t.Errorf("got %s", report)
 	}
 }
+
+func TestOpenPageBeyondLoopbackIsNamed(t *testing.T) {
+	web := filepath.Join(t.TempDir(), "web.yml")
+	if err := os.WriteFile(web, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for listen, open := range map[string]bool{config.DefaultListen: false, "[::1]:1": false, "localhost:1": false, ":1": true, "0.0.0.0:1": true, "ctl:1": true} {
+		for _, webConfig := range []string{"", web} {
+			var cfg config.Config
+			cfg.Daemon.Listen, cfg.Daemon.WebConfig = listen, webConfig
+			if report := Offline(&cfg); strings.Contains(report.String(), "anyone who can reach") != (open && webConfig == "") {
+				t.Errorf("with %q and %q: %s", listen, webConfig, report)
+			}
+		}
+	}
+}
