@@ -40,7 +40,7 @@ func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 		}
 		draining := seen.Up() && seen.DrainedFor(fleet.Stale)
 		up := !n.HasRequest() && n.Boot().Registered && seen.Up()
-		out := n.Replacing() || draining || n.Static && n.Admin().State == "" && (!up || seen.Has(slurm.PowerDownRequested))
+		out := n.Replacing() || draining || owed(n) && (!up || seen.Has(slurm.PowerDownRequested))
 		p.Stale += oneIf(stale)
 		p.Done += oneIf(up && !stale)
 		p.Total += oneIf(up || stale || n.Replacing())
@@ -52,6 +52,9 @@ func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 	p.Budget, p.SetAside = set.Replace.Budget(inUse), hostlist.Sorted(setAside)
 	return p
 }
+
+// owed reports whether a node counts against the budget whenever it is not up. One that an administrator keeps out of use would stop the rollout.
+func owed(n *fleet.Node) bool { return n.Static && n.Admin().State == "" }
 
 // Units returns the budget in slices, of which a plain node is one, and their size.
 func (p Progress) Units(set *config.Nodeset) (budget, size int) {
@@ -99,7 +102,7 @@ func (c *Cluster) roomIn(w *rules.World, set *config.Nodeset, proposed []rules.A
 	for _, n := range c.Fleet.In(set) {
 		_, obstacle := n.Obstacle()
 		kept := obstacle != "" && n.LastView().Off() // for as long as a person likes
-		if n.Replacing() || n.Closed() && n.HasBoot() && !kept || n.Static && n.Admin().State == "" && !n.Closed() && !n.Boot().Registered {
+		if n.Replacing() || n.Closed() && n.HasBoot() && !kept || owed(n) && !n.Closed() && !n.Boot().Registered {
 			taken[n.Index/size] = true
 		}
 	}
