@@ -51,6 +51,9 @@ func (n *Node) observeAdmin(v *View) {
 	if n.record.Admin = n.adminState(v); n.Admin() != before {
 		n.save()
 	}
+	if v.Rebooting() && v.wordingOf(n.admin.staleReason).slurms {
+		n.admin.staleReason = "" // it means something again, as with nextstate=down
+	}
 }
 
 // recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped

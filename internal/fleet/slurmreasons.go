@@ -52,7 +52,8 @@ func (v *View) wordingOf(reason string) wording {
 func (n *Node) SetBySlurm(v *View) bool {
 	w := n.wordingOf(v)
 	if v.SetAside() == slurm.SetDown {
-		return w.failed || strings.HasSuffix(v.Reason, rebootTimeoutReason) // whatever reason the reboot was given
+		rebootedUnasked := w.slurms && v.Reason == n.admin.staleReason                         // Slurm gives its reason for that only to a node with none
+		return w.failed || rebootedUnasked || strings.HasSuffix(v.Reason, rebootTimeoutReason) // whatever reason the reboot was given
 	}
 	return w.failed && w.drains
 }

@@ -141,3 +141,32 @@ func TestEpilogThatFailsBeforeARebootCostsNoNode(t *testing.T) {
 		w.awaitPool(5*time.Minute, "c-n-0")
 	})
 }
+
+// Slurm 24.11 leaves a reboot's reason on the node, and a later DOWN that it sets for an unexpected one gets no other.
+func TestDownUnderTheReasonOfAnEarlierReboot(t *testing.T) {
+	for name, asked := range map[string]bool{"is Slurm's after an unexpected one": false, "is kept after nextstate=down": true} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset(inZoneA + "min_nodes = 1")
+			s.slurm.Version = slurm.Version{Major: 24, Minor: 11}
+			simulate(t, s, func(w *world) {
+				time.Sleep(time.Minute)
+				must(t, w.slurm.Admin("reboot", "c-n-0"))
+				time.Sleep(time.Minute)
+				equal(w, "the reason", w.node("c-n-0").Reason, "reboot requested : reboot issued")
+				if asked {
+					w.judge.touch("c-n-0")
+					w.set(func(s *switches) { s.mute = true })
+					must(t, w.slurm.Admin("reboot", "nextstate=down", "c-n-0"))
+					time.Sleep(2 * oneSync)
+					w.set(func(s *switches) { s.mute = false })
+				}
+				w.startSlurmd(time.Now())
+				equal(w, "the state", w.node("c-n-0").Base, slurm.Down)
+				time.Sleep(5 * time.Minute)
+				if equal(w, "it is still DOWN", w.node("c-n-0").Base == slurm.Down, asked); asked {
+					w.admin("c-n-0", "resume")
+				}
+			})
+		})
+	}
+}
