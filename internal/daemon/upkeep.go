@@ -49,9 +49,8 @@ func (d *Daemon) keepUp(work upkeep.Work) {
 			return func() { u.MIGDeleted(m.Name, err) }
 		})
 	}
-	if work.Reservations != nil {
-		d.reserve(work.Reservations)
-	}
+	d.reserve(work.Fence)
+	d.reserve(work.Reservations)
 	if work.PartitionEnds != nil {
 		d.limitWaitingJobs(work.PartitionEnds)
 	}
@@ -134,6 +133,9 @@ func applyAddresses(ctx context.Context, cloud *gce.Client, plan upkeep.AddressP
 }
 
 func (d *Daemon) reserve(r *upkeep.Reservations) {
+	if r == nil {
+		return
+	}
 	client := d.opts.Slurm
 	d.spawn(func(ctx context.Context) func() {
 		listed, err := client.Reservations(ctx)

@@ -123,3 +123,10 @@ func (n *Node) Forget() {
 	n.Report(Concern{})
 	n.save()
 }
+
+// A node is failed this long before ResumeTimeout, while its job can still
+// be told why. That takes several commands, which a busy slurmctld answers slowly.
+const deadlineMargin = 15 * time.Second
+
+// TimeToBoot is how much of ResumeTimeout a node gets.
+func TimeToBoot(limit time.Duration) time.Duration { return limit - min(deadlineMargin, limit/4) }

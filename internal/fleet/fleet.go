@@ -62,14 +62,16 @@ type Fleet struct {
 	inSet    map[string][]*Node
 	enrolled int
 
-	due      []*Node // with news
-	pending  set     // with unfinished work
-	failing  set     // those of them with a failure
-	doubting set     // with a hook that only the inbox has
-	asking   [2]set  // by Question
-	fences   map[*Node]*Fence
+	due      []*Node             // with news
+	pending  map[*Node]time.Time // with unfinished work, and from when the tick is to plan each
+	failing  set                 // those of them with a failure
+	doubting set                 // with a hook that only the inbox has
+	asking   [2]set              // by Question
 	reads    Read
 	changes  uint64
+
+	fences       map[*Node]*Fence
+	fenceChanges uint64
 
 	jobs     map[slurm.JobID]Job
 	starts   starts
@@ -86,7 +88,7 @@ func byRank(a, b *Node) int { return int(a.rank - b.rank) }
 // New returns the config's nodes, all off.
 func New(w World, registry *ownership.Registry) *Fleet {
 	f := &Fleet{
-		World: w, Registry: registry, nodes: map[string]*Node{}, pending: set{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
+		World: w, Registry: registry, nodes: map[string]*Node{}, pending: map[*Node]time.Time{}, failing: set{}, doubting: set{}, asking: [2]set{{}, {}},
 		fences: map[*Node]*Fence{}, jobs: map[slurm.JobID]Job{}, nodesets: map[string]*Nodeset{}, journal: newJournal(), starts: starts{seen: map[slurm.JobID]sighting{}},
 	}
 	f.Configure(w.Config)
@@ -148,74 +150,6 @@ func (f *Fleet) All() []*Node { return f.roster }
 
 // In returns a nodeset's nodes, by their index.
 func (f *Fleet) In(set *config.Nodeset) []*Node { return f.inSet[set.Name] }
-
-// ReviewWaiting has the nodes planned that have unfinished work, and no call that would bring them back.
-func (f *Fleet) ReviewWaiting() {
-	for n := range f.pending {
-		if !n.CloudBusy() && (n.Resuming() || n.Group != nil) {
-			n.Review()
-		}
-	}
-}
-
-// Due returns the nodes that have news, and the other hosts of their slices.
-func (f *Fleet) Due() []*Node {
-	widened := set{}
-	for _, n := range f.due {
-		if hosts := n.Hosts(); n.Sliced() && !widened[hosts[0]] {
-			widened[hosts[0]] = true
-			for _, host := range hosts {
-				host.Review()
-			}
-		}
-	}
-	slices.SortFunc(f.due, byRank)
-	return f.due
-}
-
-// Review has the node planned in this turn.
-func (n *Node) Review() {
-	if !n.isDue {
-		n.isDue, n.fleet.due = true, append(n.fleet.due, n)
-	}
-}
-
-// Tick reviews the nodes for which time alone can change something.
-func (f *Fleet) Tick() {
-	for n := range f.doubting {
-		n.Ask(NodeAndJobs)
-	}
-	for n := range f.fences {
-		n.Review()
-	}
-	for n := range f.pending {
-		if n.calls.Cloud != Delete || !n.Suspending() || n.failure != nil || n.record.Admin != nil {
-			n.Review()
-		}
-	}
-}
-
-// EndReview files the nodes that have been planned. Slurm's answer speaks only for one turn.
-func (f *Fleet) EndReview() {
-	dropped := false
-	for _, n := range f.due {
-		n.fresh, n.isDue = false, false
-		n.recordHiddenVM()
-		if delete(f.pending, n); n.Pending() || n.Starting() {
-			f.pending[n] = true
-		}
-		if delete(f.failing, n); n.failure != nil {
-			f.failing[n] = true
-		}
-		if n.blank() && f.nodes[n.Name] == n {
-			delete(f.nodes, n.Name)
-			dropped = true
-		}
-	}
-	if f.due = nil; dropped {
-		f.roster = slices.DeleteFunc(slices.Clone(f.roster), func(n *Node) bool { return f.nodes[n.Name] != n })
-	}
-}
 
 // Changes grows whenever a node or a nodeset may have changed.
 func (f *Fleet) Changes() uint64 { return f.changes }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
@@ -191,10 +192,19 @@ func (n *Node) presumedResume() time.Time {
 		return asked
 	}
 	// Too late a date would let Slurm end the jobs untold, and too early a one cuts the boot short.
+	now := n.fleet.Now
+	presumed := now
 	if earliest := n.seen.NotBootingAt; earliest.After(n.ResumedAt()) {
-		return n.fleet.Now.Add(-min(n.fleet.Now.Sub(earliest), n.seen.ResumeTimeout/4))
+		presumed = now.Add(-min(now.Sub(earliest), n.seen.ResumeTimeout/4))
 	}
-	return n.fleet.Now
+	// Slurm resumes a node as soon as it has given it to a job.
+	for _, job := range n.view.Jobs {
+		given := slices.MaxFunc([]time.Time{job.Since.Time(), n.seen.NotBootingAt}, time.Time.Compare)
+		if job.Since != 0 && given.Before(presumed) && now.Sub(given) < n.seen.ResumeTimeout {
+			presumed = given
+		}
+	}
+	return presumed
 }
 
 // Finish ends a request that needs no more work.

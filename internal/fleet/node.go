@@ -195,6 +195,9 @@ func (n *Node) Snapshot() *Node {
 	c.fleet = &Fleet{World: World{Now: n.fleet.Now, ReservationEnds: n.fleet.ReservationEnds, Slurm: n.fleet.Slurm, Pauses: maps.Clone(n.fleet.Pauses)}}
 	c.record.Request, c.record.Boot, c.record.Admin, c.record.Work = clone(c.record.Request), clone(c.record.Boot), clone(c.record.Admin), clone(c.record.Work)
 	c.record.Member, c.failure, c.vms.list = clone(c.record.Member), clone(c.failure), slices.Clone(c.vms.list)
+	if n.HasFence() {
+		c.fleet.fences = map[*Node]*Fence{&c: new(n.Fence())}
+	}
 	return &c
 }
 

@@ -52,6 +52,7 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		return false
 	}
 	n.judgeDoubted(v)
+	n.observeFence(v, read)
 	n.view, n.fresh = *v, true
 	v = &n.view
 	if f.changes++; f.Slurm != nil {
@@ -59,7 +60,6 @@ func (n *Node) Observe(v *View, read Read) (taken bool) {
 		n.admin.dismissed = n.admin.dismissed || v.Has(slurm.Drain|slurm.Fail) && f.Slurm.PowersDownOnIdle(v.Partitions)
 	}
 	n.prove(v)
-	n.observeFence(read)
 	if n.Resuming() && v.Booting() || n.Suspending() && v.Off() {
 		n.evidence.SlurmAgreedAt = f.Now
 	} else if n.Resuming() && v.Up() {

@@ -35,17 +35,17 @@ func fence(w *rules.World, todo agenda, due []*fleet.Node) {
 		}
 	}
 	for _, n := range due {
-		tendFence(n, needed[n])
+		tendFence(w, n, needed[n])
 	}
 }
 
 // tendFence lifts a node's fence once an answer of Slurm's shows that it has served.
-func tendFence(n *fleet.Node, needed bool) {
+func tendFence(w *rules.World, n *fleet.Node, needed bool) {
 	switch {
 	case n.Phase() == fleet.Failing:
 		n.RaiseFence() // it then stands by the time that the jobs have been told
-	case !n.HasFence(), needed, n.Calls().Slurm, rules.OutlastsDelete(n):
-	case n.Slurm() == nil:
+	case !n.HasFence(), needed, n.Calls().Slurm, rules.OutlastsDelete(w, n):
+	case n.Slurm() == nil, n.Asks(fleet.NodeAndJobs): // as for a slice's delete, which needs an answer about all its hosts
 		n.Ask(fleet.NodeAndJobs)
 	default:
 		n.LiftFence()

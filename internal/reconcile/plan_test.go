@@ -55,7 +55,7 @@ func TestWhatEachModeLetsOut(t *testing.T) {
 	}
 }
 
-func TestFailureIsToldBeforeTheNodeIsSetDown(t *testing.T) {
+func TestFailureIsToldAndFencedBeforeTheNodeIsSetDown(t *testing.T) {
 	c := tabletop.New(t, "max_nodes = 1")
 	waiting := tabletop.View(slurm.Allocated, slurm.PoweringUp, slurm.Job{ID: 7, State: slurm.Configuring})
 	c.Refuse(c.Order("c-n-0", 7), gce.Error{Class: gce.Invalid, Message: "no such image"})
@@ -64,9 +64,16 @@ func TestFailureIsToldBeforeTheNodeIsSetDown(t *testing.T) {
 	if work.Telling == nil || work.Updating != nil || work.Telling.Notices[0].Job != 7 {
 		t.Fatalf("first it plans %+v", work)
 	}
+	first := work
 	c.Told(work.Telling, nil)
+	c.Show("c-n-0", waiting)
 	if work = reconcile.Plan(c.Cluster); calls(work) > 0 {
-		t.Fatalf("without a new read it plans %+v", work)
+		t.Fatalf("without a fence it plans %+v", work)
+	}
+	c.Show("c-n-0", waiting)
+	c.Fence(first)
+	if work = reconcile.Plan(c.Cluster); calls(work) > 0 {
+		t.Fatalf("on a read from before the fence it plans %+v", work)
 	}
 	c.Show("c-n-0", waiting)
 	if work = reconcile.Plan(c.Cluster); work.Updating == nil || work.Updating.Updates[0].State != slurm.SetDown {

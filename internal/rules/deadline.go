@@ -13,11 +13,8 @@ const registerRetry = 5 * time.Second
 // nearTimeout reports whether Slurm is about to give up a node that it resumed at some time, or has.
 func (n node) nearTimeout(asked, now time.Time) bool {
 	limit := n.Seen().ResumeTimeout
-	return limit > 0 && now.Sub(asked) >= TimeToBoot(limit)
+	return limit > 0 && now.Sub(asked) >= fleet.TimeToBoot(limit)
 }
-
-// TimeToBoot is how much of ResumeTimeout a node gets.
-func TimeToBoot(limit time.Duration) time.Duration { return limit - min(deadlineMargin, limit/4) }
 
 // bootDeadline fails a node whose VM has not registered just before Slurm would. Afterwards
 // nobody could say which jobs it had, and an srun or a job with --no-requeue would have ended.

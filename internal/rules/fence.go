@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -25,17 +26,22 @@ func (a Action) NeedsFence() bool {
 // only briefly for a slow Slurm, since ResumeTimeout or a dead VM would cost the node's own jobs.
 func (a Action) AwaitsFence(w *World) bool {
 	fence := a.Node.Fence()
-	return !fence.Seen && w.Slurm != nil && (a.Verb == Delete || w.Now.Sub(fence.Raised) < fleet.LateAnswer)
+	if a.Verb == Delete {
+		return !fence.Seen && w.Now.Sub(fence.Raised) < HaltFor
+	}
+	return !fence.Seen && w.Now.Sub(fence.Raised) < fleet.LateAnswer
 }
 
 // OutlastsDelete reports whether a fence is still needed for a delete that has left: its VM can
-// still register, or has done so, and Slurm has yet to find that it has gone.
-func OutlastsDelete(n *fleet.Node) bool {
+// still register, or has done so, and the node has yet to be failed for its loss.
+func OutlastsDelete(w *World, n *fleet.Node) bool {
 	switch v := n.LastView(); {
 	case !n.Fence().Deleting:
 		return false
 	case n.Calls().Cloud == fleet.Delete:
 		return true
+	case n.Fence().Inherited && w.Now.Sub(n.Fence().Raised) < gce.CallTimeout+2*w.Config.Daemon.SyncInterval:
+		return true // that term's delete may still arrive, and a list has yet to show it
 	case v.Up():
 		return v.SetAside() == "" && !n.Has(fleet.VM.Alive)
 	default:

@@ -8,13 +8,8 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
-const (
-	// A node is failed this long before ResumeTimeout, while its job can still
-	// be told why. That takes several commands, which a busy slurmctld answers slowly.
-	deadlineMargin = 15 * time.Second
-	// Slurm acts on ResumeTimeout within a power-saving pass or two.
-	deadlineSlack = 30 * time.Second
-)
+// Slurm acts on ResumeTimeout within a power-saving pass or two.
+const deadlineSlack = 30 * time.Second
 
 func fail(reason fleet.Reason, detail string) (Action, bool) {
 	return do(Action{Verb: Fail, Reason: reason, Detail: detail})

@@ -185,7 +185,7 @@ func (n node) loss() (fleet.Reason, string) {
 	switch {
 	case exists && vm.Held && !v.Busy():
 	case n.Set == nil && n.Evidence().MayHaveVM: // without a nodeset there is nowhere to search, and lists lag
-	case !n.HasBoot() && !v.Has(slurm.NotResponding) && (!exists || vm.IP != v.Addr):
+	case !n.HasBoot() && !v.Has(slurm.NotResponding) && (!exists || vm.IP != v.Addr) && (!n.Fence().Deleting || v.Busy()):
 		// Nothing ties the node to what we have found, and it answers Slurm. So it runs
 		// somewhere that we are not looking.
 	case exists && vm.SliceFailure != "":

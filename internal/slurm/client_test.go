@@ -199,19 +199,19 @@ func TestTellJobsForgivesOnlyTheJobsState(t *testing.T) {
 }
 
 func TestJobs(t *testing.T) {
-	jobs, err := answering(heading + "5|CONFIGURING|n[1-2]|5_3|N/A|1|0|\x1e\n6|COMPLETING||6|N/A|1|1|\x1e\n7|RUNNING|a|7+0|7|0|0|\x1e\n8|RUNNING|b|7+1|7|0|0|\x1e\n" +
-		"9|CONFIGURING|c|9|N/A|1|1|slurm-gcpd: x; a job that has not begun waits, although it has --no-requeue [/slurm-gcpd]\x1e\n").Jobs(t.Context())
+	jobs, err := answering(heading + "5|CONFIGURING|n[1-2]|5_3|N/A|1|0|1700000000|\x1e\n6|COMPLETING||6|N/A|1|1|N/A|\x1e\n7|RUNNING|a|7+0|7|0|0|1700000000|\x1e\n8|RUNNING|b|7+1|7|0|0|1700000000|\x1e\n" +
+		"9|CONFIGURING|c|9|N/A|1|1|N/A|slurm-gcpd: x; a job that has not begun waits, although it has --no-requeue [/slurm-gcpd]\x1e\n").Jobs(t.Context())
 	must(t, err)
 	first, second := slurm.Job{ID: 7, Ref: "7+0", State: slurm.Running, Nodes: []string{"a"}}, slurm.Job{ID: 8, Ref: "7+1", State: slurm.Running, Nodes: []string{"b"}}
-	same(t, jobs[0], slurm.Job{ID: 5, Ref: "5_3", State: slurm.Configuring, Nodes: []string{"n1", "n2"}, Unrequeueable: "5_3"})
+	same(t, jobs[0], slurm.Job{ID: 5, Since: 1700000000, Ref: "5_3", State: slurm.Configuring, Nodes: []string{"n1", "n2"}, Unrequeueable: "5_3"})
 	same(t, [][]slurm.Job{jobs[1].Parts, jobs[2].Parts}, [][]slurm.Job{{second}, {first}})
 	same(t, jobs[3].Unrequeueable, "9") // its flag is only lifted
 	if _, err := answering("").Jobs(t.Context()); err == nil {
 		t.Error("no output passed for an empty queue")
 	}
 	for _, output := range []string{
-		"5|RUNNING|n1|5|N/A|1|1|", "5|RUNNING|n1|5|N/A|1|1|\n", "x|RUNNING|n1|5|N/A|1|1|\x1e\n", "5|RUNNING|n[1-|5|N/A|1|1|\x1e\n",
-		"5|RUNNING|n1|5_[1-9]|N/A|1|1|\x1e\n", "5\x1e\n",
+		"5|RUNNING|n1|5|N/A|1|1|N/A|", "5|RUNNING|n1|5|N/A|1|1|N/A|\n", "x|RUNNING|n1|5|N/A|1|1|N/A|\x1e\n", "5|RUNNING|n[1-|5|N/A|1|1|N/A|\x1e\n",
+		"5|RUNNING|n1|5_[1-9]|N/A|1|1|N/A|\x1e\n", "5\x1e\n",
 	} {
 		if _, err := answering(heading + output).Jobs(t.Context()); err == nil {
 			t.Errorf("%q was accepted", output)

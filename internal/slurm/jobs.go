@@ -48,6 +48,7 @@ func (r JobRef) String() string { return string(r) }
 // Job is a job and the nodes it holds.
 type Job struct {
 	ID    JobID
+	Since Stamp  // when it was given its nodes, while it is CONFIGURING
 	Ref   JobRef // only if it is not the ID
 	State JobState
 	Nodes []string
@@ -72,17 +73,20 @@ const unknownJob = "Invalid job id specified"
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 	var jobs []Job
 	parts := map[string][]int{}
-	err := c.queue(ctx, []string{"State", "NodeList", "JobArrayID", "HetJobID", "BatchFlag", "Requeue", "Admin_Comment"}, func(id JobID, fields []string) (err error) {
+	err := c.queue(ctx, []string{"State", "NodeList", "JobArrayID", "HetJobID", "BatchFlag", "Requeue", "StartTime", "Admin_Comment"}, func(id JobID, fields []string) (err error) {
 		state, list, ref, leader, batch, requeue := fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]
 		if list == "" {
 			return nil
 		}
 		job := Job{ID: id, State: JobState(state)}
+		if since, err := parseTime([]byte(fields[6])); err == nil && job.State == Configuring {
+			job.Since = StampOf(since)
+		}
 		if strings.ContainsAny(ref, "_+") {
 			job.Ref = JobRef(ref)
 		}
 		// One whose flag we have lifted may get it back at any moment.
-		if batch != "0" && (requeue == "0" || strings.Contains(parseComment(fields[6]).ours, waitsRemark)) {
+		if batch != "0" && (requeue == "0" || strings.Contains(parseComment(fields[7]).ours, waitsRemark)) {
 			job.Unrequeueable = JobRef(ref)
 		}
 		if leader != "N/A" {

@@ -18,6 +18,8 @@ type Reservation struct {
 	Nodes []string
 	Start time.Time // zero is now
 	End   time.Time
+	// Strict keeps off the jobs of reservations that overlap it too, unless those are for maintenance. It is not read back.
+	Strict bool
 }
 
 // Ours reports whether slurm-gcpd has made it.
@@ -68,7 +70,11 @@ func (c *Client) CreateReservation(ctx context.Context, r Reservation) error {
 	if seconds := int64(time.Until(r.Start).Seconds()); seconds > 0 {
 		start += fmt.Sprint("+", seconds)
 	}
-	return c.reserve(ctx, r, "create reservation", " starttime="+start+" users=root flags=ignore_jobs,overlap")
+	flags := "ignore_jobs,overlap"
+	if r.Strict {
+		flags += ",maint"
+	}
+	return c.reserve(ctx, r, "create reservation", " starttime="+start+" users=root flags="+flags)
 }
 
 // UpdateReservation replaces a reservation's nodes and end.

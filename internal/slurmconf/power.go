@@ -27,6 +27,10 @@ func (r *renderer) powerSaving() error {
 	if parameters, _ := r.Site.Value("SlurmctldParameters"); !r.Version.AtLeast(23, 11) && !listHas(parameters, "cloud_dns") {
 		r.extend("SlurmctldParameters", "cloud_reg_addrs") // later releases always do this
 	}
+	// While the daemon is down, ResumeTimeout would end a --no-requeue job that has never run. That is too rare to ask for an edit.
+	if _, own := r.Site.Value("SchedulerParameters"); r.Version.AtLeast(25, 5) && (own == nil || !own.Late) {
+		r.extend("SchedulerParameters", "requeue_on_resume_failure")
+	}
 	r.treeWidth()
 	r.extend("GresTypes", r.gresTypes...)
 	return nil

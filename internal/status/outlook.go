@@ -6,7 +6,6 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/rules"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -14,7 +13,7 @@ import (
 func (s *Snapshot) outlook(n subject) []control.Step {
 	steps := []control.Step{s.nextStep(n)}
 	if limit := n.Seen().ResumeTimeout; n.Starting() && limit > 0 && !n.ResumedAt().IsZero() {
-		steps = append(steps, control.Step{What: "ResumeTimeout is about to end, so a node that is not up by then fails", At: n.ResumedAt().Add(rules.TimeToBoot(limit))})
+		steps = append(steps, control.Step{What: "ResumeTimeout is about to end, so a node that is not up by then fails", At: n.ResumedAt().Add(fleet.TimeToBoot(limit))})
 	}
 	steps = append(steps, windowSteps(n.Node)...)
 	if state := stateOf(n.Node); state == control.Off || state == control.Down || state == control.Deleting {
@@ -66,6 +65,8 @@ func (s *Snapshot) nextStep(n subject) control.Step {
 		return step("the VM is deleted", calls.NotBefore)
 	case suspicion.Reason == fleet.Orphan, suspicion.Reason == fleet.NodeRemoved:
 		return step("the daemon deletes the VM, which Slurm does not use", suspicion.Since.Add(s.cfg.Daemon.OrphanGrace))
+	case n.Fence().Deleting && state != control.Booting:
+		return untimed("it takes no job until the daemon is sure that a VM which it was deleting has gone, or may stay")
 	case state == control.Booting:
 		return untimed("the VM finishes booting, and its slurmd registers with Slurm")
 	case concern.Reason == fleet.NotInConfig:

@@ -65,7 +65,7 @@ func TestFailedNodeIsDownUntilItIsBackInThePool(t *testing.T) {
 	c.Refuse(c.Order("c-n-0", 7), gce.Error{Class: gce.Invalid})
 	waiting := tabletop.View(slurm.Allocated, slurm.PoweringUp, slurm.Job{ID: 7, State: slurm.Configuring})
 	c.Show("c-n-0", waiting)
-	c.Told(reconcile.Plan(c.Cluster).Telling, nil)
+	c.Told(c.Fence(reconcile.Plan(c.Cluster)).Telling, nil)
 	c.Show("c-n-0", waiting)
 	c.Updated(reconcile.Plan(c.Cluster).Updating, nil)
 	if got := status.Maps(c.Fleet)[0].States[0]; got != control.Down {

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
@@ -36,6 +37,10 @@ func (u *Upkeep) Bars() (bars []Bar) {
 		if bar.Reason != "" && block.End.After(u.fleet.Now) {
 			bars = append(bars, bar)
 		}
+	}
+	// Any other fence goes in a moment.
+	if nodes := slices.DeleteFunc(u.fleet.Fenced(), func(n *fleet.Node) bool { return !n.Fence().Deleting }); len(nodes) > 0 {
+		bars = append(bars, Bar{Reservation: slurm.Reservation{Name: fenceName, Nodes: fleet.Names(nodes)}, Reason: fleet.Orphan})
 	}
 	return bars
 }

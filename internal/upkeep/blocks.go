@@ -24,7 +24,6 @@ const (
 	limitName         = "slurm-gcpd-limit"
 	strandedName      = "slurm-gcpd-stranded"
 	closedName        = "slurm-gcpd-closed"
-	fenceName         = "slurm-gcpd-fence"
 	maintenancePrefix = "slurm-gcpd-maintenance-"
 	expiryPrefix      = "slurm-gcpd-expiry-"
 	windowStamp       = "20060102T150405Z"
@@ -77,10 +76,12 @@ func (b blocks) addExpiry(ends time.Time, margin time.Duration, n *fleet.Node) {
 	b.addWindow(expiryPrefix+start.Format(windowStamp), start, ends.Add(lease), n)
 }
 
+func (u *Upkeep) leased() time.Time { return u.fleet.Now.Truncate(lease / 2).Add(lease) }
+
 // Blocks returns every reason for keeping jobs off a node, in the order of their names.
 func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 	f := u.fleet
-	b := blocks{byName: map[string]*slurm.Reservation{}, leased: f.Now.Truncate(lease / 2).Add(lease)}
+	b := blocks{byName: map[string]*slurm.Reservation{}, leased: u.leased()}
 	announced := map[announcement]bool{}
 	for _, set := range f.Config.Nodesets {
 		u.addRests(b, set)
@@ -89,7 +90,6 @@ func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 		}
 	}
 	u.addBars(b)
-	b.add(fenceName, time.Time{}, b.leased, f.Fenced()...)
 	u.reservations.announced = announced
 	for _, name := range slices.Sorted(maps.Keys(b.byName)) {
 		if r := b.byName[name]; len(r.Nodes) > 0 {

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -18,6 +19,7 @@ type reservations struct {
 	running     bool
 	mayExist    bool          // Slurm may have one of ours
 	err         error         // of the last call
+	refusal     error         // the same, if it left a block unmade
 	askedPauses bool          // a read of them has ended, well or not
 	sent        *Reservations // the last, until the next sync
 	announced   map[announcement]bool
@@ -27,6 +29,8 @@ type reservations struct {
 // Reservations are those that Slurm is to have.
 type Reservations struct {
 	Wanted []slurm.Reservation
+	// ofFence is set if these are about the fence alone. The others leave that as it is.
+	ofFence bool
 	// knowsWindows is set if a window that is not wanted is known not to be.
 	knowsWindows bool
 	knowsCaps    bool // likewise
@@ -57,7 +61,6 @@ func (u *Upkeep) dueReservations() *Reservations {
 		}
 	}
 	if reflect.DeepEqual(next, r.sent) {
-		u.fencesAnswered(next) // one may have been lifted and raised again meanwhile
 		return nil
 	}
 	r.running, r.sent = true, next
@@ -85,7 +88,9 @@ const (
 func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (changes []Change, spared bool) {
 	existing := make(map[string]slurm.Reservation, len(listed))
 	for _, old := range listed {
-		existing[old.Name] = old
+		if isFence(old) == r.ofFence {
+			existing[old.Name] = old
+		}
 	}
 	for _, wanted := range r.Wanted {
 		old, exists := existing[wanted.Name]
@@ -105,25 +110,33 @@ func (r *Reservations) Changes(listed []slurm.Reservation, now time.Time) (chang
 	// These go last, so that a window that has moved leaves no gap.
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
 		isPause := strings.HasPrefix(name, pausePrefix)
-		if strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || name == fenceName && r.paused != nil || name == limitName && r.knowsCaps || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
+		if r.ofFence || strings.HasPrefix(name, restPrefix) || name == strandedName || name == changingName || name == limitName && r.knowsCaps || isWindow(name) && r.knowsWindows || isPause && r.paused != nil && !r.paused[name] {
 			changes = append(changes, Change{Delete, existing[name]})
 		} else {
-			spared = spared || isWindow(name) || isPause || name == limitName || name == fenceName
+			spared = spared || isWindow(name) || isPause || name == limitName
 		}
 	}
 	return changes, spared
 }
 
-// Reserved takes the outcome. Work on a slice's host that has waited for it goes by a later read of Slurm.
+// Reserved takes the outcome. Whatever has waited for it goes by a later read of Slurm.
 func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
+	if sent.ofFence {
+		u.fenced(sent, err)
+	} else {
+		u.blocked(sent, spared, err)
+	}
+	u.problems.Check(problem.Reservation, cmp.Or(u.reservations.refusal, u.fence.err))
+}
+
+func (u *Upkeep) blocked(sent *Reservations, spared bool, err error) {
 	r, before := &u.reservations, u.reservations.closed
 	r.running, r.mayExist, r.closed = false, len(sent.Wanted) > 0 || spared || err != nil, map[string]bool{}
 	r.err = err
 	if u.news(); len(sent.Wanted) == 0 {
 		err = nil
 	}
-	u.problems.Check(problem.Reservation, err)
-	u.fencesAnswered(sent)
+	r.refusal = err
 	if i := slices.IndexFunc(sent.Wanted, func(r slurm.Reservation) bool { return r.Name == closedName }); i >= 0 && err == nil {
 		for _, name := range sent.Wanted[i].Nodes {
 			if n := u.fleet.Node(name); !before[name] && n != nil && n.HasWork() && n.Sliced() {
@@ -132,23 +145,6 @@ func (u *Upkeep) Reserved(sent *Reservations, spared bool, err error) {
 			r.closed[name] = true
 		}
 	}
-}
-
-func (u *Upkeep) fencesAnswered(sent *Reservations) {
-	for _, n := range u.fencedBy(sent.Wanted) {
-		n.FenceAnswered()
-	}
-}
-
-func (u *Upkeep) fencedBy(list []slurm.Reservation) (nodes []*fleet.Node) {
-	if i := slices.IndexFunc(list, func(r slurm.Reservation) bool { return r.Name == fenceName }); i >= 0 {
-		for _, name := range list[i].Nodes {
-			if n := u.fleet.Node(name); n != nil {
-				nodes = append(nodes, n)
-			}
-		}
-	}
-	return nodes
 }
 
 // Closed reports whether Slurm is known to keep new jobs from a node's slice.
@@ -172,8 +168,6 @@ func (u *Upkeep) PausesRead(listed []slurm.Reservation, err error) {
 			f.Pauses[name] = fleet.Earlier(r.Start, f.Now)
 		}
 	}
-	for _, n := range u.fencedBy(listed) {
-		n.InheritFence()
-	}
+	u.inheritFence(listed)
 	u.news()
 }

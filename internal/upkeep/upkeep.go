@@ -34,6 +34,7 @@ type Upkeep struct {
 	policies     policies
 	migs         migs
 	reservations reservations
+	fence        fence
 	waitingJobs  waitingJobs
 	leftovers    leftovers
 }
@@ -56,6 +57,7 @@ type Work struct {
 	Policies     []gce.Policy                      // to delete
 	MIGs         []gce.MIG                         // to delete
 	Reservations *Reservations                     // nil if Slurm has what it should
+	Fence        *Reservations                     // likewise
 	// PartitionEnds, unless nil, calls for the waiting jobs to be given time limits.
 	PartitionEnds map[string]time.Time
 	Nudges        []slurm.JobID // jobs that Slurm may overlook
@@ -63,7 +65,7 @@ type Work struct {
 
 // Plan compares, if anything has changed. ordered counts the VMs that are on order for each policy.
 func (u *Upkeep) Plan(ordered func() map[string]int, isSync bool) Work {
-	work := Work{Sweeps: u.dueSweeps()}
+	work := Work{Sweeps: u.dueSweeps(), Fence: u.dueFence()}
 	if isSync {
 		u.reportDoubted()
 		u.reservations.sent, work.PartitionEnds, work.Nudges = nil, u.dueLimits(), u.dueNudges()

@@ -32,6 +32,8 @@ type Board struct {
 	upkeep *upkeep.Upkeep
 	limits *spending.Limits
 	told   bool // some job's comment may say that it waits for us
+	// reserved are the nodes of the site's reservations, as last read. Ours keep those jobs off too.
+	reserved map[string]map[string]bool
 }
 
 // New allows for comments that an earlier term has left.
@@ -53,6 +55,13 @@ type Comments struct {
 
 // Read takes the pending jobs that lack nodes, and Slurm's reservations. It returns nil if no comment can be wrong.
 func (b *Board) Read(waiters []slurm.Waiter, reservations []slurm.Reservation) *Comments {
+	b.reserved = map[string]map[string]bool{}
+	for _, r := range slices.DeleteFunc(slices.Clone(reservations), slurm.Reservation.Ours) {
+		b.reserved[r.Name] = make(map[string]bool, len(r.Nodes))
+		for _, node := range r.Nodes {
+			b.reserved[r.Name][node] = true
+		}
+	}
 	c, census := &Comments{Texts: map[slurm.JobID]string{}}, b.Census()
 	barred := map[slurm.JobID]Wait{}
 	for _, w := range waiters {

@@ -15,7 +15,7 @@ import (
 type Census struct {
 	board      *Board
 	bars       map[string]*upkeep.Bar // by node, the one that begins first
-	partitions map[string]*partition
+	partitions map[scope]*partition
 }
 
 type partition struct {
@@ -42,9 +42,12 @@ func setAside(n *fleet.Node) bool {
 	return n.Set != nil && v.SetAside() != "" && v.ByUs() && len(n.VMs()) > 0 && !n.HasFailure() && !n.Suspending()
 }
 
+// scope is where a job may run: in a partition, and perhaps only in a reservation of the site's.
+type scope struct{ partition, reservation string }
+
 // Census begins one.
 func (b *Board) Census() *Census {
-	c, bars := &Census{board: b, bars: map[string]*upkeep.Bar{}, partitions: map[string]*partition{}}, b.upkeep.Bars()
+	c, bars := &Census{board: b, bars: map[string]*upkeep.Bar{}, partitions: map[scope]*partition{}}, b.upkeep.Bars()
 	for i := range bars {
 		for _, name := range bars[i].Nodes {
 			if other := c.bars[name]; other == nil || bars[i].Start.Before(other.Start) || bars[i].Reason == fleet.Paused {
@@ -71,10 +74,7 @@ func (c *Census) barred(w slurm.Waiter) Wait {
 // nodes that are set aside only if the job cannot do without them, since a few of those are usual.
 func (c *Census) lacks(need slurm.Need) Wait {
 	f := c.board.fleet
-	// Our reservations overlap the site's, and keep no job from those.
-	keeps := func(bar *upkeep.Bar) bool {
-		return bar != nil && need.Reservation == "" && bar.Start.Before(f.Now.Add(need.Limit))
-	}
+	keeps := func(bar *upkeep.Bar) bool { return bar != nil && bar.Start.Before(f.Now.Add(need.Limit)) }
 	for _, name := range need.Required {
 		if n := f.Node(name); n != nil && keeps(c.bars[name]) {
 			return wordsFor(f, c.bars[name], n)
@@ -85,7 +85,7 @@ func (c *Census) lacks(need slurm.Need) Wait {
 	var barred, aside *lot
 	free, busy := len(need.Required), 0
 	for _, name := range need.Partitions {
-		p := c.partition(name)
+		p := c.partition(scope{name, need.Reservation})
 		excluded := map[*lot]int{}
 		for _, node := range need.Excluded {
 			excluded[p.lotOf[node]]++
@@ -122,22 +122,22 @@ func fits(f *fleet.Fleet, n *fleet.Node, need slurm.Need) bool {
 }
 
 // partition counts a node that there is no money for as busy, since the limits have their own words.
-func (c *Census) partition(name string) *partition {
+func (c *Census) partition(in scope) *partition {
 	f := c.board.fleet
-	if p := c.partitions[name]; p != nil {
+	if p := c.partitions[in]; p != nil {
 		return p
 	}
 	p, byKind := &partition{lotOf: map[string]*lot{}}, map[kind]*lot{}
-	if c.partitions[name] = p; f.Slurm == nil {
+	if c.partitions[in] = p; f.Slurm == nil {
 		return p
 	}
 	var nodes []string
-	if i := slices.IndexFunc(f.Slurm.Partitions, func(p slurm.Partition) bool { return p.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(f.Slurm.Partitions, func(p slurm.Partition) bool { return p.Name == in.partition }); i >= 0 {
 		nodes, _ = hostlist.Expand(f.Slurm.Partitions[i].Nodes) // one that cannot be read has no node of ours
 	}
 	for _, node := range nodes {
 		n := f.Node(node)
-		if n == nil || n.Set == nil || n.AdminHolds() {
+		if n == nil || n.Set == nil || n.AdminHolds() || in.reservation != "" && !c.board.reserved[in.reservation][node] {
 			continue
 		}
 		k := kind{set: n.Set, bar: c.bars[node], busy: n.LastView().Busy() || n.Capped(), aside: setAside(n)}

@@ -110,6 +110,7 @@ func TestRestExpires(t *testing.T) {
 		s.waitInPool(node0, node1, node2)
 
 		// Slurm ends the rest unaided.
+		s.waitNoFence()
 		s.daemon.stop()
 		s.cloud.setStock("", 3)
 		s.WaitJob(job.id, slurm.Configuring)

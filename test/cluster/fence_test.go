@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -35,6 +36,21 @@ func (s *site) waitNoFence() {
 	s.WaitFor("the fence to go", func() bool { return !strings.Contains(s.Must("scontrol", "show", "reservation"), "fence") })
 }
 
+// wantPassedOver waits until Slurm has considered a job, and expects that it has given it no node.
+func (s *site) wantPassedOver(job slurm.JobID) {
+	s.t.Helper()
+	s.WaitFor("the job to be considered", func() bool { return s.jobField(job, "State")+s.jobField(job, "Reason") != "PENDINGNone" })
+	if state := s.jobField(job, "State"); state != string(slurm.Pending) {
+		s.t.Fatalf("the job is %s on a fenced node", state)
+	}
+}
+
+// reserve makes the reservation "site".
+func (s *site) reserve(settings ...string) {
+	s.t.Helper()
+	s.Must("scontrol", append([]string{"create", "reservation", "reservationname=site", "starttime=now", "duration=60", "users=" + s.Must("id", "-un")}, settings...)...)
+}
+
 func TestNoJobGetsANodeAsItIsFailed(t *testing.T) {
 	with := setup{config: "slurm.bin_dir = '$DIR/wrapped'\nslurm.resume_timeout = '40s'" + cpuNodes + "machine_type = 'n2-standard-4'", prepare: joinBeforeDown}
 	runSite(t, with, func(t *testing.T, s *site) {
@@ -54,7 +70,7 @@ func TestNoJobGetsANodeAsItIsFailed(t *testing.T) {
 }
 
 func TestNoJobGetsAStrayVMAsItIsDeleted(t *testing.T) {
-	runSite(t, setup{config: cpuNodes}, func(t *testing.T, s *site) {
+	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
 		s.cloud.brokenImage.Store(true)
 		s.update(node0, "state=power_up")
 		earlier := s.cloud.waitVM(node0)
@@ -69,13 +85,21 @@ func TestNoJobGetsAStrayVMAsItIsDeleted(t *testing.T) {
 		s.StartSlurmd(node0)
 		s.WaitNode(node0, "up", isUp)
 		job := s.submitLongJob("--no-requeue", "--nodelist="+node0)
-		s.WaitFor("the job to be considered", func() bool { return s.jobField(job.id, "State")+s.jobField(job.id, "Reason") != "PENDINGNone" })
-		if state := s.jobField(job.id, "State"); state != string(slurm.Pending) {
-			t.Fatalf("the job is %s on a VM that is being deleted", state)
-		}
+		s.wantPassedOver(job.id)
 		deletion.open()
 		job.waitRun(1)
 		job.finish(1)
 		s.waitNoFence()
+	})
+}
+
+func TestFenceKeepsOffTheJobsOfAReservationThatOverlaps(t *testing.T) {
+	runSite(t, setup{config: cpuNodes, noDaemon: true}, func(t *testing.T, s *site) {
+		s.reserve("nodes="+node0, "flags=overlap")
+		s.check(s.Client.CreateReservation(t.Context(), slurm.Reservation{Name: "slurm-gcpd-fence", Nodes: []string{node0}, End: time.Now().Add(time.Hour), Strict: true}))
+		job := s.Sbatch("--reservation=site", "--time=1", "--wrap=true")
+		s.wantPassedOver(job)
+		s.daemon.start() // it lifts a fence that it finds
+		s.WaitJob(job, completed)
 	})
 }

@@ -172,3 +172,15 @@ func TestSuspendByHandLeavesSlurmAndTheCloudInAgreement(t *testing.T) {
 		s.cloud.wantCreated(1, node0)
 	})
 }
+
+func TestNoRequeueJobOutlastsResumeTimeoutWhileTheDaemonIsDown(t *testing.T) {
+	runSite(t, setup{config: shortBoots + cpuNodes, noDaemon: true}, func(_ *testing.T, s *site) {
+		job := s.Sbatch("--no-requeue", "--nodelist="+node0, "--wrap=true")
+		s.WaitNode(node0, "timed out", func(n slurm.Node) bool { return n.Base == slurm.Down })
+		want := "NODE_FAIL" // older releases have no setting for it
+		if s.Version.AtLeast(25, 5) {
+			want = string(slurm.Pending)
+		}
+		s.WaitJob(job, slurm.JobState(want))
+	})
+}

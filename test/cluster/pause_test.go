@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -48,5 +49,16 @@ func TestPauseOutlastsRestartsAndATakeover(t *testing.T) {
 		waiting.waitRun(1)
 		requeued.waitRun(2)
 		s.cloud.waitVM(node0)
+	})
+}
+
+func TestJobOfAReservationIsToldOfAPause(t *testing.T) {
+	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
+		s.reserve("nodes=" + node0)
+		s.daemon.must("pause", "cpu")
+		job := s.Sbatch("--reservation=site", "--time=1", "--wrap=true")
+		s.WaitFor("the job to be told", func() bool { return strings.Contains(s.jobField(job, "admin_comment"), "has paused nodeset cpu") })
+		s.daemon.must("unpause", "cpu")
+		s.WaitJob(job, completed)
 	})
 }

@@ -172,7 +172,7 @@ func TestJobBesideASoldOutNodesetStopsBuying(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runSite(t, setup{config: config}, func(t *testing.T, s *site) {
 				if slices.Contains(options, "--reservation=site") {
-					s.Must("scontrol", "create", "reservation", "reservationname=site", "starttime=now", "duration=60", "nodes=ALL", "users="+s.Must("id", "-un"))
+					s.reserve("nodes=ALL")
 				}
 				s.cloud.setStock("n2-standard-8", 0)
 				job := s.Sbatch(append(options, "--wrap=true")...)

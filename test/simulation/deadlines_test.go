@@ -177,3 +177,16 @@ func TestJobWithoutALimitGetsIntoACalendarReservation(t *testing.T) {
 		w.slurm.Cancel(first)
 	})
 }
+
+func TestBootIsDatedByItsJobWhenTheRecordsAreLost(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.set(func(s *switches) { s.mute = true })
+		job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
+		time.Sleep(resumeTimeout / 2)
+		w.hosts[0].loseState(false)
+		w.hosts[0].start()
+		w.contains("comment", w.awaitRequeue(resumeTimeout, job), "unregistered")
+		equal(w, "the job", w.job(job).State, slurm.Pending)
+		w.slurm.Cancel(job)
+	})
+}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -63,11 +64,8 @@ func (w *world) duringDelete(limitedUntil time.Time) *latecomer {
 	return l
 }
 
-func (w *world) wantNoFence() {
-	w.t.Helper()
-	for _, r := range w.slurm.Reservations() {
-		equal(w, r.Name+" is the fence", strings.Contains(r.Name, "fence"), false)
-	}
+func (w *world) fenced() bool {
+	return slices.ContainsFunc(w.slurm.Reservations(), func(r slurm.Reservation) bool { return r.Name == "slurm-gcpd-fence" })
 }
 
 func TestNoJobGetsABootingNodeAsItIsFailed(t *testing.T) {
@@ -75,7 +73,7 @@ func TestNoJobGetsABootingNodeAsItIsFailed(t *testing.T) {
 		w.set(func(s *switches) { s.mute = true })
 		w.admin("c-n-0", "power_up")
 		w.keepsRunning(w.beforeUpdate(slurm.SetDown).await(resumeTimeout))
-		w.wantNoFence()
+		equal(w, "a fence remains", w.fenced(), false)
 	})
 }
 
@@ -85,25 +83,93 @@ func TestNoJobGetsANodeAsItIsFailedForALostVM(t *testing.T) {
 		late := w.beforeUpdate(slurm.SetDown)
 		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
 		w.keepsRunning(late.await(2 * oneSync))
-		w.wantNoFence()
+		equal(w, "a fence remains", w.fenced(), false)
 	})
 }
 
 func TestNoJobGetsAStrayVMAsItIsDeleted(t *testing.T) {
-	for name, crash := range map[string]bool{"plainly": false, "with a crash": true} {
+	for name, failedReads := range map[string]int32{"plainly": 0, "after Slurm has refused at first": 2} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, oneNodeset(inZoneA), func(w *world) {
+			s := oneNodeset(inZoneA)
+			s.slurm.SuspendTime, s.slurm.SlurmdTimeout = time.Hour, time.Hour
+			simulate(t, s, func(w *world) {
 				w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+				time.Sleep(5 * time.Second)
+				var reads atomic.Int32
+				w.set(func(s *switches) {
+					s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+						return ifElse(strings.Contains(c.String(), "show reservation") && reads.Add(1) <= failedReads, slurmsim.Refuse, slurmsim.NoFault)
+					}
+				})
 				job := w.duringDelete(time.Time{}).await(5 * time.Minute)
-				if time.Sleep(3 * time.Second); crash {
-					w.hosts[0].kill()
-					w.hosts[0].start()
-				}
-				w.keepsRunning(job)
-				w.wantNoFence()
+				w.await(2*oneSync, "the fence goes", func() bool { return !w.fenced() })
+				w.awaitJob(time.Minute, job, slurm.Running)
+				equal(w, "the job's failures", len(w.job(job).Failures), 0)
 			})
 		})
 	}
+}
+
+func TestFenceOutlastsACrashWhileADeleteIsOnItsWay(t *testing.T) {
+	for name, registersFirst := range map[string]bool{"the VM has registered": true, "it registers later": false} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+				deletes := w.failing("instances.delete", 1, gcesim.Fault{Delay: 25 * time.Second})
+				w.await(5*time.Minute, "the delete", func() bool { return len(deletes()) > 0 })
+				if registersFirst {
+					w.startSlurmd(time.Now())
+				}
+				w.hosts[0].kill()
+				w.hosts[0].start()
+				if time.Sleep(3 * time.Second); !registersFirst {
+					w.startSlurmd(time.Now())
+				}
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
+				time.Sleep(oneSync)
+				w.contains("the node's answer", w.explain("c-n-0").Answer, "takes no job")
+				w.contains("the job's comment", w.job(job).AdminComment, "take no new job")
+				w.keepsRunning(job)
+			})
+		})
+	}
+}
+
+// After an outage, that delete is the daemon's first deed.
+func TestDeleteBeforeTheFirstSyncIsFenced(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		w.hosts[0].kill()
+		time.Sleep(5 * time.Minute)
+		var fenced atomic.Bool
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			if r.Method == "instances.delete" {
+				fenced.Store(w.fenced())
+			}
+			return gcesim.Fault{Delay: ifElse(r.Method == "instances.list", 3*time.Second, 0)}
+		})
+		w.hosts[0].start()
+		w.awaitNoVMs(time.Minute)
+		equal(w, "the node was fenced", fenced.Load(), true)
+	})
+}
+
+func TestSliceWithOneHostOffGoesBehindOneFence(t *testing.T) {
+	simulate(t, twoSlices(""), func(w *world) {
+		job := w.run("c-n-0")
+		w.admin("c-n-3", "power_down")
+		time.Sleep(10 * time.Minute)
+		var calls atomic.Int64
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				calls.Add(ifElse[int64](strings.Contains(c.String(), "slurm-gcpd-fence"), 1, 0))
+				return slurmsim.NoFault
+			}
+		})
+		w.slurm.Cancel(job)
+		w.awaitNoVMs(time.Minute)
+		equal(w, "few calls about the fence", calls.Load() <= 4, true)
+	})
 }
 
 func TestNoJobGetsAVMWhoseDeleteOutlastsSuspendTimeout(t *testing.T) {
@@ -112,7 +178,7 @@ func TestNoJobGetsAVMWhoseDeleteOutlastsSuspendTimeout(t *testing.T) {
 		late := w.duringDelete(time.Now().Add(2*time.Minute + 10*time.Second))
 		w.admin("c-n-0", "power_down")
 		w.keepsRunning(late.await(5 * time.Minute))
-		w.wantNoFence()
+		equal(w, "a fence remains", w.fenced(), false)
 	})
 }
 

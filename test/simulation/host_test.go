@@ -289,6 +289,7 @@ func (s slurmRunner) Run(ctx context.Context, program string, args []string, std
 	if changes && s.p.host.shadow {
 		w.t.Errorf("the shadow ran %s %v", program, args)
 	}
+	defer time.AfterFunc(time.Second, w.judge.hindered).Stop()
 	if !changes {
 		defer w.judge.answered(time.Now())
 	} else {

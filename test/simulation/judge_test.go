@@ -43,8 +43,9 @@ type judge struct {
 	diedAt    map[string]time.Time    // of each node's last VM
 	// blindAt are the times when the daemon could not know or tell: a hook was
 	// lost, or Slurm did not listen.
-	blindAt []time.Time
-	downAt  []time.Time // when it was not running
+	blindAt    []time.Time
+	downAt     []time.Time // when it was not running
+	hinderedAt []time.Time // when Slurm failed one of its calls, or was slow with it
 	// forgotAt are the times when its records were lost or not written, or
 	// another controller took over.
 	forgotAt []time.Time
@@ -104,6 +105,8 @@ func (j *judge) note(f func()) {
 }
 
 func (j *judge) blind() { j.note(func() { j.blindAt = append(j.blindAt, time.Now()) }) }
+
+func (j *judge) hindered() { j.note(func() { j.hinderedAt = append(j.hinderedAt, time.Now()) }) }
 
 func (j *judge) down() { j.note(func() { j.downAt = append(j.downAt, time.Now()) }) }
 
@@ -261,7 +264,7 @@ func (j *judge) job(e slurmsim.JobEvent) {
 		j.w.log(fmt.Sprintf("   %+v", f))
 		byUs := !f.ByAdmin && strings.HasPrefix(string(f.Cause), "state=")
 		named := !j.named[jobOnNode{job.ID, f.Node}].Before(j.allocated[job.ID])
-		unfenced := byUs && anyBetween(j.blindAt, f.At.Add(-time.Minute), f.At) // Slurm may not have taken the fence in time
+		unfenced := byUs && anyBetween(j.hinderedAt, f.At.Add(-time.Minute), f.At) // Slurm may not have taken the fence in time
 		switch {
 		case unfenced && time.Since(j.allocated[job.ID]) < raceWindow:
 		case unfenced && !f.WasRunning && j.unseen(j.allocated[job.ID]):

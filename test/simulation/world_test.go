@@ -308,10 +308,14 @@ func (w *world) dawdle(key string) {
 }
 
 func (w *world) slurmFault(c slurmsim.Command) slurmsim.Fault {
-	if fault := w.current().slurmFault; fault != nil {
-		return fault(c)
+	fault := slurmsim.NoFault
+	if choose := w.current().slurmFault; choose != nil {
+		fault = choose(c)
 	}
-	return slurmsim.NoFault
+	if fault != slurmsim.NoFault {
+		w.judge.hindered()
+	}
+	return fault
 }
 
 func (w *world) hook(call slurmsim.Hook) {

@@ -180,3 +180,11 @@ func (c Cluster) Start(list string) {
 	c.Show(list, View(slurm.Idle, 0))
 	reconcile.Plan(c.Cluster)
 }
+
+// Fence has Slurm take the fence that a turn has asked for, and returns that turn's work.
+func (c Cluster) Fence(work reconcile.Work) reconcile.Work {
+	if work.Upkeep.Fence != nil {
+		c.Upkeep.Reserved(work.Upkeep.Fence, false, nil)
+	}
+	return work
+}
