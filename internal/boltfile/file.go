@@ -21,6 +21,12 @@ const (
 	versionKey = "version"
 )
 
+// bbolt copies a whole transaction each time that the file outgrows its mapping. This takes only address space.
+const (
+	mapped = 256 << 20
+	growth = 256 << 10 // of the file, which would otherwise begin at 16 MiB
+)
+
 // LostError reports that the records are gone and the file has begun afresh.
 type LostError struct {
 	Cause error
@@ -102,9 +108,11 @@ func (f *File) openFile(readOnly bool) error {
 		return err
 	}
 	err := guarded(func() (err error) {
-		if f.db, err = bolt.Open(f.path, 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType}); err != nil {
+		options := &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType, InitialMmapSize: mapped}
+		if f.db, err = bolt.Open(f.path, 0o600, options); err != nil {
 			return fmt.Errorf("open %s: %w", f.path, err)
 		}
+		f.db.AllocSize = growth
 		if f.info, err = os.Stat(f.path); err != nil {
 			return err
 		}

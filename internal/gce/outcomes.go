@@ -117,8 +117,9 @@ func (r *outcomeReader) findMade(ctx context.Context) error {
 	if len(r.order.Names) <= fewVMs {
 		return r.get(ctx, r.order.Names, r.zones)
 	}
-	vms, err := gather(ctx, r.zones, func(ctx context.Context, zone string) (vms []Instance, err error) {
-		err = r.client.List(ctx, Zone{r.order.Project, zone}, Label{RequestLabel, r.order.RequestID}, func(vm Instance) { vms = append(vms, vm) })
+	vms, err := gather(ctx, r.zones, func(ctx context.Context, zone string) ([]Instance, error) {
+		vms := make([]Instance, 0, len(r.order.Names)/len(r.zones))
+		err := r.client.List(ctx, Zone{r.order.Project, zone}, Label{RequestLabel, r.order.RequestID}, func(vm Instance) { vms = append(vms, vm) })
 		return vms, err
 	})
 	r.note(vms)
