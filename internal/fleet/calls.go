@@ -122,6 +122,7 @@ func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {
 	for _, vm := range found {
 		n.Found(vm)
 	}
+	n.settleDelete()
 	n.evidence.searchTook = n.fleet.Now.Sub(n.evidence.searchBegan)
 	if n.evidence.SearchedAt, n.calls.Retries[Search] = n.fleet.Now, 0; awaitedInserts {
 		n.evidence.MayHaveVM, n.evidence.Precaution = false, false
@@ -138,7 +139,7 @@ func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {
 // BeginDelete is Begin for some of the node's VMs.
 func (n *Node) BeginDelete(vms []VM, reason Reason, detail string) {
 	n.Begin(Delete)
-	n.deleteBehindFence()
+	n.DeleteBehindFence()
 	if n.calls.deletes = len(vms); n.record.Member != nil {
 		mark(n, &n.record.Member.Doomed, vms[0].ID)
 	}
@@ -158,6 +159,9 @@ func (n *Node) EndDelete(vm gce.Ref, reason Reason, began time.Time, err error) 
 	}
 	n.touch()
 	n.change(vm, func(vm *VM) { vm.deleting = false })
+	if err != nil && (gce.ClassOf(err) != gce.Outdated || gce.AsError(err).MayHaveApplied) { // also if only its operation could not be read
+		n.doubtDelete()
+	}
 	asked := reason == Suspend || reason == ResumeFail
 	switch class := gce.ClassOf(err); class {
 	case "":

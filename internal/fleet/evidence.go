@@ -121,7 +121,12 @@ const (
 )
 
 // Ask has the node take part in the next such read.
-func (n *Node) Ask(q Question) { n.fleet.asking[q][n] = true }
+func (n *Node) Ask(q Question) {
+	n.fleet.asking[q][n] = true
+	if fence := n.fleet.fences[n]; fence != nil && n.fresh && q == NodeAndJobs {
+		fence.AsksAgain = true
+	}
+}
 
 // AskAnew is Ask, and takes no answer that is already on its way.
 func (n *Node) AskAnew() {

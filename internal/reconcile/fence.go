@@ -16,7 +16,9 @@ func fence(w *rules.World, todo agenda, due []*fleet.Node) {
 			if !a.NeedsFence() {
 				continue
 			}
-			a.Node.RaiseFence()
+			if a.Node.RaiseFence(); verb == rules.Delete {
+				a.Node.DeleteBehindFence()
+			}
 			needed[a.Node], waits[a.Node] = true, a.AwaitsFence(w)
 			for _, vm := range a.VMs {
 				slicesThatWait[vm.MIG] = slicesThatWait[vm.MIG] || vm.MIG.Whole() && waits[a.Node]
@@ -45,7 +47,7 @@ func tendFence(w *rules.World, n *fleet.Node, needed bool) {
 	case n.Phase() == fleet.Failing:
 		n.RaiseFence() // it then stands by the time that the jobs have been told
 	case !n.HasFence(), needed, n.Calls().Slurm, rules.OutlastsDelete(w, n):
-	case n.Slurm() == nil, n.Asks(fleet.NodeAndJobs): // as for a slice's delete, which needs an answer about all its hosts
+	case n.Slurm() == nil, n.Fence().AsksAgain: // as for a slice's delete, which needs an answer about all its hosts
 		n.Ask(fleet.NodeAndJobs)
 	default:
 		n.LiftFence()

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -32,7 +31,7 @@ func (a Action) AwaitsFence(w *World) bool {
 	return !fence.Seen && w.Now.Sub(fence.Raised) < fleet.LateAnswer
 }
 
-// OutlastsDelete reports whether a fence is still needed for a delete that has left: its VM can
+// OutlastsDelete reports whether a fence is still needed for a delete: its VM can
 // still register, or has done so, and the node has yet to be failed for its loss.
 func OutlastsDelete(w *World, n *fleet.Node) bool {
 	switch v := n.LastView(); {
@@ -40,11 +39,17 @@ func OutlastsDelete(w *World, n *fleet.Node) bool {
 		return false
 	case n.Calls().Cloud == fleet.Delete:
 		return true
-	case n.Fence().Inherited && w.Now.Sub(n.Fence().Raised) < gce.CallTimeout+2*w.Config.Daemon.SyncInterval:
-		return true // that term's delete may still arrive, and a list has yet to show it
+	case w.Now.Sub(n.Fence().Lands) < HaltFor:
+		return true // by then Slurm has missed the slurmd of a VM that has gone
 	case v.Up():
 		return v.SetAside() == "" && !n.Has(fleet.VM.Alive)
 	default:
 		return v.Off() && !v.Has(slurm.PoweringDown) && n.Has(func(vm fleet.VM) bool { return vm.Deletable() && vm.MayRun() })
 	}
+}
+
+// doubtedDelete finds out whether a delete has taken effect, for which the fence waits.
+func doubtedDelete(w *World, n node) (Action, bool) {
+	lands := n.Fence().Lands
+	return Action{Verb: Search, Reason: fleet.Unlisted}, !lands.IsZero() && !w.Now.Before(lands) && !n.Waits()
 }

@@ -43,9 +43,7 @@ func Decide(w *World, of *fleet.Node) Action {
 		action = Action{}
 	}
 	if action.Verb == Nothing && !n.Calls().Slurm {
-		if idle, matches := keepAddress(w, n); matches {
-			action = idle
-		}
+		action, _ = first(w, n, keepAddress, doubtedDelete)
 	}
 	action.Node = of
 	return action

@@ -27,6 +27,7 @@ func needsSlurm(w *World, n node) (Action, bool) {
 	switch {
 	case n.Slurm() != nil:
 		return pass()
+	case n.Fence().Deleting && !n.Fence().Stands(): // Slurm is read once it has the fence, and by each sync
 	case n.Evidence().Approved, n.Evidence().Suspicion.Reason == fleet.MissedResume && w.Now.Sub(n.Evidence().Suspicion.Since) >= hookPatience:
 		return askSlurm()
 	}

@@ -210,3 +210,68 @@ func TestOrdinaryJobNeedsNoFence(t *testing.T) {
 		equal(w, "a fence was asked for", asked(), false)
 	})
 }
+
+func TestFenceOutlastsADeleteWhoseReplyIsLost(t *testing.T) {
+	for name, outage := range map[string]gcesim.Fault{"503": {Status: 503}, "dropped": {Drop: true}, "hangs": {Hang: true}} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset(inZoneA)
+			s.slurm.SuspendTime, s.slurm.SlurmdTimeout = time.Hour, 300*time.Second
+			simulate(t, s, func(w *world) {
+				w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+				var sent atomic.Bool
+				w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+					fault := outage
+					if r.Method == "instances.delete" && sent.CompareAndSwap(false, true) {
+						fault.AfterEffect, fault.Delay = true, 2*time.Second
+					}
+					return ifElse(sent.Load(), fault, gcesim.Fault{})
+				})
+				w.await(5*time.Minute, "the delete", sent.Load)
+				w.startSlurmd(time.Now())
+				job := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", NoRequeue: true})
+				time.Sleep(4 * time.Minute)
+				equal(w, "the job", w.job(job).State, slurm.Pending)
+				w.cloud.SetFaults(nil)
+				w.awaitJob(5*time.Minute, job, slurm.Running)
+				w.keepsRunning(job)
+			})
+		})
+	}
+}
+
+func TestFenceGoesThoughSlurmIsSlow(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		job := w.run("c-n-0")
+		w.set(func(s *switches) {
+			s.slurmFault = func(slurmsim.Command) slurmsim.Fault {
+				time.Sleep(3 * time.Second)
+				return slurmsim.NoFault
+			}
+		})
+		must(t, w.cloud.Remove(w.vm("c-n-0").ID))
+		w.awaitRequeue(5*time.Minute, job)
+		w.slurm.Cancel(job)
+		w.await(30*time.Second, "the fence goes", func() bool { return !w.fenced() })
+		w.set(func(s *switches) { s.slurmFault = nil })
+	})
+}
+
+func TestStrayVMGoesThoughSlurmTakesNoFence(t *testing.T) {
+	for name, refused := range map[string]string{"none is made": "reservationname", "none can be read": "reservation"} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(inZoneA), func(w *world) {
+				var reads atomic.Int32
+				w.set(func(s *switches) {
+					s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+						reads.Add(ifElse[int32](strings.Contains(c.String(), "show node"), 1, 0))
+						return ifElse(strings.Contains(strings.ToLower(c.String()), refused), slurmsim.Refuse, slurmsim.NoFault)
+					}
+				})
+				w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
+				w.awaitNoVMs(15 * time.Minute)
+				equal(w, "Slurm is read little more than by the syncs", reads.Load() < 100, true)
+				w.set(func(s *switches) { s.slurmFault = nil })
+			})
+		})
+	}
+}
