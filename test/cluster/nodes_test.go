@@ -79,8 +79,11 @@ func TestResumeDuringADelete(t *testing.T) {
 		s.update(node0, "state=power_down")
 		s.WaitFor("the delete", deletion.reached.Load)
 
-		job := s.submitLongJob("--nodelist=" + node0)
+		// A job alone would not resume the node once the delete is sent again, behind a fence.
+		s.WaitNode(node0, "off", isOff)
+		s.update(node0, "state=power_up")
 		s.WaitNode(node0, "booting", isBooting)
+		job := s.submitLongJob("--nodelist=" + node0)
 		s.daemon.waitSyncs(1)
 		deletion.open()
 
