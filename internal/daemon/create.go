@@ -18,7 +18,7 @@ const memberPatience = 3 * time.Minute
 func (d *Daemon) create(call order.Call, readOwners func() *owners) {
 	o, creation, term := call.Order, call.Creation, d.ctx
 	creation.Withdrawn, d.withdrawals[o] = context.WithCancel(term)
-	creation.Accepted = func(op gce.Operation) { d.post(term, func() { d.Orders.Accepted(o, op) }) }
+	creation.Accepted = func(op gce.Operation, names []string) { d.post(term, func() { d.Orders.Accepted(o, op, names) }) }
 	creation.Retrying = func(e *gce.Error) { d.post(term, func() { d.Orders.HeldUp(o, e) }) }
 	if creation.Queue != nil {
 		creation.Queue.Waiting = func(since time.Time, why *gce.Error) { d.post(term, func() { d.Orders.Waiting(o, since, why) }) }

@@ -48,9 +48,9 @@ type Creation struct {
 	Queue *Queue
 
 	// These three are optional.
-	Accepted  func(Operation) // called once the cloud has taken the call
-	Retrying  func(*Error)    // called while it has not
-	Withdrawn context.Context // ends the resends, but not the wait for a call that has left
+	Accepted  func(op Operation, names []string) // called once the cloud has taken the call for those VMs
+	Retrying  func(*Error)                       // called while it has not
+	Withdrawn context.Context                    // ends the resends, but not the wait for a call that has left
 }
 
 // Outcome is what became of one name. With neither field set, no VM was made
@@ -98,7 +98,7 @@ func (c *Client) Create(ctx context.Context, cr Creation) map[string]Outcome {
 		return c.readOutcomes(ctx, cr.Order, nil, e)
 	}
 	if cr.Accepted != nil {
-		cr.Accepted(ref)
+		cr.Accepted(ref, cr.Names)
 	}
 	return c.follow(ctx, cr.Order, ref, op)
 }

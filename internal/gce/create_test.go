@@ -166,7 +166,7 @@ func TestAnExpiredOperationIsSettledByTheVMs(t *testing.T) {
 		ctx, crash := context.WithCancel(w.Context())
 		defer crash()
 		var accepted Operation
-		cr.Accepted = func(op Operation) { accepted = op; crash() }
+		cr.Accepted = func(op Operation, _ []string) { accepted = op; crash() }
 		if e := w.client.Create(ctx, cr)[cr.Names[0]].Err; e == nil || !e.MayHaveApplied {
 			w.Errorf("an interrupted wait gave %v", e)
 		}

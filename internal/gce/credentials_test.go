@@ -117,7 +117,7 @@ func TestTokensAreSharedAndRenewed(t *testing.T) {
 func TestARotatedKeyIsPickedUp(t *testing.T) {
 	withKeyFile(t, func(w *world, i *issuer) {
 		cr := w.creation([]string{"n"}, zoneA)
-		cr.Accepted = func(Operation) {
+		cr.Accepted = func(Operation, []string) {
 			i.set("second", 0)
 			w.cloud.SetToken("revoked")
 			expect(w, "with a revoked key", w.tryRead(), Credentials)

@@ -66,7 +66,7 @@ func TestFindSeesWhatListsMiss(t *testing.T) {
 func TestFindWaitsForRunningInserts(t *testing.T) {
 	eachRoute(t, func(w *world, _ string, cr Creation) {
 		accepted := make(chan struct{})
-		cr.Names, cr.Accepted = []string{"n-0"}, func(Operation) { close(accepted) }
+		cr.Names, cr.Accepted = []string{"n-0"}, func(Operation, []string) { close(accepted) }
 		var creating sync.WaitGroup
 		defer creating.Wait()
 		creating.Go(func() { w.create(cr) })

@@ -70,7 +70,7 @@ func (c *Client) createInMIG(ctx, sending context.Context, cr Creation) map[stri
 	err := o.place(ctx, sending)
 	if err == nil {
 		if o.Accepted != nil {
-			o.Accepted(Operation{})
+			o.Accepted(Operation{}, o.Names)
 		}
 		err = o.awaitCapacity(sending)
 	}

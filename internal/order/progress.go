@@ -11,11 +11,16 @@ import (
 // A line for each VM of a larger burst would push everything else out of the history.
 const maxListedOperations = 20
 
-// Accepted notes that the cloud has taken one of an order's calls.
-func (b *Book) Accepted(o *Order, op gce.Operation) {
+// Accepted notes that the cloud has taken one of an order's calls, for the nodes with those names.
+func (b *Book) Accepted(o *Order, op gce.Operation, names []string) {
 	// A group goes by its name.
-	if len(o.MIGs) == 0 && (!o.Single || max(len(o.Names), len(b.byID)) <= maxListedOperations) && o.isAwaited() {
-		b.fleet.Note(fleet.Note{Reason: fleet.Resume, Message: "Compute Engine took the call", Detail: describeOperation(op)}, o.awaiting()...)
+	if len(o.MIGs) == 0 && (!o.Single || max(len(o.Names), len(b.byID)) <= maxListedOperations) {
+		detail := describeOperation(op)
+		for _, name := range names {
+			if n := b.fleet.Node(name); n != nil && n.Awaits(o.RequestID) {
+				n.Note(fleet.Resume, "Compute Engine took the call", detail)
+			}
+		}
 	}
 	if o.stage == accepted && o.InParts {
 		return

@@ -23,7 +23,7 @@ func TestEachNodesStateAndNextStep(t *testing.T) {
 	c := tabletop.New(t, "max_nodes = 6")
 	c.Start("c-n-[3-4]")
 	c.Deliver(c.Order("c-n-2", 2))
-	c.Orders.Accepted(c.Order("c-n-1", 3).Order, gce.Operation{Name: "op", Region: "us-central1"})
+	c.Orders.Accepted(c.Order("c-n-1", 3).Order, gce.Operation{Name: "op", Region: "us-central1"}, []string{"c-n-1"})
 	c.Refuse(c.Order("c-n-5", 4), gce.Error{Class: gce.Invalid})
 	c.Hook(inbox.Suspend, "c-n-4", 0)
 	for i, want := range []struct {

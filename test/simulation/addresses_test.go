@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -176,5 +177,16 @@ func TestInternalErrorBesideAnAddressBeingReleased(t *testing.T) {
 		for _, f := range w.job(job).Failures {
 			t.Errorf("job lost its nodes: %s", f.AdminComment)
 		}
+	})
+}
+
+func TestNodeIsToldOnlyOfTheCallThatItWasIn(t *testing.T) {
+	simulate(t, oneNodeset(fixedAddresses), func(w *world) {
+		w.run("c-n-[0-2]")
+		calls := 0
+		for _, event := range w.explain("c-n-0").Events {
+			calls += strings.Count(event.Message, "took the call")
+		}
+		equal(w, "calls in the node's history", calls, 1)
 	})
 }

@@ -127,7 +127,7 @@ func stockoutCodes(p *project) {
 		cr := p.order(zone[len(p.region)+1:], 1, b)
 		cr.Zones = []string{zone}
 		accepted := false
-		cr.Accepted = func(gce.Operation) { accepted = true }
+		cr.Accepted = func(gce.Operation, []string) { accepted = true }
 		vms, failure := p.buy(p.client, cr)
 		p.must(p.giveBack(p.ctx, p.client, cr, vms))
 		if failure != nil && failure.Class == gce.Stockout {
