@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -177,11 +178,20 @@ type Sample struct {
 	Metric Metric
 	Labels []string
 	Value  float64
+	Again  int // how many more times it was taken
 }
+
+// The nodes of an order give the same few samples in turn.
+const recentSamples = 4
 
 // Measure adds a sample.
 func (f *Fleet) Measure(m Metric, value float64, labels ...string) {
-	f.journal.samples = append(f.journal.samples, Sample{m, labels, value})
+	recent := f.journal.samples[max(0, len(f.journal.samples)-recentSamples):]
+	if i := slices.IndexFunc(recent, func(s Sample) bool { return s.Metric == m && s.Value == value && slices.Equal(s.Labels, labels) }); i >= 0 {
+		recent[i].Again++
+		return
+	}
+	f.journal.samples = append(f.journal.samples, Sample{Metric: m, Labels: slices.Clone(labels), Value: value})
 }
 
 // Count adds one to a counter.

@@ -161,17 +161,21 @@ func (m *Metrics) Add(samples ...fleet.Sample) {
 		fleet.Cost: m.cost, fleet.UnpricedTime: m.unpriced,
 	}
 	for _, s := range samples {
+		var take func(float64)
 		switch s.Metric {
 		case fleet.StageTime:
-			m.phases.WithLabelValues(s.Labels...).Observe(s.Value)
+			take = m.phases.WithLabelValues(s.Labels...).Observe
 		case fleet.DeleteTime:
-			m.deleteDuration.WithLabelValues(s.Labels...).Observe(s.Value)
+			take = m.deleteDuration.WithLabelValues(s.Labels...).Observe
 		case fleet.OrderSize:
-			m.bulkSize.Observe(s.Value)
+			take = m.bulkSize.Observe
 		case fleet.UnknownErrors:
-			m.unknown.WithLabelValues(s.Labels[0], m.codeLabel(s.Labels[1])).Add(s.Value)
+			take = m.unknown.WithLabelValues(s.Labels[0], m.codeLabel(s.Labels[1])).Add
 		default:
-			counters[s.Metric].WithLabelValues(s.Labels...).Add(s.Value)
+			take = counters[s.Metric].WithLabelValues(s.Labels...).Add
+		}
+		for range s.Again + 1 {
+			take(s.Value)
 		}
 	}
 }
