@@ -13,10 +13,17 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-const ownersTimeout = 5 * time.Second
+const (
+	ownersTimeout = 5 * time.Second
+	// Slurm can only send all its nodes. While a large cluster's VMs go, a read for each few would keep it busy throughout.
+	restPerRead, longestRest = 8, 5 * time.Second
+)
 
 // questions are the reads of Slurm for whatever cannot go on without one. Each serves all who asked before it began.
-type questions struct{ nodes, jobs, limits, pauses chore }
+type questions struct {
+	nodes, jobs, limits, pauses chore
+	restUntil                   time.Time // for a read of the nodes that is not urgent
+}
 
 // question is one read of some nodes.
 type question struct {
@@ -60,7 +67,7 @@ func (d *Daemon) slurmAnswered(err error) bool {
 
 // askSlurm begins the reads that the turn has asked for, and sends what is no node's own.
 func (d *Daemon) askSlurm() {
-	if d.questions.nodes.free() {
+	if d.questions.nodes.free() && (d.Fleet.AsksUrgently() || !time.Now().Before(d.questions.restUntil)) {
 		d.askAboutNodes(d.Fleet.TakeAsking(fleet.NodeAndJobs))
 	}
 	if d.questions.jobs.free() {
@@ -82,6 +89,7 @@ func (d *Daemon) askAboutNodes(nodes []*fleet.Node) {
 	d.begin(&d.questions.nodes, tick, func(ctx context.Context) error { return q.ask(ctx, d.opts.Slurm) }, func(err error) {
 		if d.answered(q, err) {
 			d.Answered(q.nodes, q.answer, q.read)
+			d.questions.restUntil = time.Now().Add(min(restPerRead*time.Since(q.answer.Began), longestRest).Truncate(tick))
 		}
 	})
 }

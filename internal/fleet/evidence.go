@@ -123,6 +123,7 @@ const (
 // Ask has the node take part in the next such read.
 func (n *Node) Ask(q Question) {
 	n.fleet.asking[q][n] = true
+	n.fleet.urgent = n.fleet.urgent || q == NodeAndJobs && (!n.Suspending() || len(n.vms.list) > 0 || n.HasFailure())
 	if fence := n.fleet.fences[n]; fence != nil && n.fresh && q == NodeAndJobs {
 		fence.AsksAgain = true
 	}
@@ -137,12 +138,16 @@ func (n *Node) AskAnew() {
 // Asks reports whether it will.
 func (n *Node) Asks(q Question) bool { return n.fleet.asking[q][n] }
 
+// AsksUrgently reports whether the next read of the nodes is for more than returning some to the pool.
+func (f *Fleet) AsksUrgently() bool { return f.urgent }
+
 // TakeAsking returns the nodes for a read that is about to begin.
 func (f *Fleet) TakeAsking(q Question) []*Node {
 	asking := f.asking[q]
 	if len(asking) == 0 {
 		return nil
 	}
+	f.urgent = f.urgent && q != NodeAndJobs
 	if f.asking[q] = (set{}); q == NodeAndJobs && asking.anyFailure() {
 		// A job that loses a node leaves all its others too, and each needs an address by then.
 		for n := range f.pending {

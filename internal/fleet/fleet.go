@@ -67,6 +67,7 @@ type Fleet struct {
 	failing  set                 // those of them with a failure
 	doubting set                 // with a hook that only the inbox has
 	asking   [2]set              // by Question
+	urgent   bool                // one of those who ask for NodeAndJobs cannot wait
 	reads    Read
 	changes  uint64
 

@@ -80,7 +80,7 @@ func (u *Upkeep) Plan(ordered func() map[string]int, isSync bool) Work {
 // IsDue reports whether Plan will compare. It keeps the cost in step with the work. A comparison walks all nodes, so in a large
 // cluster a few changes wait for more, though no longer than a second.
 func (u *Upkeep) IsDue() bool {
-	const nodesPerChange = 100
+	const nodesPerChange = 10
 	f, changes := u.fleet, u.fleet.Changes()-u.changes
 	return u.comparedAt.IsZero() || changes > 0 && (changes*nodesPerChange >= uint64(len(f.All())) || f.Now.Sub(u.comparedAt) >= time.Second)
 }

@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -109,5 +111,35 @@ func TestEachCalendarReservationIsSeenToOpen(t *testing.T) {
 		time.Sleep(time.Until(opens) + oneSync)
 		_, dormant := w.problem("dormant")
 		equal(w, "some nodeset is still dormant", dormant, false)
+	})
+}
+
+func TestLongSuspendDoesNotKeepSlurmBusy(t *testing.T) {
+	simulate(t, setup{nodesets: "[nodeset.n]\ninstance_template = \"base\"\nmax_nodes = 60\n"}, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-[0-59]"))
+		var deletes, reads atomic.Int64
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			if r.Method != "instances.delete" {
+				return gcesim.Fault{}
+			}
+			return gcesim.Fault{Delay: time.Duration(deletes.Add(1)) * 400 * time.Millisecond}
+		})
+		w.set(func(s *switches) {
+			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
+				if strings.Contains(c.String(), "show node") {
+					reads.Add(1)
+					time.Sleep(500 * time.Millisecond)
+				}
+				return slurmsim.NoFault
+			}
+		})
+		w.admin("c-n-[0-59]", "power_down")
+		w.awaitNoVMs(time.Minute)
+		for i := range 60 {
+			w.awaitPool(10*time.Second, fmt.Sprint("c-n-", i))
+		}
+		if reads.Load() > 12 {
+			w.t.Errorf("Slurm's nodes were read %d times", reads.Load())
+		}
 	})
 }
