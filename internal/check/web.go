@@ -47,14 +47,10 @@ func checkWeb(cfg *config.Config, severity Severity) findings {
 	if err := WebConfig(cfg); err != nil {
 		return findings{{severity, "daemon.web_config", err.Error(), "fix that before the daemon is restarted, since it would not start"}}
 	}
-	if listen := cfg.Daemon.Listen; listen != "" && cfg.Daemon.WebConfig == "" && !isLoopback(listen) {
+	host, _, _ := net.SplitHostPort(cfg.Daemon.Listen) // the config has checked it
+	if listen := cfg.Daemon.Listen; listen != "" && cfg.Daemon.WebConfig == "" && !config.IsLoopback(host) {
 		return findings{{Warning, "daemon.listen", "anyone who can reach " + listen + " can read the status page and the metrics",
 			"set daemon.web_config for TLS and passwords, or listen on 127.0.0.1"}}
 	}
 	return nil
-}
-
-func isLoopback(listen string) bool {
-	host, _, _ := net.SplitHostPort(listen) // the config has checked it
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

@@ -92,5 +92,5 @@ func (t *table) dollars(key string, most float64) (amount float64, given bool) {
 // OnLoopback reports whether the endpoint is on this host, as a simulator is.
 func (c Compute) OnLoopback() bool {
 	u, err := url.Parse(c.Endpoint)
-	return err == nil && isLoopback(u.Hostname())
+	return err == nil && IsLoopback(u.Hostname())
 }

@@ -124,14 +124,15 @@ func parseEndpoint(text string) (string, error) {
 		u.User != nil || strings.ContainsAny(text, "?#") {
 		return "", fmt.Errorf("must be a URL such as %q, with no user, query or fragment", "https://compute.googleapis.com")
 	}
-	if u.Scheme == "http" && !isLoopback(u.Hostname()) {
+	if u.Scheme == "http" && !IsLoopback(u.Hostname()) {
 		return "", fmt.Errorf("plain http is for loopback only, and %s is not; use https", quote(u.Hostname()))
 	}
 	// The SDK adds the API's path itself.
 	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/compute/v1"), nil
 }
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host is this machine, without looking it up.
+func IsLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }

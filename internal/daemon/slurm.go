@@ -33,7 +33,7 @@ type changes struct {
 
 // change runs one for some nodes. After an error they stay busy for a growing pause.
 func (d *Daemon) change(call func(context.Context) error, done func(error)) {
-	pause := min(max(2*d.changes.pause, fleet.FirstRetry), fleet.LongestRetry)
+	pause := fleet.NextPause(d.changes.pause)
 	d.spawn(func(ctx context.Context) func() {
 		err := call(ctx)
 		if err != nil && ctx.Err() == nil {

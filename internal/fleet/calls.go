@@ -23,6 +23,9 @@ const (
 	billingRetry = 4 * time.Minute
 )
 
+// NextPause returns the pause after another failure in a row. The last is 0 at the first.
+func NextPause(last time.Duration) time.Duration { return min(max(2*last, FirstRetry), LongestRetry) }
+
 // Call is a kind of call to the cloud. A node has one at a time, which orders its work.
 type Call uint8
 

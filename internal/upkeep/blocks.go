@@ -76,12 +76,10 @@ func (b blocks) addExpiry(ends time.Time, margin time.Duration, n *fleet.Node) {
 	b.addWindow(expiryPrefix+start.Format(windowStamp), start, ends.Add(lease), n)
 }
 
-func (u *Upkeep) leased() time.Time { return u.fleet.Now.Truncate(lease / 2).Add(lease) }
-
 // Blocks returns every reason for keeping jobs off a node, in the order of their names.
 func (u *Upkeep) Blocks() (list []slurm.Reservation) {
 	f := u.fleet
-	b := blocks{byName: map[string]*slurm.Reservation{}, leased: u.leased()}
+	b := blocks{byName: map[string]*slurm.Reservation{}, leased: f.Now.Truncate(lease / 2).Add(lease)}
 	announced := map[announcement]bool{}
 	for _, set := range f.Config.Nodesets {
 		u.addRests(b, set)

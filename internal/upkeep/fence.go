@@ -44,7 +44,7 @@ func (u *Upkeep) dueFence() *Reservations {
 func (u *Upkeep) fenced(sent *Reservations, err error) {
 	s := &u.fence
 	if s.running, s.mayExist, s.err = false, len(sent.Wanted) > 0, err; err != nil {
-		s.pause = min(max(2*s.pause, fleet.FirstRetry), fleet.LongestRetry)
+		s.pause = fleet.NextPause(s.pause)
 		s.notBefore = u.fleet.Now.Add(s.pause)
 		return
 	}
