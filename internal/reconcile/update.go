@@ -27,7 +27,7 @@ func beginUpdating(actions []rules.Action) *Updating {
 	}
 	u := &Updating{Updates: nodeUpdates(actions), Delays: map[time.Duration][]slurm.JobID{}, actions: actions}
 	for _, a := range actions {
-		if a.Addr == "" { // it would push what matters out of the history
+		if a.Reason != fleet.Address { // it would push what matters out of the history
 			a.Node.Note(a.Reason, "updating Slurm", describeSteps(a))
 		}
 		a.Node.BeginUpdate(a.Steps, a.Addr)
@@ -44,12 +44,13 @@ func beginUpdating(actions []rules.Action) *Updating {
 	return u
 }
 
-// nodeUpdates joins the changes that are alike.
+// nodeUpdates joins the changes that are alike. Bare addresses go first, since a job that loses
+// one node leaves all its others too.
 func nodeUpdates(actions []rules.Action) (updates []slurm.NodeUpdate) {
 	type change struct{ steps, text string }
-	var addresses slurm.NodeUpdate
 	for _, batch := range fleet.GroupBy(actions, func(a rules.Action) change { return change{fmt.Sprint(a.Steps), a.Text} }) {
 		var names []string
+		var addresses slurm.NodeUpdate
 		for _, a := range batch {
 			if names = append(names, a.Node.Name); a.Addr != "" {
 				addresses.Nodes, addresses.Addrs = append(addresses.Nodes, a.Node.Name), append(addresses.Addrs, a.Addr)
@@ -62,9 +63,13 @@ func nodeUpdates(actions []rules.Action) (updates []slurm.NodeUpdate) {
 			}
 			updates = append(updates, update)
 		}
-	}
-	if len(addresses.Nodes) > 0 {
-		updates = slices.Insert(updates, 0, addresses)
+		switch {
+		case len(addresses.Nodes) == 0:
+		case len(batch[0].Steps) == 0:
+			updates = slices.Insert(updates, 0, addresses)
+		default:
+			updates = append(updates, addresses)
+		}
 	}
 	return updates
 }
@@ -91,7 +96,7 @@ func (c *Cluster) Updated(u *Updating, err error) {
 		}
 		// An idle node can go at once, a registration may have crossed the new address,
 		// and an invalid node needs a second power-down.
-		if a.Rollout || a.Addr != "" || a.Reason == fleet.ReturnToPool && n.LastView().Has(slurm.InvalidReg) {
+		if a.Rollout || a.Reason == fleet.Address || a.Reason == fleet.ReturnToPool && n.LastView().Has(slurm.InvalidReg) {
 			n.Ask(fleet.NodeAndJobs)
 		}
 		if err == nil {

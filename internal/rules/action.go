@@ -58,7 +58,7 @@ type Action struct {
 	Labels map[string]string // changes, for gce.Relabel
 	Jobs   []slurm.JobID
 	Steps  []slurm.Transition
-	Addr   string         // the NodeAddr to give it
+	Addr   string         // the NodeAddr to give it, after any Steps
 	Spared []slurm.JobRef // jobs that Steps are to requeue despite their --no-requeue
 	Text   string         // the Reason to give Slurm with DOWN or DRAIN
 	// Then is the record-keeping that follows a successful Update.

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -24,11 +25,14 @@ func (a Action) NeedsFence() bool {
 // AwaitsFence reports whether an action that needs one was decided on too early an answer. An update waits
 // only briefly for a slow Slurm, since ResumeTimeout or a dead VM would cost the node's own jobs.
 func (a Action) AwaitsFence(w *World) bool {
-	fence := a.Node.Fence()
 	if a.Verb == Delete {
-		return !fence.Seen && w.Now.Sub(fence.Raised) < HaltFor
+		return node{a.Node}.waitsForFence(w, HaltFor)
 	}
-	return !fence.Seen && w.Now.Sub(fence.Raised) < fleet.LateAnswer
+	return node{a.Node}.waitsForFence(w, fleet.LateAnswer)
+}
+
+func (n node) waitsForFence(w *World, patience time.Duration) bool {
+	return !n.Fence().Seen && w.Now.Sub(n.Fence().Raised) < patience
 }
 
 // OutlastsDelete reports whether a fence is still needed for a delete: its VM can

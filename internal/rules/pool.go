@@ -9,7 +9,7 @@ import (
 //
 // "resume" on a node that is DOWN or drained marks it NOT_RESPONDING. It then takes jobs only
 // until the next reconfigure, and nothing but a power-down takes the mark off.
-func (n node) towardsPool() (Action, bool) {
+func (n node) towardsPool(w *World) (Action, bool) {
 	v, action := n.Slurm(), Action{Verb: Update, Reason: fleet.ReturnToPool}
 	switch {
 	case n.AdminHolds(), !v.Off(), v.Busy(), v.Has(slurm.PowerUpRequested | slurm.PowerDownRequested):
@@ -22,6 +22,9 @@ func (n node) towardsPool() (Action, bool) {
 		action.Steps = []slurm.Transition{slurm.SetPowerDown}
 	default:
 		return pass()
+	}
+	if v.Has(slurm.PoweringDown) && w.slurm().KeepsAddresses() && w.Mode != fleet.Watching {
+		action.Addr = w.slurm().Nowhere() // "resume" puts the name back, and a job can come before the next sync
 	}
 	return do(action)
 }

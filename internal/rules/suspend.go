@@ -109,7 +109,7 @@ func release(w *World, n node) (Action, bool) {
 		detail := obstacleDetail(vm, reason)
 		return do(Action{Verb: Update, Reason: reason, Detail: detail, Steps: []slurm.Transition{slurm.SetDown}, Text: fleet.SlurmReason(reason, detail), Then: Finish})
 	}
-	action, needed := n.towardsPool()
+	action, needed := n.towardsPool(w)
 	if !needed {
 		return do(finish)
 	}

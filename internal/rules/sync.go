@@ -27,7 +27,7 @@ func needsSlurm(w *World, n node) (Action, bool) {
 	switch {
 	case n.Slurm() != nil:
 		return pass()
-	case n.Fence().Deleting && !n.Fence().Stands(): // Slurm is read once it has the fence, and by each sync
+	case n.Fence().Deleting && !n.Fence().Stands() && n.waitsForFence(w, HaltFor): // Slurm is read once it has the fence, and by each sync
 	case n.Evidence().Approved, n.Evidence().Suspicion.Reason == fleet.MissedResume && w.Now.Sub(n.Evidence().Suspicion.Since) >= hookPatience:
 		return askSlurm()
 	}
@@ -86,7 +86,7 @@ func forget(_ *World, n node) (Action, bool) {
 // returnToPool does what a lost hook or a restart has kept release from doing, and
 // fixes what somebody's "state=resume" has left.
 func returnToPool(w *World, n node) (Action, bool) {
-	action, needed := n.towardsPool()
+	action, needed := n.towardsPool(w)
 	if n.Set == nil || len(n.VMs()) > 0 || !needed {
 		return pass()
 	}
@@ -197,8 +197,10 @@ func (n node) loss() (fleet.Reason, string) {
 		return fleet.Preempted, "Compute Engine took back the Spot VM"
 	case exists:
 		return fleet.Stopped, fmt.Sprintf("the VM is %s", vm.Status)
-	case len(n.VMs()) == 0:
+	case len(n.VMs()) == 0 && n.HasBoot():
 		return fleet.Vanished, "the VM no longer exists"
+	case len(n.VMs()) == 0:
+		return fleet.Vanished, "the node has no VM" // and may never have had one
 	}
 	return "", ""
 }

@@ -57,6 +57,21 @@ func TestCancelAndReconfigureLookUpNoBootingNode(t *testing.T) {
 	})
 }
 
+func TestReturnedNodeHasTheStandInAddressBeforeAnySync(t *testing.T) {
+	runSite(t, setup{config: "daemon.sync_interval = '10m'\n" + cpuNodes}, func(_ *testing.T, s *site) {
+		s.powerUp(node0)
+		s.update(node0, "state=power_down")
+		s.waitInPool(node0)
+		s.WaitNode(node0, "given the stand-in address", func(n slurm.Node) bool { return slurm.IsNowhere(n.Addr) })
+		s.daemon.kill()
+		job := s.Sbatch("--nodelist="+node0, "--wrap=true")
+		s.WaitNode(node0, "booting", isBooting)
+		s.Must("scancel", job.String())
+		s.WaitJob(job, "CANCELLED")
+		s.wantNoLookUps()
+	})
+}
+
 func TestNoNodeIsLookedUpWhileTheDaemonIsDown(t *testing.T) {
 	runSite(t, setup{config: cpuNodes}, func(_ *testing.T, s *site) {
 		s.daemon.waitSyncs(2)
