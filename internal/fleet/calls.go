@@ -125,7 +125,9 @@ func (n *Node) EndSearch(found []gce.Instance, awaitedInserts bool, err error) {
 	for _, vm := range found {
 		n.Found(vm)
 	}
-	n.settleDelete()
+	if !n.evidence.searchBegan.Before(n.Fence().Lands) {
+		n.settleDelete()
+	}
 	n.evidence.searchTook = n.fleet.Now.Sub(n.evidence.searchBegan)
 	if n.evidence.SearchedAt, n.calls.Retries[Search] = n.fleet.Now, 0; awaitedInserts {
 		n.evidence.MayHaveVM, n.evidence.Precaution = false, false
@@ -170,7 +172,10 @@ func (n *Node) EndDelete(vm gce.Ref, reason Reason, began time.Time, err error) 
 	case "":
 		n.Note(reason, "VMs deleted", "")
 		n.count(Deletes, reason)
-		if n.gone(vm); asked && !n.Has(isOurs) {
+		if n.gone(vm); n.Has(isOurs) {
+			break
+		}
+		if n.settleDelete(); asked {
 			n.count(Suspends, OK)
 			n.fleet.Measure(DeleteTime, n.fleet.Now.Sub(began).Seconds(), n.Nodeset())
 			n.evidence.Swept = n.Suspending()

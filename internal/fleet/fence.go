@@ -18,7 +18,7 @@ type Fence struct {
 	AsksAgain bool
 	// Deleting is set if a delete waits for it or may have left behind it, so that the node can come up on a VM that is going.
 	Deleting bool
-	// Lands is when a delete of unknown outcome has arrived, if it ever does. It is zero once a later search has told.
+	// Lands is when a delete of unknown outcome has arrived, if it ever does. It is zero once a later search or delete has told.
 	Lands time.Time
 
 	inherited bool // from an earlier term
@@ -99,9 +99,8 @@ func (n *Node) doubtDelete() {
 	}
 }
 
-// settleDelete takes a search as the answer, if it began late enough.
 func (n *Node) settleDelete() {
-	if fence := n.fleet.fences[n]; fence != nil && !n.evidence.searchBegan.Before(fence.Lands) {
+	if fence := n.fleet.fences[n]; fence != nil {
 		fence.Lands = time.Time{}
 	}
 }

@@ -257,14 +257,20 @@ func TestFenceGoesThoughSlurmIsSlow(t *testing.T) {
 }
 
 func TestStrayVMGoesThoughSlurmTakesNoFence(t *testing.T) {
-	for name, refused := range map[string]string{"none is made": "reservationname", "none can be read": "reservation"} {
+	for name, c := range map[string]struct{ refused, daemon string }{
+		"none is made":     {"reservationname", ""},
+		"none can be read": {"reservation", ""},
+		"syncs are rare":   {"reservationname", "sync_interval = '2m'"},
+	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, oneNodeset(inZoneA), func(w *world) {
+			s := oneNodeset(inZoneA)
+			s.daemon = c.daemon
+			simulate(t, s, func(w *world) {
 				var reads atomic.Int32
 				w.set(func(s *switches) {
-					s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {
-						reads.Add(ifElse[int32](strings.Contains(c.String(), "show node"), 1, 0))
-						return ifElse(strings.Contains(strings.ToLower(c.String()), refused), slurmsim.Refuse, slurmsim.NoFault)
+					s.slurmFault = func(command slurmsim.Command) slurmsim.Fault {
+						reads.Add(ifElse[int32](strings.Contains(command.String(), "show node"), 1, 0))
+						return ifElse(strings.Contains(strings.ToLower(command.String()), c.refused), slurmsim.Refuse, slurmsim.NoFault)
 					}
 				})
 				w.addVM("c-n-0", zoneA, gcesim.StatusRunning, muteLabel)
@@ -274,4 +280,27 @@ func TestStrayVMGoesThoughSlurmTakesNoFence(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFenceGoesOnceALaterDeleteHasSucceeded(t *testing.T) {
+	simulate(t, oneNodeset(inZoneA), func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		w.hosts[0].kill()
+		time.Sleep(5 * time.Minute)
+		var deletes atomic.Int32
+		w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+			switch {
+			case r.Method == "instances.delete" && deletes.Add(1) == 1:
+				return gcesim.Fault{Status: 403, Reason: "forbidden"}
+			case deletes.Load() > 0 && (r.Method == "instances.get" || r.Method == "instances.list"):
+				return gcesim.Fault{Status: 503}
+			}
+			return gcesim.Fault{}
+		})
+		w.hosts[0].start()
+		w.await(time.Minute, "the fence", w.fenced)
+		w.awaitNoVMs(10 * time.Minute)
+		w.await(5*time.Second, "the end of the fence", func() bool { return !w.fenced() })
+		w.cloud.SetFaults(nil)
+	})
 }
