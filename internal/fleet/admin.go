@@ -111,7 +111,10 @@ func (n *Node) adminState(v *View) *store.Admin {
 		// slurmstepd drains as a person would, and so overwrites the reason. So can an invalid registration.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.OverDown}
 	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.SetBySlurm(v)):
-		return before
+		if restoring || before != nil && v.shows(before.State) {
+			return before
+		}
+		return nil // theirs was lifted, and this drain is Slurm's
 	case v.Reason == "" && before != nil:
 		// 22.05 clears the reason when it powers a node up, and so does a late registration.
 		if v.Booting() || restoring || before.State != state || before.Reason == unexplained {

@@ -60,6 +60,11 @@ func (v *View) SetAside() slurm.Transition {
 	return ""
 }
 
+// shows reports whether the node is in such a state, whatever others it has.
+func (v *View) shows(state slurm.Transition) bool {
+	return state == slurm.SetDrain && v.Has(slurm.Drain) || state == slurm.SetFail && v.Has(slurm.Fail) || state == slurm.SetDown && v.Base == slurm.Down
+}
+
 // ByUs reports whether the node's reason is ours.
 func (v *View) ByUs() bool { return strings.HasPrefix(v.Reason, slurm.OwnPrefix) }
 

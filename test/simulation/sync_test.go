@@ -296,6 +296,23 @@ func TestAdminDrainOfAnInvalidNode(t *testing.T) {
 	})
 }
 
+func TestLiftedAdminStateDoesNotKeepAnInvalidVM(t *testing.T) {
+	for _, state := range []string{"down", "fail"} {
+		t.Run(state, func(t *testing.T) {
+			simulate(t, oneNodeset("min_nodes = 1\n"), func(w *world) {
+				w.slurm.Cancel(w.run("c-n-0"))
+				invalid := w.vm("c-n-0").ID
+				must(t, w.slurm.Admin("update", "nodename=c-n-0", "state="+state, "reason=do not use"))
+				time.Sleep(time.Minute)
+				w.admin("c-n-0", "resume")
+				must(t, w.slurm.StartSlurmd("c-n-0", slurmsim.Slurmd{BootTime: w.node("c-n-0").BootTime, Invalid: "Low RealMemory"}))
+				w.awaitJob(15*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-0"}), slurm.Running)
+				equal(w, "the VM was replaced", w.vm("c-n-0").ID != invalid, true)
+			})
+		})
+	}
+}
+
 func TestAdminDrainGetsItsReasonBackFromAnInvalidRegistration(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA+"min_nodes = 1"), func(w *world) {
 		w.await(time.Minute, "up", func() bool { return w.node("c-n-0").BootTime != time.Time{} && !w.node("c-n-0").Has(slurm.PoweringUp) })
