@@ -59,8 +59,10 @@ func (n *Node) observeAdmin(v *View) {
 // recallOwnReason keeps a DOWN or DRAIN from seeming an administrator's when a registration has wiped
 // its reason. Only a drain's is recorded, since a DOWN without a reason is nobody's.
 func (n *Node) recallOwnReason(v *View) {
-	if v.Base == slurm.Down && v.Has(slurm.Drain) && v.Reason == rebootedReason && n.Admin().Reason != rebootedReason {
-		v.Reason = "" // Slurm gives that only to a node with none
+	wasDrained := n.record.Drained != "" || n.Admin().State == slurm.SetDrain
+	fillsABlank := v.Reason == rebootedReason || v.Reason == silentReason && wasDrained
+	if v.Base == slurm.Down && v.Has(slurm.Drain) && fillsABlank && n.Admin().Reason != v.Reason {
+		v.Reason = "" // on their own, Slurm gives these only to a node with none
 	}
 	if v.SetAside() != "" && v.Reason == "" {
 		v.Reason = cmp.Or(n.admin.ownReason, n.record.Drained)
@@ -104,7 +106,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		}
 		return nil
 	case before != nil && v.Reason != before.Reason && endsInTimeout(v.Reason),
-		restoring && state != before.State && v.Reason == before.Reason+" : Not responding":
+		restoring && state != before.State && v.Reason == before.Reason+" : "+silentReason:
 		// Slurm has overwritten it, and we would return the node to the pool.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.State != slurm.SetDown}
 	case before != nil && before.State == slurm.SetDrain && state == slurm.SetDrain && v.Reason != before.Reason && (v.BlamesVM() || v.Has(slurm.InvalidReg) && n.SetBySlurm(v)):

@@ -72,3 +72,20 @@ func TestUnexpectedRebootDoesNotMakeADrainAnAdministrators(t *testing.T) {
 		}
 	}
 }
+
+func TestSilenceAfterAWipedReasonLeavesADrainWhoseItWas(t *testing.T) {
+	for reason, want := range map[string]string{slurm.OwnPrefix + "maintenance": "", "bad DIMM": "bad DIMM"} {
+		n := Node{fleet: &Fleet{journal: newJournal()}}
+		for _, shown := range []slurm.Node{
+			{Base: slurm.Idle, Flags: slurm.Drain | slurm.PoweredDown, Reason: reason},
+			{Base: slurm.Idle, Flags: slurm.Drain},
+			{Base: slurm.Down, Flags: slurm.Drain | slurm.NotResponding, Reason: "Not responding"},
+			{Base: slurm.Down, Flags: slurm.Drain | slurm.PoweredDown, Reason: "Not responding"},
+		} {
+			n.observeAdmin(&View{Known: true, Node: shown})
+		}
+		if got := n.Admin().Reason; got != want {
+			t.Errorf("drained for %q: the administrator's reason is %q, want %q", reason, got, want)
+		}
+	}
+}

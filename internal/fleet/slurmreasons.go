@@ -15,6 +15,7 @@ const (
 	rebootIssuedReason  = "reboot issued"
 	rebootTimeoutReason = "reboot timed out"
 	rebootedReason      = "Node unexpectedly rebooted"
+	silentReason        = "Not responding"
 	asapReason          = "POWER_DOWN_ASAP"
 )
 
@@ -34,7 +35,7 @@ func (v *View) wordingOf(reason string) wording {
 	w := wording{slurms: true}
 	for part := range strings.SplitSeq(reason, " : ") {
 		switch part {
-		case resumeTimeoutReason, rebootTimeoutReason, "Not responding", rebootedReason:
+		case resumeTimeoutReason, rebootTimeoutReason, silentReason, rebootedReason:
 			w.failed = true
 		case "Reboot ASAP", rebootAskedReason, rebootIssuedReason:
 			w.failed, w.drains = w.failed || v.drainedBeforeAReboot(), true
