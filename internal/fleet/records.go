@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
@@ -29,6 +30,14 @@ func (f *Fleet) Recover(state store.State) {
 	}
 	for name, health := range state.Health {
 		f.nodeset(name).Health = *health
+	}
+}
+
+// Recall takes a VM that only the ledger speaks of, as if the lost records still did. Lists lag, so the sync reads it directly.
+func (f *Fleet) Recall(vm gce.Ref) {
+	if n := f.Node(vm.Name); !f.Recorded && n != nil && n.Set != nil && len(n.vms.list) == 0 && !n.Pending() && !n.CloudBusy() {
+		n.vms.list = []VM{{VM: instance.VM{Ref: vm, Ours: true}}}
+		n.touch()
 	}
 }
 

@@ -14,6 +14,11 @@ import (
 // LedgerRead starts the meter, which has missed the orders so far.
 func (c *Cluster) LedgerRead(state ledger.State) {
 	c.Meter.Load(state)
+	for _, life := range state.Lives {
+		if vm, exists := c.Meter.Unlisted(life.VM.Name); exists {
+			c.Fleet.Recall(vm)
+		}
+	}
 	open, unsent := c.Orders.Records()
 	for _, o := range append(open, unsent...) {
 		c.meterOrder(o)

@@ -331,3 +331,23 @@ func TestBackupKeepsALedgerOfItsOwn(t *testing.T) {
 		equal(w, "it allows for others", report.AtMost > 2*bill && strings.Contains(fmt.Sprint(report.Rows), "unseen"), true)
 	})
 }
+
+func TestVMThatOnlyTheLedgerKnowsIsChargedBeforeListsCatchUp(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud.ListLag = 5 * time.Minute
+	simulate(t, s, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		time.Sleep(2 * time.Second)
+		vm := w.vm("c-n-0")
+		w.hosts[0].loseState(false)
+		must(t, w.cloud.Remove(vm.ID))
+		w.admin("c-n-0", "power_down")
+		time.Sleep(3 * time.Minute)
+		must(t, os.RemoveAll(w.hosts[0].dir+"/inbox"))
+		w.hosts[0].start()
+		time.Sleep(time.Minute)
+		lives, err := w.daemon().ledger.Ended(vm.Name)
+		must(t, err)
+		equal(w, "VMs whose charges have ended", len(lives), 1)
+	})
+}
