@@ -113,7 +113,7 @@ func (n *Node) adminState(v *View) *store.Admin {
 		// slurmstepd drains as a person would, and so overwrites the reason. So can an invalid registration.
 		return &store.Admin{State: before.State, Reason: before.Reason, Restore: true, OverDown: before.OverDown}
 	case v.Has(slurm.InvalidReg) && (v.Reason == "" || n.SetBySlurm(v)):
-		if restoring || before != nil && v.shows(before.State) {
+		if restoring || v.Reason == "" || before != nil && v.shows(before.State) {
 			return before
 		}
 		return nil // theirs was lifted, and this drain is Slurm's

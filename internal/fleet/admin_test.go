@@ -89,3 +89,12 @@ func TestSilenceAfterAWipedReasonLeavesADrainWhoseItWas(t *testing.T) {
 		}
 	}
 }
+
+func TestInvalidRegistrationThatWipesAReasonLiftsNothing(t *testing.T) {
+	n := Node{fleet: &Fleet{journal: newJournal()}}
+	n.observeAdmin(&View{Known: true, Node: slurm.Node{Base: slurm.Idle, Flags: slurm.Drain | slurm.PoweredDown, Reason: "bad DIMM"}})
+	// They have changed their drain to DOWN.
+	if n.observeAdmin(&View{Known: true, Node: slurm.Node{Base: slurm.Down, Flags: slurm.InvalidReg}}); !n.AdminHolds() {
+		t.Error("the node is no longer taken as an administrator's")
+	}
+}

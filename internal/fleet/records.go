@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
@@ -36,7 +37,7 @@ func (f *Fleet) Recover(state store.State) {
 // Recall takes a VM that only the ledger speaks of, as if the lost records still did. Lists lag, so the sync reads it directly.
 func (f *Fleet) Recall(vm gce.Ref) {
 	if n := f.Node(vm.Name); !f.Recorded && n != nil && n.Set != nil && len(n.vms.list) == 0 && !n.Pending() && !n.CloudBusy() {
-		n.vms.list = []VM{{VM: instance.VM{Ref: vm, Ours: true}}}
+		n.vms.list, n.evidence.SearchedAt = []VM{{VM: instance.VM{Ref: vm, Ours: true}}}, time.Time{} // or a resume could take it unread
 		n.touch()
 	}
 }
