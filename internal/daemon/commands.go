@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -153,8 +154,12 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) (control.Outcome, err
 		value = "true"
 	}
 	faults := make([]error, len(vms))
+	// keep_failed writes the same label, and the person's word must come last.
+	unready := d.await(ctx, func() (bool, error) { return slices.ContainsFunc(vms, d.Fleet.Relabelling), nil })
 	inturn.Each(vms, func(i int, vm gce.Ref) {
-		faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
+		if faults[i] = unready; unready == nil {
+			faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
+		}
 	})
 	err = d.do(context.WithoutCancel(ctx), func() error {
 		for i, vm := range vms {

@@ -14,13 +14,21 @@ func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
 		if !keep && !labelled || keep && labelled && !vm.Kept() && !slices.Contains(n.vms.keeping, vm.Ref) {
 			continue
 		}
-		refs = append(refs, vm.Ref)
+		if refs = append(refs, vm.Ref); vm.Kept() && n.vms.kept != nil {
+			n.LabelKept() // so that none is begun now
+		}
 		if n.stopKeeping(vm.Ref); keep {
 			n.vms.keeping = append(n.vms.keeping, vm.Ref)
 			n.change(vm.Ref, heldByHand(true))
 		}
 	}
 	return refs
+}
+
+// Relabelling reports whether a change of labels is under way on the VM's node.
+func (f *Fleet) Relabelling(vm gce.Ref) bool {
+	n := f.Node(vm.Name)
+	return n != nil && n.calls.Cloud == Relabel
 }
 
 // EndHold takes the outcome of setting a VM's label, and returns what to tell the person.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,4 +78,28 @@ func TestHoldOutlastsKeepFailed(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 		equal(w, "it is there", w.exists(vm), true)
 	})
+}
+
+func TestHoldAndReleaseAreNotOvertakenByTheLabelOfKeepFailed(t *testing.T) {
+	for name, keep := range map[string]bool{"hold": true, "release": false} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
+				var sent atomic.Bool
+				w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+					first := r.Method == "instances.setLabels" && sent.CompareAndSwap(false, true)
+					return gcesim.Fault{Delay: ifElse(first, 5*time.Second, 0)}
+				})
+				w.set(func(s *switches) { s.mute = true })
+				w.admin("c-n-0", "power_up")
+				w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", sent.Load)
+				vm := w.vm("c-n-0")
+				must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: vm.Name, Keep: keep})))
+				time.Sleep(10 * time.Second)
+				w.hosts[0].kill()
+				w.hosts[0].start()
+				time.Sleep(ifElse(keep, 2*time.Hour, 5*time.Minute))
+				equal(w, "the VM exists", w.exists(vm), keep)
+			})
+		})
+	}
 }
