@@ -94,7 +94,7 @@ func (n *Node) take(r *store.Request) {
 	}
 	// Slurm may be repeating itself, and lists lag behind what was made before our term. Even records can have gaps, after a full disk.
 	unlisted := !n.HasBoot() && f.Now.Sub(f.Listening) < ListCatchesUp
-	unrecorded := unlisted && (f.HasBackup || !f.Recorded)
+	unrecorded := unlisted && f.MayLackRecords()
 	if r.Kind == inbox.Resume && (unrecorded && n.view.Active() || unlisted && n.view.Up() && len(n.VMs()) == 0) {
 		n.Unaccounted()
 	} else if r.Kind == inbox.Resume && (late || !f.Listed || unrecorded && !n.view.Known) {

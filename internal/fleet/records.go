@@ -34,6 +34,11 @@ func (f *Fleet) Recover(state store.State) {
 	}
 }
 
+// MayLackRecords reports whether there can be VMs from before our term that neither records nor lists show.
+func (w *World) MayLackRecords() bool {
+	return (w.HasBackup || !w.Recorded) && w.Now.Sub(w.Listening) < ListCatchesUp
+}
+
 // Recall takes a VM that only the ledger speaks of, as if the lost records still did. Lists lag, so the sync reads it directly.
 func (f *Fleet) Recall(vm gce.Ref) {
 	if n := f.Node(vm.Name); !f.Recorded && n != nil && n.Set != nil && len(n.vms.list) == 0 && !n.Pending() && !n.CloudBusy() {

@@ -90,6 +90,9 @@ func returnToPool(w *World, n node) (Action, bool) {
 	if n.Set == nil || len(n.VMs()) > 0 || !needed {
 		return pass()
 	}
+	if n.Slurm().Has(slurm.PoweringDown) && w.Mode == fleet.Acting && w.MayLackRecords() && !n.Searched() {
+		return do(Action{Verb: Search, Reason: fleet.ReturnToPool}) // its next VM could come beside one that no list shows
+	}
 	return patiently(w, n, hookPatience, action)
 }
 

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -220,5 +221,20 @@ func TestVMThatComesWhileTheDaemonIsAwayCanBeReachedByName(t *testing.T) {
 		w.hosts[0].kill()
 		w.awaitJob(time.Minute, job, slurm.Running)
 		equal(w, "its address", w.node("c-n-0").Addr, "c-n-0")
+	})
+}
+
+func TestNodeIsSearchedBeforeItReturnsIfTheRecordsAreLost(t *testing.T) {
+	s := oneNodeset(inZoneA)
+	s.cloud.ListLag = 9 * time.Minute
+	simulate(t, s, func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		w.hosts[0].loseState(false)
+		w.admin("c-n-0", "power_down")
+		time.Sleep(5 * time.Second)
+		must(t, os.RemoveAll(w.hosts[0].dir))
+		must(t, os.Mkdir(w.hosts[0].dir, 0o700))
+		w.hosts[0].start()
+		w.awaitNoVMs(6 * time.Minute) // before any list shows it
 	})
 }
