@@ -155,11 +155,13 @@ func (d *Daemon) Hold(ctx context.Context, h control.Hold) (control.Outcome, err
 	}
 	faults := make([]error, len(vms))
 	// keep_failed writes the same label, and the person's word must come last.
-	unready := d.await(ctx, func() (bool, error) { return slices.ContainsFunc(vms, d.Fleet.Relabelling), nil })
+	unready := d.await(ctx, func() (bool, error) { return slices.ContainsFunc(vms, d.Fleet.LabellingKept), nil })
 	inturn.Each(vms, func(i int, vm gce.Ref) {
-		if faults[i] = unready; unready == nil {
-			faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
+		if unready != nil {
+			faults[i] = fmt.Errorf("label %s: %w", vm.Name, &gce.Error{Class: gce.Unavailable, Message: unready.Error()})
+			return
 		}
+		faults[i] = d.opts.Cloud.Relabel(ctx, vm, map[string]string{instance.HoldLabel: value})
 	})
 	err = d.do(context.WithoutCancel(ctx), func() error {
 		for i, vm := range vms {

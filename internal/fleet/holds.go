@@ -25,10 +25,10 @@ func (n *Node) BeginHold(keep bool) (refs []gce.Ref) {
 	return refs
 }
 
-// Relabelling reports whether a change of labels is under way on the VM's node.
-func (f *Fleet) Relabelling(vm gce.Ref) bool {
+// LabellingKept reports whether keep_failed's label may be on its way to the VM.
+func (f *Fleet) LabellingKept(vm gce.Ref) bool {
 	n := f.Node(vm.Name)
-	return n != nil && n.calls.Cloud == Relabel
+	return n != nil && n.calls.Cloud == Relabel && n.vms.kept != nil && n.vms.kept.vm == vm.ID && n.vms.kept.until != 0
 }
 
 // EndHold takes the outcome of setting a VM's label, and returns what to tell the person.

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -84,14 +86,10 @@ func TestHoldAndReleaseAreNotOvertakenByTheLabelOfKeepFailed(t *testing.T) {
 	for name, keep := range map[string]bool{"hold": true, "release": false} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
-				var sent atomic.Bool
-				w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
-					first := r.Method == "instances.setLabels" && sent.CompareAndSwap(false, true)
-					return gcesim.Fault{Delay: ifElse(first, 5*time.Second, 0)}
-				})
+				left := w.slowOnce("instances.setLabels", 5*time.Second)
 				w.set(func(s *switches) { s.mute = true })
 				w.admin("c-n-0", "power_up")
-				w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", sent.Load)
+				w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", left)
 				vm := w.vm("c-n-0")
 				must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: vm.Name, Keep: keep})))
 				time.Sleep(10 * time.Second)
@@ -102,4 +100,48 @@ func TestHoldAndReleaseAreNotOvertakenByTheLabelOfKeepFailed(t *testing.T) {
 			})
 		})
 	}
+}
+
+// slowOnce delays the first request of a method, and returns whether that has left.
+func (w *world) slowOnce(method string, delay time.Duration) (left func() bool) {
+	var sent atomic.Bool
+	w.cloud.SetFaults(func(r gcesim.Request) gcesim.Fault {
+		return gcesim.Fault{Delay: ifElse(r.Method == method && sent.CompareAndSwap(false, true), delay, 0)}
+	})
+	return sent.Load
+}
+
+// holdWithin is a hold that the person interrupts after a time.
+func (w *world) holdWithin(patience time.Duration, nodes string) error {
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	defer cancel()
+	return errOf(w.daemon().Hold(ctx, control.Hold{Nodes: nodes, Keep: true}))
+}
+
+func TestHoldDoesNotWaitForJobLabels(t *testing.T) {
+	simulate(t, oneNodeset("job_labels = true"), func(w *world) {
+		w.slurm.Cancel(w.run("c-n-0"))
+		time.Sleep(5 * time.Second)
+		left := w.slowOnce("disks.setLabels", 50*time.Second)
+		w.run("c-n-0")
+		w.await(time.Minute, "the job's labels leave", left)
+		must(t, w.holdWithin(10*time.Second, "c-n-0"))
+		time.Sleep(time.Minute)
+		equal(w, "the hold's label", w.vm("c-n-0").Labels[instance.HoldLabel], "true")
+	})
+}
+
+func TestHoldThatIsInterruptedBehindKeepFailedKeepsTheVMAndSaysSo(t *testing.T) {
+	simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
+		left := w.slowOnce("instances.setLabels", 30*time.Second)
+		w.set(func(s *switches) { s.mute = true })
+		w.admin("c-n-0", "power_up")
+		w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", left)
+		vm := w.vm("c-n-0")
+		if err := w.holdWithin(time.Second, vm.Name); err == nil || !strings.Contains(err.Error(), "run hold again") {
+			t.Errorf("hold: %v", err)
+		}
+		time.Sleep(2 * time.Hour)
+		equal(w, "the VM exists", w.exists(vm), true)
+	})
 }
