@@ -5,6 +5,8 @@ package bench
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,12 +22,23 @@ func (s *site) cpu() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-// settle waits until the daemon has gone quiet.
+// settle waits until the daemon has gone quiet, so that one step's work does not count as the next one's.
 func (s *site) settle() {
 	s.t.Helper()
-	for before := time.Duration(0); s.cpu()-before > 10*time.Millisecond; time.Sleep(300 * time.Millisecond) {
+	for before := time.Duration(0); s.runsCommand() || s.cpu()-before > 10*time.Millisecond; time.Sleep(300 * time.Millisecond) {
 		before = s.cpu()
 	}
+}
+
+// runsCommand reports whether the daemon waits for Slurm, which on a large cluster it can do for seconds.
+func (s *site) runsCommand() bool {
+	s.t.Helper()
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", s.daemon.Process.Pid))
+	s.check(err)
+	return slices.ContainsFunc(threads, func(path string) bool {
+		children, _ := os.ReadFile(path) // a thread that has ended has none
+		return len(children) > 0
+	})
 }
 
 // commandsCPU returns the processor time of the Slurm commands that the daemon has run.
