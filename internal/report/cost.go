@@ -99,9 +99,9 @@ func (s Style) costTable(r ledger.Report, rows []ledger.Row) string {
 	})
 }
 
-// Share gives a part in percent.
+// Share gives a part of a cost in percent, unless the cost is too small to show.
 func Share(part, whole float64) string {
-	if whole <= 0 {
+	if whole <= 0 || price.Text(whole) == price.Text(0) {
 		return "-"
 	}
 	return fmt.Sprintf("%.0f%%", 100*part/whole)

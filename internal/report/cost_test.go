@@ -50,3 +50,11 @@ func TestLongTableStillAddsUp(t *testing.T) {
 		}
 	}
 }
+
+func TestNoShareIsGivenOfACostThatReadsAsNothing(t *testing.T) {
+	for whole, want := range map[float64]string{0: "-", 0.00001: "-", 0.0001: "100%", 2: "100%"} {
+		if got := Share(whole, whole); got != want {
+			t.Errorf("all of %v is %q, want %q", whole, got, want)
+		}
+	}
+}
