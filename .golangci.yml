@@ -56,6 +56,7 @@ linters:
             - { pkg: os, desc: deciding does no I/O and draws nothing }
             - { pkg: net/http, desc: deciding does no I/O and draws nothing }
             - { pkg: go.uber.org/zap, desc: deciding does no I/O and draws nothing }
+            - { pkg: log, desc: deciding does no I/O and draws nothing }
             - { pkg: math/rand, desc: deciding does no I/O and draws nothing }
             - { pkg: crypto/rand, desc: deciding does no I/O and draws nothing }
             - { pkg: github.com/google/uuid, desc: deciding does no I/O and draws nothing }
