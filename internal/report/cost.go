@@ -115,7 +115,7 @@ func costNotes(r ledger.Report) (notes []string) {
 		notes = append(notes, `The total leaves out the unpriced hours; "slurm-gcpd check" says which prices are missing.`)
 	}
 	if r.AtMost-r.AtLeast > max(0.01, r.Total/100) {
-		notes = append(notes, fmt.Sprintf("The daemon did not see everything, so the total lies from %s to %s.", price.Text(r.AtLeast), price.Text(r.AtMost)))
+		notes = append(notes, fmt.Sprintf("The total lies from %s to %s, since VMs may have run unseen, as during a failed create or while the daemon was away.", price.Text(r.AtLeast), price.Text(r.AtMost)))
 	}
 	if r.OwnOnly {
 		notes = append(notes, "Slurm's PrivateData hides the rest. Root sees all.")

@@ -48,6 +48,9 @@ func Days(m *cost.Meter) (days []control.DaySpend) {
 
 func describeLives(lives []ledger.Life) (described []control.VMLife) {
 	for _, l := range lives {
+		if l.Level == ledger.Gone && l.Started == 0 && l.Spent.Cost == 0 {
+			continue // a list has shown it while its create was failing
+		}
 		d := control.VMLife{
 			Zone: l.VM.Zone, MachineType: l.Kind.MachineType, Provisioning: string(l.Kind.Provisioning), Created: l.Created.Time(), Cost: l.Spent.Cost.Dollars(), Jobs: l.Jobs,
 		}
