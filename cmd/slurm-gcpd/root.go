@@ -129,7 +129,11 @@ func connectSlurm(cfg *config.Config) *slurm.Client { return slurm.New(slurmComm
 // the daemon that still runs on the old one. A config that was named and is missing is a slip, though.
 func (a *app) daemon() control.Client {
 	if a.rehearsal != "" {
-		return control.Client{Socket: rehearsal.Socket(a.rehearsal)}
+		client := control.Client{Socket: rehearsal.Socket(a.rehearsal)}
+		if own := config.Locate(""); a.configFlag != "" && !sameFile(a.configFlag, own) {
+			client.Err = fmt.Errorf(`the rehearsal runs on %s; leave --config out, or type "exit" first`, own)
+		}
+		return client
 	}
 	_, socket, _ := config.HookPaths(a.configPath())
 	client := control.Client{Socket: socket}
@@ -137,6 +141,12 @@ func (a *app) daemon() control.Client {
 		client.Err = fmt.Errorf("cannot read the config that --config or $SLURM_GCPD_CONFIG names: %w", err)
 	}
 	return client
+}
+
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	second, otherErr := os.Stat(b)
+	return err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
 func say(cmd *cobra.Command, result string) error {

@@ -61,8 +61,13 @@ func (c *Cluster) Open(ctx context.Context, binary string) (envFile string, err 
 			_, _ = out.WriteTo(w) // the caller has gone
 		}
 	}))
+	configPath, err := filepath.Abs(c.Config.Path)
+	if err != nil {
+		return "", err
+	}
 	envFile = filepath.Join(c.Dir, "env")
 	text := fmt.Sprintf("export %s=%s SLURM_CONF=%s PATH=%s:\"$PATH\" PS1='(rehearsal) $ '\nhash -r\n", Variable, quoted(c.Dir), quoted(c.Config.Slurm.Conf), quoted(bin))
+	text += "export SLURM_GCPD_CONFIG=" + quoted(configPath) + "\n"
 	// A terminal that has joined outlives the stand-ins, and would then find the real one.
 	text += fmt.Sprintf("sudo() { %s \"$@\"; }\n", quoted(filepath.Join(bin, "sudo")))
 	return envFile, os.WriteFile(envFile, []byte(text), 0o644)

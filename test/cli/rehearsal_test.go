@@ -125,3 +125,16 @@ func TestTerminalThatOutlivesARehearsalHasNoSudo(t *testing.T) {
 		t.Errorf("sudo gives %q, %v", output, err)
 	}
 }
+
+func TestRehearsalGoesByItsOwnConfig(t *testing.T) {
+	s := parallelSite(t)
+	r := s.startRehearsal()
+	r.await("slurm-gcpd status --config "+s.path("config.toml"), "NODESET")
+	output, err := r.run("slurm-gcpd reload --config /etc/hostname")
+	if s.wantText(output, "the rehearsal runs on "+s.path("config.toml")); err == nil {
+		t.Error("another config is reloaded")
+	}
+	output, err = r.run("slurm-gcpd __complete explain n")
+	must(t, err)
+	s.wantText(output, "n2\n")
+}
