@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 )
 
@@ -15,7 +16,7 @@ func newPauseCommand(a *app) *cobra.Command {
 	cmd := pausing(a, pause, &cobra.Command{
 		Use:   "pause NODESET | --all",
 		Short: "Start no more VMs, and let the running ones go",
-		Long: "Start no more of a nodeset's VMs. Idle ones go, min_nodes too, and the others when their jobs end.\n" +
+		Long: "Start no more of a nodeset's VMs. Idle ones go, min_nodes too, and the others when their jobs end. Held ones stay.\n" +
 			"New jobs wait until \"unpause\". A pause outlasts a restart and a takeover.",
 	})
 	cmd.Flags().BoolVar(&pause.Requeue, "now", false, "requeue the running jobs that can be requeued")
@@ -65,6 +66,9 @@ func describePause(pause control.Pause, result control.Paused) string {
 		lines = append(lines, "VMs stay for "+plan.Count(len(jobs), "job")+" that cannot be requeued: "+plan.Some(jobs))
 	} else if len(jobs) > 0 {
 		lines = append(lines, "VMs stay for "+plan.Count(len(jobs), "job")+": "+plan.Some(jobs))
+	}
+	if len(result.Held) > 0 {
+		lines = append(lines, "VMs stay that are held or protected against deletion: "+hostlist.Sorted(result.Held))
 	}
 	return strings.Join(lines, "\n")
 }

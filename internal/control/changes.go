@@ -48,6 +48,7 @@ type Paused struct {
 	Nodesets []string       `json:"nodesets"` // those that were not so before
 	Requeued []slurm.JobRef `json:"requeued"`
 	Running  []slurm.JobRef `json:"running"`
+	Held     []string       `json:"held"` // nodes whose VMs stay, as they are held or protected
 }
 
 // Review asks that.

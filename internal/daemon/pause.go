@@ -25,7 +25,7 @@ func (d *Daemon) askPauses() {
 
 // Pause keeps nodesets from new jobs and new VMs, or lets them have those again.
 func (d *Daemon) Pause(ctx context.Context, p control.Pause) (control.Paused, error) {
-	result := control.Paused{Nodesets: []string{}, Requeued: []slurm.JobRef{}, Running: []slurm.JobRef{}}
+	result := control.Paused{Nodesets: []string{}, Requeued: []slurm.JobRef{}, Running: []slurm.JobRef{}, Held: []string{}}
 	var cfg *config.Config
 	chosen := func(set *config.Nodeset) bool { return set != nil && (p.Nodeset == "" || set.Name == p.Nodeset) }
 	err := d.command(ctx, func() error {
@@ -41,6 +41,9 @@ func (d *Daemon) Pause(ctx context.Context, p control.Pause) (control.Paused, er
 			if _, paused := d.Fleet.Pauses[set.Name]; chosen(set) && paused != p.Paused {
 				d.Fleet.Pause(set.Name, p.Paused)
 				result.Nodesets = append(result.Nodesets, set.Name)
+			}
+			if chosen(set) && p.Paused {
+				result.Held = append(result.Held, d.Fleet.HeldIn(set)...)
 			}
 		}
 		return nil

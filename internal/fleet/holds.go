@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 )
 
@@ -60,6 +61,16 @@ func heldByHand(keep bool) func(*VM) {
 
 func (n *Node) stopKeeping(vm gce.Ref) {
 	n.vms.keeping = slices.DeleteFunc(n.vms.keeping, func(kept gce.Ref) bool { return kept == vm })
+}
+
+// HeldIn returns the nodes of a nodeset whose VMs stay until a person lets them go.
+func (f *Fleet) HeldIn(set *config.Nodeset) (names []string) {
+	for _, n := range f.In(set) {
+		if n.Has(func(vm VM) bool { return vm.Ours && (vm.Held && !vm.Kept() || vm.Protected) }) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
 }
 
 // ShareHolds makes one held or protected VM of a slice hold the others, since none can go without it.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -58,5 +59,16 @@ func TestPauseOutlastsLostRecords(t *testing.T) {
 		w.awaitJob(5*time.Minute, job, slurm.Running)
 		w.slurm.Cancel(job)
 		w.judge.verdict()
+	})
+}
+
+func TestPauseNamesTheHeldVMsThatGoOnCostingMoney(t *testing.T) {
+	simulate(t, oneNodeset(""), func(w *world) {
+		w.run("c-n-0")
+		w.run("c-n-1")
+		must(t, w.holdWithin(time.Minute, "c-n-1"))
+		paused, err := w.daemon().Pause(w.t.Context(), control.Pause{Paused: true})
+		must(t, err)
+		equal(w, "held", strings.Join(paused.Held, ","), "c-n-1")
 	})
 }
