@@ -141,25 +141,29 @@ install -D -m 0755 /dev/stdin /usr/local/libexec/slurm-gcpd/guard <<'END_OF_FILE
 #
 #   guard start|stop|print
 #
-# /etc/default/slurm-gcpd-guard may set ADDRESSES, and USERS: local names or ids that are let through.
+# /etc/default/slurm-gcpd-guard may set ADDRESSES, and USERS: local names or ids that are let through beside the daemon.
 set -euo pipefail
 
 table='inet slurm-gcpd-guard'
 ADDRESSES='169.254.169.254 fd20:ce::254'
-USERS=$(systemctl show --property=User --value slurm-gcpd.service 2>/dev/null) || USERS=
+USERS=
+daemon=$(systemctl show --property=User --value slurm-gcpd.service 2>/dev/null) || daemon=
 [ ! -e /etc/default/slurm-gcpd-guard ] || . /etc/default/slurm-gcpd-guard
 
 # In one transaction with what follows, so that there is no gap.
 clear_table() { printf 'add table %s\ndelete table %s\n' "$table" "$table"; }
 
 rules() {
-	local user address family
+	local user id address family
 	clear_table
 	echo "add table $table"
 	echo "add chain $table output { type filter hook output priority 0; }"
-	for user in $USERS; do
-		if [[ $user =~ ^[0-9]+$ ]] || user=$(getent --service=files passwd "$user" | cut -d: -f3); then
-			echo "add rule $table output meta skuid $user accept"
+	for user in $daemon $USERS; do
+		id=$user
+		if [[ $id =~ ^[0-9]+$ ]] || id=$(getent --service=files passwd "$user" | cut -d: -f3); then
+			echo "add rule $table output meta skuid $id accept"
+		else
+			echo "guard: $user is not in /etc/passwd, and so is not let through; put its number in USERS" >&2
 		fi
 	done
 	# Port 53 is the VM's DNS. A dropped connection would cost OS Login five seconds for each name.

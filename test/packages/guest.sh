@@ -102,6 +102,9 @@ END
 	check "an ordinary user may ask" runuser -u nobody slurm-gcpd status
 	check "but not reload" not runuser -u nobody slurm-gcpd reload
 	check "the startup script has loaded the guard" says 'daddr 127.0.0.254 .* reject' nft list table inet slurm-gcpd-guard
+	echo "USERS='nobody nosuch'" >>/etc/default/slurm-gcpd-guard
+	check "USERS does not lock the daemon out" says "skuid $(id -u slurm) accept" /usr/libexec/slurm-gcpd/guard print
+	check "and a slip in it is named" says 'nosuch is not in' /usr/libexec/slurm-gcpd/guard print
 	eventually "with no HealthCheckProgram, a timer checks the node" says 'Finished slurm-gcpd-health' journalctl -u slurm-gcpd-health
 }
 
