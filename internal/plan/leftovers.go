@@ -20,7 +20,7 @@ func (p *planner) leftovers() {
 	found := p.inventory
 	vms, addresses := map[string][]string{}, map[string][]netip.Addr{}
 	for _, vm := range found.VMs {
-		if place := ownership.PlaceOfVM(vm); vm.Standing == instance.Own && found.Registry.Left(place) {
+		if place := ownership.PlaceOfVM(vm); vm.Standing == instance.Own && found.Registry.Left(place) && !p.deleted[vm.Name] {
 			vms[leftBehind(place)] = append(vms[leftBehind(place)], vm.Name)
 		}
 	}

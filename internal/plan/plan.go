@@ -99,12 +99,13 @@ type planner struct {
 	inventory *inventory.Inventory
 	cluster   *inventory.Cluster
 	queued    map[string]bool // nodes whose VMs have been ordered
+	deleted   map[string]bool // and those whose VMs the plan deletes
 }
 
 // Make compares a config with the cloud and Slurm. It fails unless it can read
 // both whole, and on a config that the daemon would refuse to reload.
 func Make(ctx context.Context, cfg *config.Config, cloud *gce.Client, controller *slurm.Client) (*Plan, error) {
-	p := &planner{Plan: Plan{Changes: []Change{}, Notes: []Note{}}, cfg: cfg, cloud: cloud}
+	p := &planner{Plan: Plan{Changes: []Change{}, Notes: []Note{}}, cfg: cfg, cloud: cloud, deleted: map[string]bool{}}
 	var err error
 	if p.inventory, err = inventory.Take(ctx, cfg, cloud, controller); err == nil {
 		err = p.readCatalog(ctx)

@@ -66,6 +66,10 @@ func TestNodesets(t *testing.T) {
 		s.must(s.slurm.RemoveNodes("hpc-cpu-[10-19],x[1-4]"))
 		s.want("[nodeset.cpu]\nmax_nodes = 10", "note hpc-cpu-[10-11]: labelled as this cluster's...")
 	})
+	scenario(t, "the last one removed", twenty, func(s *site) {
+		s.up("hpc-cpu-0")
+		s.want("", "delete nodeset.cpu: your edit...", "delete hpc-cpu-0: your edit...")
+	})
 	scenario(t, "min_nodes and an orphan", twenty, func(s *site) {
 		s.up("hpc-cpu-0")
 		s.create("hpc-cpu-7")

@@ -51,6 +51,10 @@ func (p *planner) vms(ctx context.Context, w *rules.World, nodes []*fleet.Node, 
 		case "":
 			p.Notes = append(p.Notes, Note{target, b.why})
 			continue
+		case Delete:
+			for _, n := range b.nodes {
+				p.deleted[n.Name] = true
+			}
 		case Replace:
 			change.Budget = 1
 			if set := b.nodes[0].Set; set != nil {
