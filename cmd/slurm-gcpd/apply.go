@@ -21,7 +21,7 @@ func newApplyCommand(a *app) *cobra.Command {
 	var run apply.Apply
 	yes, asJSON := cmd.Flags().Bool("yes", false, "do not ask"), jsonFlag(cmd)
 	cmd.Flags().BoolVar(&run.Wait, "wait", false, "stay until the jobs that hold the change up have ended, and finish it")
-	cmd.Flags().BoolVar(&run.Force, "force", false, "cancel those jobs")
+	cmd.Flags().BoolVar(&run.Force, "force", false, "cancel the jobs that hold the change up")
 	cmd.Flags().StringVar(&run.Dir, "out", "", "the `DIR` of cloud.conf (default: where slurm.conf includes it from, else slurm.conf's)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if run.Config, err = a.loadConfigToChange(cmd.Context()); err != nil {

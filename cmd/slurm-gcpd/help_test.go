@@ -120,12 +120,12 @@ func TestManPages(t *testing.T) {
 		t.Fatal(err)
 	}
 	for page, parts := range map[string][]string{
-		"man1/slurm-gcpd-hold.1":   {"EXIT STATUS", "FILES", "EXAMPLE", "A LIST names nodes", "slurm-gcpd-config"},
-		"man5/slurm-gcpd-config.5": {"keep_failed", "Default: "},
+		"man1/slurm-gcpd-hold.1":   {"EXIT STATUS", "FILES", "EXAMPLE", "A LIST names nodes", "slurm-gcpd-config", `\fB--config\fP \fIFILE\fP`},
+		"man5/slurm-gcpd-config.5": {"keep_failed", "Default: ", "Hooks (slurm-files.md)"},
 	} {
 		text := readText(t, filepath.Join(dir, page))
 		for _, part := range parts {
-			if !strings.Contains(text, part) || strings.Contains(text, ".md)") {
+			if !strings.Contains(text, part) || strings.Contains(text, "](") {
 				t.Errorf("%s lacks %q, or has a link", page, part)
 			}
 		}

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cpuguy83/go-md2man/v2/md2man"
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
@@ -83,7 +85,7 @@ func writeCommandPages(cmd *cobra.Command, dir string) error {
 	if err := doc.GenMan(cmd, &doc.GenManHeader{Section: "1", Source: "slurm-gcpd " + version.String(), Manual: "slurm-gcpd"}, &page); err != nil {
 		return err
 	}
-	text := strings.Replace(strings.NewReplacer("[=false]", "", `=""`, "").Replace(page.String()), ".SH SEE ALSO", commonSections+".SH SEE ALSO", 1)
+	text := strings.Replace(withArguments(cmd, page.String()), ".SH SEE ALSO", commonSections+".SH SEE ALSO", 1)
 	err := writePage(dir, strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1", []byte(text))
 	for _, sub := range cmd.Commands() {
 		if sub.IsAvailableCommand() {
@@ -93,6 +95,34 @@ func writeCommandPages(cmd *cobra.Command, dir string) error {
 	return err
 }
 
+// withArguments names each flag's argument, where cobra has put only its default.
+func withArguments(cmd *cobra.Command, page string) string {
+	heading := regexp.MustCompile(`(?m)\\fB--([a-z-]+)\\fP\[?=.*$`)
+	return heading.ReplaceAllStringFunc(page, func(line string) string {
+		flag := cmd.Flag(heading.FindStringSubmatch(line)[1])
+		line = `\fB--` + flag.Name + `\fP`
+		if argument, _ := pflag.UnquoteUsage(flag); argument != "" {
+			line += ` \fI` + strings.ToUpper(argument) + `\fP`
+		}
+		if !slices.Contains([]string{"", "[]", "false", "0", "0s"}, flag.DefValue) {
+			line += " (default: " + flag.DefValue + ")"
+		}
+		return line
+	})
+}
+
+// withoutLinks names the file that a link leads to, since a man page cannot be followed.
+func withoutLinks(text string) string {
+	link := regexp.MustCompile(`\[([^\[\]]*(?:\[[^\]]*\][^\[\]]*)*)\]\(([^)#]*)[^)]*\)`)
+	return link.ReplaceAllStringFunc(text, func(whole string) string {
+		parts := link.FindStringSubmatch(whole)
+		if parts[2] == "" {
+			return parts[1]
+		}
+		return parts[1] + " (" + strings.TrimPrefix(parts[2], "../") + ")"
+	})
+}
+
 // writeConfigPage makes it of the manual's page. Its tables are too wide for a terminal, and become lists.
 func writeConfigPage(source, dir string) error {
 	manual, err := os.ReadFile(source)
@@ -100,7 +130,7 @@ func writeConfigPage(source, dir string) error {
 		return err
 	}
 	text := fmt.Sprintf("%% %s 5 \"\" \"slurm-gcpd %s\" \"slurm-gcpd\"\n\n# NAME\n\n%s - the keys of %s\n\n# DESCRIPTION\n", strings.ToUpper(configPage), version.String(), configPage, config.DefaultPath)
-	_, body, _ := strings.Cut(regexp.MustCompile(`\[([^\[\]]*(?:\[[^\]]*\][^\[\]]*)*)\]\([^)]*\)`).ReplaceAllString(string(manual), "$1"), "\n")
+	_, body, _ := strings.Cut(withoutLinks(string(manual)), "\n")
 	var headings []string
 	for line := range strings.Lines(body) {
 		cells := strings.Split(strings.Trim(line, "| \n"), " | ")
@@ -113,7 +143,7 @@ func writeConfigPage(source, dir string) error {
 			text += "\n" + cells[0] + "\n: " + describeCells(headings, cells) + "\n"
 		}
 	}
-	text += "\n# SEE ALSO\n\n**slurm-gcpd**(1), **slurm-gcpd-check**(1), and the manual in " + manualDir + "\n"
+	text += "\n# SEE ALSO\n\n**slurm-gcpd**(1), **slurm-gcpd-check**(1), and the manual in " + manualDir + ". The pages named here are in its docs, and the examples in /usr/share/slurm-gcpd.\n"
 	return writePage(dir, configPage+".5", md2man.Render([]byte(text)))
 }
 
