@@ -49,6 +49,12 @@ func (a *Apply) Run(ctx context.Context) (*Result, error) {
 	a.result = Result{Steps: []string{}, Files: []string{}, Notes: []string{}}
 	for passes := 1; ; passes++ {
 		s, err := a.lockedPass(ctx)
+		if jobs, across := errors.AsType[acrossZones](err); across && a.Wait {
+			a.Progress("waiting for " + jobs.String())
+			if err = a.awaitJobs(ctx, jobs); err == nil {
+				continue
+			}
+		}
 		if err != nil {
 			return &a.result, err
 		}
@@ -87,6 +93,9 @@ func (a *Apply) lockedPass(ctx context.Context) (*state, error) {
 	s, err := a.look(ctx)
 	if err == nil {
 		err = s.refusal()
+	}
+	if err == nil && len(s.across) > 0 && !a.Force {
+		err = s.across
 	}
 	if err != nil {
 		return nil, err

@@ -29,7 +29,8 @@ type state struct {
 	interrupted bool              // an earlier run has left its undo file, or its fence
 	toolkit     bool              // Cluster Toolkit's scripts still act
 	web         error             // why a daemon that has to start would not
-	taken       bool              // slurmctld has taken the files in this pass
+	across      acrossZones
+	taken       bool // slurmctld has taken the files in this pass
 }
 
 func (a *Apply) look(ctx context.Context) (*state, error) {
@@ -69,7 +70,11 @@ func (a *Apply) look(ctx context.Context) (*state, error) {
 	}
 	s.toolkit, _ = toolkit.Syncs(ctx)                               // without systemd there is no timer
 	in.Hardware, in.Wary, in.Hooks.InPlace = a.hardware, true, true // the Include will lead there
-	return s, s.render()
+	if err := s.render(); err != nil {
+		return nil, err
+	}
+	s.across, err = a.jobsAcrossZones(ctx, s)
+	return s, err
 }
 
 func (a *Apply) lookAtSlurm(ctx context.Context, s *state) (err error) {

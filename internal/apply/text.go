@@ -37,7 +37,13 @@ func (a *Apply) Preview(ctx context.Context) (*Preview, error) {
 }
 
 // Refusal says why the run may not begin.
-func (p *Preview) Refusal() error { return p.state.refusal() }
+func (p *Preview) Refusal() error {
+	err := p.state.refusal()
+	if err == nil && len(p.state.across) > 0 && !p.apply.Wait && !p.apply.Force {
+		return p.state.across
+	}
+	return err
+}
 
 // Idle reports whether there is nothing to do now.
 func (p *Preview) Idle() bool {
@@ -82,11 +88,13 @@ func (p *Preview) steps() (steps []string) {
 			steps = append(steps, fmt.Sprintf(format, args...))
 		}
 	}
+	add(!p.apply.Force && len(s.across) > 0, "wait for %s", s.across.String())
 	add(p.apply.Force && len(waits.Jobs) > 0, "cancel %s: %s", plan.Count(len(waits.Jobs), "job"), plan.Some(waits.Jobs))
 	add(len(s.writes) > 0, "write %s", s.describeWrites())
 	add(s.input.Live != nil && s.input.Live.Files == slurm.FilesDiffer, "take along the edits of slurm.conf that slurmctld has not read")
 	add(s.slurmHasWork() && s.mayReconfigure(), "reconfigure slurmctld")
 	add(s.slurmHasWork() && !s.mayReconfigure(), "restart slurmctld, which running jobs survive")
+	add(p.apply.Force && len(s.across) > 0, "risk the next srun of %s", s.across.String())
 	closed := s.closedByHand()
 	for _, name := range slices.Sorted(maps.Keys(closed)) {
 		add(true, "set partition %s %s again, which Slurm forgets; a job that waits there may start in between", name, closed[name])
