@@ -8,6 +8,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
@@ -65,18 +66,20 @@ func (d *Daemon) Pause(ctx context.Context, p control.Pause) (control.Paused, er
 
 // clear lists the jobs on some nodes, and perhaps requeues them.
 func (d *Daemon) clear(ctx context.Context, requeue bool, result *control.Paused, paused func(node string) bool) error {
+	var notices []slurm.Notice
 	jobs, err := d.opts.Slurm.Needs(ctx)
 	for _, job := range jobs {
 		switch {
 		case job.State == slurm.JobCompleting || !slices.ContainsFunc(job.Held, paused):
 		case requeue && job.Requeues:
 			result.Requeued = append(result.Requeued, job.Job)
+			notices = append(notices, slurm.Notice{Job: job.ID, Text: fleet.SlurmReason(fleet.Paused, "an administrator has paused its nodes, and requeued it")})
 		default:
 			result.Running = append(result.Running, job.Job)
 		}
 	}
 	if err == nil {
-		err = d.opts.Slurm.Requeue(ctx, result.Requeued)
+		err = errors.Join(d.opts.Slurm.TellJobs(ctx, notices), d.opts.Slurm.Requeue(ctx, result.Requeued))
 	}
 	if err != nil {
 		return fmt.Errorf("paused, but %w", err)

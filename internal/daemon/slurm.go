@@ -18,6 +18,9 @@ import (
 // A requeued job may take a while to leave COMPLETING.
 const requeuePatience = 3 * time.Minute
 
+// The prolog of a job that has been requeued has ended by then, unless the site's own is slow.
+const prologLingers = 10 * time.Second
+
 // changes is how the changes to Slurm are going.
 type changes struct {
 	pause time.Duration // grows while Slurm refuses them
@@ -75,6 +78,22 @@ func (d *Daemon) update(u *reconcile.Updating) {
 		for _, delay := range slices.Sorted(maps.Keys(u.Delays)) {
 			d.startAfter(fleet.Union(u.Delays[delay], nil), delay)
 		}
+		d.letOwnersRelease(u.Held)
+	})
+}
+
+// letOwnersRelease watches jobs that were held as they were requeued, until the hold stays their owners'.
+func (d *Daemon) letOwnersRelease(jobs []slurm.JobID) {
+	if len(jobs) == 0 {
+		return
+	}
+	d.spawnFor(requeuePatience, func(ctx context.Context) func() {
+		for sleep(ctx, prologLingers) {
+			if repeated, err := d.opts.Slurm.LetOwnersRelease(ctx, jobs); err == nil && !repeated {
+				break
+			}
+		}
+		return nil
 	})
 }
 

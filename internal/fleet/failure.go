@@ -32,6 +32,7 @@ type Failure struct {
 	Jobs   []slurm.JobID // to be told, besides those on the node
 	Told   []slurm.JobID
 	Delays []Delay
+	Held   []slurm.JobID
 	// TellOnly is set when Slurm has already given the node up.
 	TellOnly   bool
 	JobsLostAt time.Time // when it did
@@ -180,6 +181,9 @@ func (n *Node) Settle() {
 
 // Delay has a job wait once this failure has requeued it.
 func (n *Node) Delay(d Delay) { n.failure.Delays = append(n.failure.Delays, d) }
+
+// HoldJob notes a job that is held as this failure requeues it.
+func (n *Node) HoldJob(job slurm.JobID) { n.failure.Held = Union(n.failure.Held, []slurm.JobID{job}) }
 
 // LostJobs says when each of some jobs lost a node before it could start.
 type LostJobs map[slurm.JobID]time.Time

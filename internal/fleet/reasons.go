@@ -118,7 +118,7 @@ func InWords(reason Reason) string {
 		Unhealthy:               "a health check drained a node",
 		Paused:                  "the nodeset was paused",
 		SpendingLimit:           "a spending limit left no room",
-		Expiring:                "the VMs would end before the job",
+		Expiring:                "the VMs would end before one of the jobs on them",
 		SliceBroken:             "the TPU slice lacked a host",
 	}
 	return fmt.Sprintf("%s (%s)", cmp.Or(words[reason], "a node could not have its VM"), reason)

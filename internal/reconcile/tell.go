@@ -36,6 +36,11 @@ func beginTelling(actions []rules.Action) *Telling {
 			notice := slurm.Notice{Job: job, Text: a.Text, Failing: !f.TellOnly, Hold: job == f.Hold || penalty.Hold}
 			if penalty.Text != "" {
 				notice.Text = fleet.SlurmReason(f.Reason, penalty.Text+"; "+f.Detail)
+			} else if f.Keeps != 0 && job != f.Keeps {
+				notice.Text = fleet.SlurmReason(f.Reason, "another job on its nodes would outlast their VMs; this one need not change")
+			}
+			if notice.Hold {
+				n.HoldJob(job)
 			}
 			if penalty.Delay > 0 {
 				n.Delay(fleet.Delay{Job: job, For: penalty.Delay})

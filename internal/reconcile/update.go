@@ -18,6 +18,7 @@ type Updating struct {
 	Spared  []slurm.JobRef // are to be requeued despite their --no-requeue
 	// Delays are how long jobs are to wait once it has requeued them.
 	Delays  map[time.Duration][]slurm.JobID
+	Held    []slurm.JobID // of the jobs that it requeues
 	actions []rules.Action
 }
 
@@ -36,6 +37,7 @@ func beginUpdating(actions []rules.Action) *Updating {
 			u.Delays[0] = append(u.Delays[0], a.Jobs...) // Slurm holds a requeued job for two minutes, which these can skip
 		}
 		if a.Then == rules.Settle {
+			u.Held = append(u.Held, a.Node.Failure().Held...)
 			for _, delay := range a.Node.Failure().Delays {
 				u.Delays[delay.For] = append(u.Delays[delay.For], delay.Job)
 			}

@@ -13,6 +13,7 @@ import (
 // Needs is what a job that has not ended depends on. Slurm ends it if any of that leaves slurm.conf.
 type Needs struct {
 	Job        JobRef
+	ID         JobID
 	State      JobState
 	Held       []string // nodes
 	Required   []string // nodes, as by --nodelist
@@ -23,11 +24,11 @@ type Needs struct {
 // Needs returns those of every job.
 func (c *Client) Needs(ctx context.Context) (all []Needs, err error) {
 	columns := []string{"State", "JobArrayID", "NodeList", "ReqNodes", "BatchFlag", "Requeue", "Partition"}
-	err = c.queue(ctx, columns, func(_ JobID, fields []string) error {
+	err = c.queue(ctx, columns, func(id JobID, fields []string) error {
 		held, heldErr := hostlist.Expand(fields[2])
 		required, _ := hostlist.Expand(orEmpty(fields[3])) // a pattern that we cannot read names none of our nodes
 		all = append(all, Needs{
-			Job: JobRef(fields[1]), State: stateOf(fields[0]), Held: held, Required: required,
+			Job: JobRef(fields[1]), ID: id, State: stateOf(fields[0]), Held: held, Required: required,
 			Requeues: fields[4] != "0" && fields[5] != "0", Partitions: strings.Split(fields[6], ","),
 		})
 		return errors.Join(heldErr, JobRef(fields[1]).check())

@@ -121,13 +121,33 @@ func (c *Client) TellJobs(ctx context.Context, notices []Notice) error {
 		err = c.editJobs(ctx, edits)
 	}
 	if err == nil || refused(err) {
-		hold := c.commandJobs(ctx, held, func(list string) []string { return []string{"uhold", list} })
-		err = errors.Join(err, hold, excuseJobState(c.script(ctx, messages)))
+		err = errors.Join(err, c.commandJobs(ctx, held, holding), excuseJobState(c.script(ctx, messages)))
 	}
 	if err != nil {
 		return fmt.Errorf("telling jobs: %w", err)
 	}
 	return nil
+}
+
+func holding(list string) []string { return []string{"uhold", list} }
+
+// LetOwnersRelease repeats our hold of the jobs for which it has become an administrator's, and reports whether there were any.
+// Slurm does that to a job that it finds pending while the prolog of its last run has yet to end.
+func (c *Client) LetOwnersRelease(ctx context.Context, ids []JobID) (repeated bool, err error) {
+	var held []JobRef
+	err = c.someJobs(ctx, ids, append([]string{"Reason"}, listenerColumns()...), func(_ JobID, fields []string) error {
+		if job := listenerOf(fields[1:]); fields[0] != "JobHeldUser" && job.isHeld && strings.Contains(job.comment.ours, ReleaseRemark) {
+			held = append(held, job.ref)
+		}
+		return nil
+	})
+	if err == nil {
+		err = c.commandJobs(ctx, held, holding)
+	}
+	if err != nil {
+		return false, fmt.Errorf("holding jobs: %w", err)
+	}
+	return len(held) > 0, nil
 }
 
 // Nudge has backfill look at those of the jobs that wait for no reason. It runs only after a change,

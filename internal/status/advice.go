@@ -60,7 +60,7 @@ func adviceFor(reason fleet.Reason) string {
 	case fleet.UnknownNode:
 		return `make Slurm's nodes and the config's agree; "slurm-gcpd check" shows where they differ`
 	case fleet.Expiring:
-		return "give the job a shorter time limit, or the nodeset a longer flex_start.run_duration"
+		return "give the job that is too long a shorter time limit, or the nodeset a longer flex_start.run_duration"
 	case fleet.SpendingLimit:
 		return `wait, or ask for fewer nodes; an administrator can raise the limit in [cost] and run "slurm-gcpd apply"`
 	case fleet.SliceBroken:

@@ -193,7 +193,7 @@ func (s *Snapshot) aboutJob(e *control.Explanation, j *Job) string {
 		advise(e, "submit it again once that is fixed; Slurm requeues only batch jobs that allow it")
 		return text
 	case f.State == "FAILED" && j.failure.Reason == "":
-		return lead + `has ended as FAILED. The daemon knows of no node that it lost, so look at its output, and at its ExitCode in "scontrol show job ` + f.ID.String() + `".`
+		return lead + `has ended as FAILED. The daemon knows of no node that it lost in its last run, so look at its output, and at its ExitCode in "scontrol show job ` + f.ID.String() + `".`
 	case f.Ended():
 		return fmt.Sprintf("%shas ended as %s.%s", lead, f.State, s.lastLoss(e, j))
 	case len(j.nodes) == 0:

@@ -96,3 +96,12 @@ func TestCommentsAreLeftAloneOnceNoneSpeaksOfAWait(t *testing.T) {
 		t.Error("they are cleared again")
 	}
 }
+
+func TestNodeWhoseVMOnlyAwaitsItsDeleteIsNotSaidToHaveJobs(t *testing.T) {
+	c, down := cluster(t, 1), tabletop.View(slurm.Down, slurm.PoweredDown)
+	down.Reason = fleet.SlurmReason(fleet.Held, "its VM was held")
+	c.Show("c-n-0", down)
+	if got := comment(c, slurm.Need{Nodes: 1, Required: []string{"c-n-0"}}); !strings.HasSuffix(got, "until its last VM has been deleted") {
+		t.Errorf("told %q", got)
+	}
+}

@@ -56,6 +56,8 @@ func wordsForAside(n *fleet.Node) Wait {
 		return wait(fleet.KeepFailed, clock(vm.KeptUntil.Time())+", since its VM is kept for debugging")
 	} else if n.Has(func(vm fleet.VM) bool { return !vm.Deletable() }) && n.LastView().Off() {
 		return wait(fleet.Held, "an administrator lets its VM go")
+	} else if n.LastView().Off() {
+		return wait(fleet.Stale, "its last VM has been deleted")
 	}
 	return wait(fleet.Stale, "its present jobs have ended and its VM has been replaced")
 }

@@ -156,7 +156,7 @@ func TestJobsMustFitTheRunDuration(t *testing.T) {
 		unlimited := s.submitLongJob("--nodelist=" + node1)
 		s.WaitFor("a time limit", func() bool { return strings.HasPrefix(s.jobField(unlimited.id, "TimeLimit"), "1:") })
 		unlimited.finish(1)
-		s.WaitFor("the hold", func() bool { return strings.HasPrefix(s.jobField(tooLong.id, "Reason"), "JobHeld") })
+		s.waitHeldForItsOwner(tooLong.id)
 		s.wantText("AdminComment", s.jobField(tooLong.id, "admin_comment"), "lower its time limit")
 		s.cloud.wantCreated(0, node0)
 	})
@@ -233,5 +233,20 @@ func TestFaultyHostIsReportedAndReplaced(t *testing.T) {
 		if calls := s.cloud.Counts()["instances.reportHostAsFaulty"]; calls != 1 {
 			t.Errorf("the host was reported %d times", calls)
 		}
+	})
+}
+
+func TestJobThatComesToAQueueAndIsTooLongIsHeldForItsOwner(t *testing.T) {
+	runSite(t, setup{config: flexNodes + `flex_start.run_duration = "2h"`, cloud: quickQueue}, func(_ *testing.T, s *site) {
+		// It outlasts the requeue, as ours may on a busy controller.
+		s.WriteScript("slurm-gcpd-prolog", "trap '' TERM; until [ -e "+s.Path("go-on")+" ]; do sleep 0.2; done")
+		s.cloud.setStock("", 0)
+		fits := s.submitLongJob("--nodelist="+node0, "--time=1:00:00")
+		s.waitQueued(fits)
+		tooLong := s.submitLongJob("--nodelist="+node0, "--time=3:00:00")
+		s.WaitFor("Slurm to forget whose the hold is", func() bool { return s.jobField(tooLong.id, "Reason") == "Cleaning" })
+		s.WriteFile("go-on", "")
+		s.waitHeldForItsOwner(tooLong.id)
+		s.wantText("the other's AdminComment", s.jobField(fits.id, "admin_comment"), "need not change")
 	})
 }

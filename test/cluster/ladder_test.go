@@ -70,7 +70,7 @@ func TestAJobBeyondAQuotaIsToldAndHeld(t *testing.T) {
 
 		s.submitLongJob("-N2").finish(1)
 		s.waitInPool(node0, node1, node2)
-		s.wantText("the reason that the job waits", s.jobField(job.id, "Reason"), "JobHeld")
+		s.waitHeldForItsOwner(job.id)
 		if restarts := s.jobField(job.id, "RestartCnt"); restarts != "1" {
 			t.Errorf("the held job was requeued %s times, want once", restarts)
 		}

@@ -20,6 +20,7 @@ func TestPauseOutlastsRestartsAndATakeover(t *testing.T) {
 		s.waitInPool(node0)
 		requeued.wantRunning()
 		s.wantText("pause", s.daemon.must("pause", "--all", "--now"), "Requeued 1 job: "+requeued.id.String(), "cannot be requeued: "+finishing.id.String())
+		s.wantText("AdminComment", s.jobField(requeued.id, "admin_comment"), "paused: an administrator")
 		s.waitInPool(node1)
 		finishing.finish(1)
 		s.waitInPool(node2)

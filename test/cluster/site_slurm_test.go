@@ -141,3 +141,10 @@ func (s *site) skipDelay(id slurm.JobID) {
 		s.t.Fatalf("starting job %s: %v: %s", id, err, out)
 	}
 }
+
+// waitHeldForItsOwner waits for a requeue, and then for a hold that needs no administrator to release it.
+func (s *site) waitHeldForItsOwner(id slurm.JobID) {
+	s.t.Helper()
+	s.waitRequeue(id)
+	s.WaitFor("the owner's hold", func() bool { return s.jobField(id, "Reason") == "JobHeldUser" })
+}

@@ -341,3 +341,13 @@ func TestVMOfAQueueThatWasGivenUpKeepsItsJob(t *testing.T) {
 		w.keepsRunning(job)
 	})
 }
+
+func TestJobIsNotBlamedForTheTimeLimitOfOneThatSharesItsNodes(t *testing.T) {
+	simulate(t, oneNodeset(flexStart), func(w *world) {
+		fits, _ := w.queue(slurmsim.JobSpec{NodeList: "c-n-0", CPUs: 1, TimeLimit: time.Hour})
+		tooLong := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", CPUs: 1, TimeLimit: 8 * 24 * time.Hour})
+		w.contains("its comment", w.awaitRequeue(2*time.Minute, tooLong), "lower its time limit")
+		w.contains("the other's", w.awaitRequeue(time.Minute, fits), "this one need not change")
+		w.explain(fits.String(), "one of the jobs")
+	})
+}
