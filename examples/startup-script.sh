@@ -163,7 +163,7 @@ rules() {
 		if [[ $id =~ ^[0-9]+$ ]] || id=$(getent --service=files passwd "$user" | cut -d: -f3); then
 			echo "add rule $table output meta skuid $id accept"
 		else
-			echo "guard: $user is not in /etc/passwd, and so is not let through; put its number in USERS" >&2
+			echo "guard: $user is not in /etc/passwd, and so gets through only if USERS has its number" >&2
 		fi
 	done
 	# Port 53 is the VM's DNS. A dropped connection would cost OS Login five seconds for each name.

@@ -149,6 +149,11 @@ func (a *Apply) prepare(ctx context.Context, s *state) error {
 	if err == nil && !slices.Equal(proved, s.output.Files) {
 		trial, err = a.try(ctx, s)
 	}
+	if err == nil && !a.Force {
+		if s.across, err = a.jobsAcrossZones(ctx, s); len(s.across) > 0 {
+			err = s.across // one has started meanwhile
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
@@ -20,25 +21,25 @@ func (jobs acrossZones) String() string {
 
 func (jobs acrossZones) Error() string {
 	return "nothing was changed, because after a restart of slurmctld, Slurm before 23.11 can fail the next srun of " + jobs.String() +
-		"; --wait waits for their end, and --force takes the risk"
+		"; --wait waits for their end, and --force takes the risk, and also cancels any job that holds the change up"
 }
 
 // jobsAcrossZones takes the site's own nodes for a zone of their own.
 func (a *Apply) jobsAcrossZones(ctx context.Context, s *state) (jobs acrossZones, err error) {
 	parameters, _ := s.input.Site.Value("SlurmctldParameters")
-	if s.input.Live == nil || s.daemon == nil || !s.slurmHasWork() || s.mayReconfigure() || strings.Contains(strings.ToLower(parameters), "cloud_dns") {
+	if s.input.Live == nil || !s.slurmHasWork() || s.mayReconfigure() || strings.Contains(strings.ToLower(parameters), "cloud_dns") {
 		return nil, nil
 	}
 	if !slices.ContainsFunc(s.input.Live.Jobs, func(job slurm.Needs) bool { return len(job.Held) > 1 }) {
 		return nil, nil
 	}
-	list, err := a.Daemon.VMs(ctx, "")
+	found, err := inventory.Take(ctx, a.Config, a.Cloud, a.slurm())
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell whether the jobs would survive a restart of slurmctld: %w", err)
 	}
 	zoneOf := map[string]string{}
-	for _, vm := range list.VMs {
-		zoneOf[vm.Node] = vm.Zone
+	for _, vm := range found.VMs {
+		zoneOf[vm.Name] = vm.Zone
 	}
 	for _, job := range s.input.Live.Jobs {
 		var zones []string

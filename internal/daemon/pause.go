@@ -79,7 +79,7 @@ func (d *Daemon) clear(ctx context.Context, requeue bool, result *control.Paused
 		}
 	}
 	if err == nil {
-		err = errors.Join(d.opts.Slurm.TellJobs(ctx, notices), d.opts.Slurm.Requeue(ctx, result.Requeued))
+		err = errors.Join(d.tellJobs(ctx, notices), d.opts.Slurm.Requeue(ctx, result.Requeued))
 	}
 	if err != nil {
 		return fmt.Errorf("paused, but %w", err)

@@ -193,7 +193,7 @@ func reportDetail(reason fleet.Reason) string {
 	case fleet.Dropped:
 		return `the config no longer has these VMs; only "slurm-gcpd destroy" deletes them`
 	case fleet.StuckOn:
-		return "Slurm does not power these idle nodes down, so they are out of use; restart slurmctld, which ends no job"
+		return "Slurm does not power these idle nodes down, so they are out of use; restart slurmctld while no job has nodes in several zones"
 	case fleet.Duplicate:
 		return "these nodes have two VMs; one goes as soon as it is clear which Slurm uses"
 	}

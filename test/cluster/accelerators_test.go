@@ -247,6 +247,6 @@ func TestJobThatComesToAQueueAndIsTooLongIsHeldForItsOwner(t *testing.T) {
 		s.WaitFor("Slurm to forget whose the hold is", func() bool { return s.jobField(tooLong.id, "Reason") == "Cleaning" })
 		s.WriteFile("go-on", "")
 		s.waitHeldForItsOwner(tooLong.id)
-		s.wantText("the other's AdminComment", s.jobField(fits.id, "admin_comment"), "need not change")
+		s.wantText("the other's AdminComment", s.jobField(fits.id, "admin_comment"), "another job on its nodes")
 	})
 }

@@ -347,7 +347,7 @@ func TestJobIsNotBlamedForTheTimeLimitOfOneThatSharesItsNodes(t *testing.T) {
 		fits, _ := w.queue(slurmsim.JobSpec{NodeList: "c-n-0", CPUs: 1, TimeLimit: time.Hour})
 		tooLong := w.submit(slurmsim.JobSpec{NodeList: "c-n-0", CPUs: 1, TimeLimit: 8 * 24 * time.Hour})
 		w.contains("its comment", w.awaitRequeue(2*time.Minute, tooLong), "lower its time limit")
-		w.contains("the other's", w.awaitRequeue(time.Minute, fits), "this one need not change")
+		w.contains("the other's", w.awaitRequeue(time.Minute, fits), "another job on its nodes")
 		w.explain(fits.String(), "one of the jobs")
 	})
 }
