@@ -16,6 +16,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/rehearsal"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurmconf"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/startup"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/version"
 )
@@ -130,7 +131,7 @@ func connectSlurm(cfg *config.Config) *slurm.Client { return slurm.New(slurmComm
 func (a *app) daemon() control.Client {
 	if a.rehearsal != "" {
 		client := control.Client{Socket: rehearsal.Socket(a.rehearsal)}
-		if own := config.Locate(""); a.configFlag != "" && !sameFile(a.configFlag, own) {
+		if own := config.Locate(""); a.configFlag != "" && !slurmconf.SameFile(a.configFlag, own) {
 			client.Err = fmt.Errorf(`the rehearsal runs on %s; leave --config out, or type "exit" first`, own)
 		}
 		return client
@@ -141,12 +142,6 @@ func (a *app) daemon() control.Client {
 		client.Err = fmt.Errorf("cannot read the config that --config or $SLURM_GCPD_CONFIG names: %w", err)
 	}
 	return client
-}
-
-func sameFile(a, b string) bool {
-	first, err := os.Stat(a)
-	second, otherErr := os.Stat(b)
-	return err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
 func say(cmd *cobra.Command, result string) error {

@@ -5,6 +5,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,10 +93,7 @@ func (a *Apply) lockedPass(ctx context.Context) (*state, error) {
 	}
 	s, err := a.look(ctx)
 	if err == nil {
-		err = s.refusal()
-	}
-	if err == nil && len(s.across) > 0 && !a.Force {
-		err = s.across
+		err = cmp.Or(s.refusal(), s.across.refusal(a.Force))
 	}
 	if err != nil {
 		return nil, err
@@ -150,11 +148,9 @@ func (a *Apply) prepare(ctx context.Context, s *state) error {
 		trial, err = a.try(ctx, s)
 	}
 	if err == nil && !a.Force {
-		if s.across, err = a.jobsAcrossZones(ctx, s); len(s.across) > 0 {
-			err = s.across // one has started meanwhile
-		}
+		s.across, err = a.jobsAcrossZones(ctx, s) // one may have started meanwhile
 	}
-	if err != nil {
+	if err = cmp.Or(err, s.across.refusal(a.Force)); err != nil {
 		return err
 	}
 	return trial.spares(s.input.Live, nil)

@@ -38,11 +38,10 @@ func (a *Apply) Preview(ctx context.Context) (*Preview, error) {
 
 // Refusal says why the run may not begin.
 func (p *Preview) Refusal() error {
-	err := p.state.refusal()
-	if err == nil && len(p.state.across) > 0 && !p.apply.Wait && !p.apply.Force {
-		return p.state.across
+	if err := p.state.refusal(); err != nil || p.apply.Wait {
+		return err
 	}
-	return err
+	return p.state.across.refusal(p.apply.Force)
 }
 
 // Idle reports whether there is nothing to do now.

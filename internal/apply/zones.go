@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
@@ -20,14 +19,21 @@ func (jobs acrossZones) String() string {
 }
 
 func (jobs acrossZones) Error() string {
-	return "nothing was changed, because after a restart of slurmctld, Slurm before 23.11 can fail the next srun of " + jobs.String() +
+	return "the change is not made, because after a restart of slurmctld, Slurm before 23.11 can fail the next srun of " + jobs.String() +
 		"; --wait waits for their end, and --force takes the risk, and also cancels any job that holds the change up"
+}
+
+// refusal says why slurmctld may not be restarted now.
+func (jobs acrossZones) refusal(force bool) error {
+	if force || len(jobs) == 0 {
+		return nil
+	}
+	return jobs
 }
 
 // jobsAcrossZones takes the site's own nodes for a zone of their own.
 func (a *Apply) jobsAcrossZones(ctx context.Context, s *state) (jobs acrossZones, err error) {
-	parameters, _ := s.input.Site.Value("SlurmctldParameters")
-	if s.input.Live == nil || !s.slurmHasWork() || s.mayReconfigure() || strings.Contains(strings.ToLower(parameters), "cloud_dns") {
+	if s.input.Live == nil || !s.slurmHasWork() || s.mayReconfigure() || s.input.Site.CloudDNS() {
 		return nil, nil
 	}
 	if !slices.ContainsFunc(s.input.Live.Jobs, func(job slurm.Needs) bool { return len(job.Held) > 1 }) {

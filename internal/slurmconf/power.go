@@ -24,7 +24,7 @@ func (r *renderer) powerSaving() error {
 	if !r.Version.AtLeast(23, 2) {
 		r.extend(privateDataKey, "cloud") // else powered-down nodes are hidden, even from us
 	}
-	if parameters, _ := r.Site.Value("SlurmctldParameters"); !r.Version.AtLeast(23, 11) && !listHas(parameters, "cloud_dns") {
+	if !r.Version.AtLeast(23, 11) && !r.Site.CloudDNS() {
 		r.extend("SlurmctldParameters", "cloud_reg_addrs") // later releases always do this
 	}
 	// While the daemon is down, ResumeTimeout would end a --no-requeue job that has never run. That is too rare to ask for an edit.
@@ -84,6 +84,12 @@ func (r *renderer) extend(key string, items ...string) {
 		r.noteLate(own, key)
 	}
 	r.conf.WriteString(line(key, value).String())
+}
+
+// CloudDNS reports whether the site has told Slurm that the names of cloud nodes resolve.
+func (s *Site) CloudDNS() bool {
+	parameters, _ := s.Value("SlurmctldParameters")
+	return listHas(parameters, "cloud_dns")
 }
 
 func listHas(list, item string) bool {

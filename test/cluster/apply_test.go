@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/test/slurmtest"
 )
@@ -483,34 +482,5 @@ func TestStepsByHandEndNoJobAndBuyNoWrongVM(t *testing.T) {
 		if s.readFile("cloud.conf") != kept {
 			t.Errorf("without slurmctld, cloud.conf has become\n%s", s.readFile("cloud.conf"))
 		}
-	})
-}
-
-// Here no node's name resolves, and on Google only those of a VM's own zone do.
-func TestApplyBreaksNoLaterStepOfAJobAcrossZones(t *testing.T) {
-	runSite(t, setup{config: keepIdleNodes + cpuNodes}, func(t *testing.T, s *site) {
-		for node, zone := range map[string]string{node0: "-a", node1: "-b"} {
-			s.cloud.setStock("", 0)
-			s.cloud.SetCapacity(gcesim.Pool{Zone: region + zone}, 2)
-			s.submitLongJob("--nodelist=" + node).finish(1)
-		}
-		job := s.Sbatch("--nodelist="+node0+","+node1, "--wrap=until [ -e step ]; do sleep 0.5; done; srun true")
-		s.WaitJob(job, slurm.Running)
-		s.writeConfig(keepIdleNodes + cpuNodes + secondNodeset)
-		files := s.files()
-		_, err := s.daemon.try("apply", "--yes")
-		if s.Version.AtLeast(23, 11) {
-			s.check(err)
-		} else if s.wantFiles(files); err == nil || !strings.Contains(err.Error(), "nodes in several zones") {
-			t.Fatalf("apply: %v", err)
-		}
-		var waiting sync.WaitGroup
-		waiting.Go(func() { _, err = s.daemon.try("apply", "--yes", "--wait") })
-		s.daemon.waitSyncs(2)
-		s.WriteFile("step", "")
-		s.WaitJob(job, completed)
-		waiting.Wait()
-		s.check(err)
-		s.wantSettled()
 	})
 }

@@ -86,10 +86,7 @@ func TestHoldAndReleaseAreNotOvertakenByTheLabelOfKeepFailed(t *testing.T) {
 	for name, keep := range map[string]bool{"hold": true, "release": false} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
-				left := w.slowOnce("instances.setLabels", 5*time.Second)
-				w.set(func(s *switches) { s.mute = true })
-				w.admin("c-n-0", "power_up")
-				w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", left)
+				w.keepSlowly("c-n-0", 5*time.Second)
 				vm := w.vm("c-n-0")
 				must(t, errOf(w.daemon().Hold(w.t.Context(), control.Hold{Nodes: vm.Name, Keep: keep})))
 				time.Sleep(10 * time.Second)
@@ -109,6 +106,14 @@ func (w *world) slowOnce(method string, delay time.Duration) (left func() bool) 
 		return gcesim.Fault{Delay: ifElse(r.Method == method && sent.CompareAndSwap(false, true), delay, 0)}
 	})
 	return sent.Load
+}
+
+// keepSlowly has a node fail to register, and returns while the label of keep_failed is on its way.
+func (w *world) keepSlowly(node string, delay time.Duration) {
+	left := w.slowOnce("instances.setLabels", delay)
+	w.set(func(s *switches) { s.mute = true })
+	w.admin(node, "power_up")
+	w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", left)
 }
 
 // holdWithin is a hold that the person interrupts after a time.
@@ -133,10 +138,7 @@ func TestHoldDoesNotWaitForJobLabels(t *testing.T) {
 
 func TestHoldThatIsInterruptedBehindKeepFailedKeepsTheVMAndSaysSo(t *testing.T) {
 	simulate(t, oneNodeset(`keep_failed = "1h"`), func(w *world) {
-		left := w.slowOnce("instances.setLabels", 30*time.Second)
-		w.set(func(s *switches) { s.mute = true })
-		w.admin("c-n-0", "power_up")
-		w.await(resumeTimeout+time.Minute, "the label of keep_failed leaves", left)
+		w.keepSlowly("c-n-0", 30*time.Second)
 		vm := w.vm("c-n-0")
 		if err := w.holdWithin(time.Second, vm.Name); err == nil || !strings.Contains(err.Error(), "run hold again") {
 			t.Errorf("hold: %v", err)
