@@ -52,7 +52,7 @@ func (a *Apply) Run(ctx context.Context) (*Result, error) {
 		s, err := a.lockedPass(ctx)
 		if jobs, across := errors.AsType[acrossZones](err); across && a.Wait {
 			a.Progress("waiting for " + jobs.String())
-			if err = a.awaitJobs(ctx, jobs); err == nil {
+			if err = a.awaitJobs(ctx, jobs.awaited()); err == nil {
 				continue
 			}
 		}
@@ -65,7 +65,7 @@ func (a *Apply) Run(ctx context.Context) (*Result, error) {
 			return &a.result, nil
 		case a.Wait && len(waits.Jobs) > 0 && !a.Force:
 			a.Progress(describeWaits(waits))
-			if err := a.awaitJobs(ctx, waits.Jobs); err != nil {
+			if err := a.awaitJobs(ctx, s.awaited(waits.Jobs)); err != nil {
 				return &a.result, fmt.Errorf("the wait has ended, and the next apply finishes the change: %w", err)
 			}
 		case s.input.Live != nil && len(waits.Reservations) > 0 && len(waits.Jobs) == 0:
@@ -137,7 +137,7 @@ func (a *Apply) prepare(ctx context.Context, s *state) error {
 		if err := trial.spares(s.input.Live, jobs); err != nil {
 			return err
 		}
-		if err := a.cancel(ctx, jobs); err != nil {
+		if err := a.cancel(ctx, s, jobs); err != nil {
 			return err
 		}
 	}
@@ -221,7 +221,7 @@ func (a *Apply) jobsOfTheNew(ctx context.Context, s *state) (jobs []slurm.JobRef
 	return jobs
 }
 
-func (a *Apply) cancel(ctx context.Context, jobs []slurm.JobRef) error {
+func (a *Apply) cancel(ctx context.Context, s *state, jobs []slurm.JobRef) error {
 	a.step("cancelling " + plan.Count(len(jobs), "job") + ": " + plan.Some(jobs))
 	if err := a.slurm().Cancel(ctx, jobs); err != nil {
 		return err
@@ -229,30 +229,8 @@ func (a *Apply) cancel(ctx context.Context, jobs []slurm.JobRef) error {
 	a.result.Cancelled = append(a.result.Cancelled, jobs...)
 	bounded, stop := context.WithTimeout(ctx, patience)
 	defer stop()
-	_ = a.awaitJobs(bounded, jobs) // one that hangs keeps its nodes as they are
+	_ = a.awaitJobs(bounded, s.awaited(jobs)) // one that hangs keeps its nodes as they are
 	return context.Cause(ctx)
-}
-
-// awaitJobs rides out a slurmctld that is away. A job that is requeued no longer holds a node.
-func (a *Apply) awaitJobs(ctx context.Context, jobs []slurm.JobRef) error {
-	held := map[slurm.JobRef]bool{}
-	for _, job := range jobs {
-		held[job] = false
-	}
-	for {
-		now, err := a.slurm().Needs(ctx)
-		remains := err != nil
-		for _, job := range now {
-			if hadNodes, awaited := held[job.Job]; awaited && (len(job.Held) > 0 || !hadNodes) {
-				held[job.Job], remains = len(job.Held) > 0, true
-			}
-		}
-		if !remains {
-			return nil
-		} else if !sleep(ctx, jobPoll) {
-			return context.Cause(ctx)
-		}
-	}
 }
 
 func (a *Apply) step(text string) {

@@ -20,7 +20,7 @@ func (jobs acrossZones) String() string {
 
 func (jobs acrossZones) Error() string {
 	return "the change is not made, because after a restart of slurmctld, Slurm before 23.11 can fail the next srun of " + jobs.String() +
-		"; --wait waits for their end, and --force takes the risk, and also cancels any job that holds the change up"
+		"; --wait waits for their end; --force takes that risk, and cancels only jobs that use a node or partition which changes"
 }
 
 // refusal says why slurmctld may not be restarted now.
@@ -31,32 +31,72 @@ func (jobs acrossZones) refusal(force bool) error {
 	return jobs
 }
 
-// jobsAcrossZones takes the site's own nodes for a zone of their own.
-func (a *Apply) jobsAcrossZones(ctx context.Context, s *state) (jobs acrossZones, err error) {
+// awaited are all on their nodes.
+func (jobs acrossZones) awaited() awaited {
+	all := awaited{}
+	for _, job := range jobs {
+		all[job] = true
+	}
+	return all
+}
+
+// jobsAcrossZones reads the jobs afresh, and last, so that few can start unseen.
+func (a *Apply) jobsAcrossZones(ctx context.Context, s *state) (acrossZones, error) {
 	if s.input.Live == nil || !s.slurmHasWork() || s.mayReconfigure() || s.input.Site.CloudDNS() {
 		return nil, nil
 	}
-	if !slices.ContainsFunc(s.input.Live.Jobs, func(job slurm.Needs) bool { return len(job.Held) > 1 }) {
+	jobs, err := a.slurm().Jobs(ctx)
+	if err == nil && !slices.ContainsFunc(jobs, func(job slurm.Job) bool { return len(job.Nodes)+len(job.Parts) > 1 }) {
 		return nil, nil
 	}
-	found, err := inventory.Take(ctx, a.Config, a.Cloud, a.slurm())
+	var found *inventory.Inventory
+	if err == nil {
+		found, err = inventory.Take(ctx, a.Config, a.Cloud, a.slurm())
+	}
+	if err == nil {
+		jobs, err = a.slurm().Jobs(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell whether the jobs would survive a restart of slurmctld: %w", err)
 	}
-	zoneOf := map[string]string{}
+	return spanning(jobs, zonesOf(s.input.Live.Nodes, found)), nil
+}
+
+// zonesOf returns where each node may be. The site's own nodes count as a zone of their own.
+func zonesOf(nodes map[string]slurm.Node, found *inventory.Inventory) map[string][]string {
+	zones := map[string][]string{}
 	for _, vm := range found.VMs {
-		zoneOf[vm.Name] = vm.Zone
+		zones[vm.Name] = append(zones[vm.Name], vm.Zone)
 	}
-	for _, job := range s.input.Live.Jobs {
-		var zones []string
-		for _, name := range job.Held {
-			if zone := zoneOf[name]; (zone != "" || !s.input.Live.Nodes[name].Has(slurm.Cloud)) && !slices.Contains(zones, zone) {
-				zones = append(zones, zone)
+	for vm := range found.Working {
+		zones[vm.Name] = []string{vm.Zone}
+	}
+	for name, node := range nodes {
+		if !node.Has(slurm.Cloud) {
+			zones[name] = []string{"the site's own"}
+		}
+	}
+	return zones
+}
+
+// spanning names a heterogeneous job by its first part.
+func spanning(jobs []slurm.Job, zonesOf map[string][]string) (across acrossZones) {
+	for _, job := range jobs {
+		if job.State == slurm.JobCompleting || slices.ContainsFunc(job.Parts, func(part slurm.Job) bool { return part.ID < job.ID && part.State != slurm.JobCompleting }) {
+			continue
+		}
+		nodes, zones := 0, map[string]bool{}
+		for _, part := range job.Whole() {
+			nodes += len(part.Nodes)
+			for _, node := range part.Nodes {
+				for _, zone := range zonesOf[node] {
+					zones[zone] = true
+				}
 			}
 		}
-		if len(zones) > 1 && job.State != slurm.JobCompleting {
-			jobs = append(jobs, job.Job)
+		if nodes > 1 && len(zones) > 1 {
+			across = append(across, job.Name())
 		}
 	}
-	return jobs, nil
+	return across
 }
