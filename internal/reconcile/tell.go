@@ -37,7 +37,7 @@ func beginTelling(actions []rules.Action) *Telling {
 			if penalty.Text != "" {
 				notice.Text = fleet.SlurmReason(f.Reason, penalty.Text+"; "+f.Detail)
 			} else if f.Keeps != 0 && job != f.Keeps {
-				notice.Text = fleet.SlurmReason(f.Reason, "another job on its nodes would outlast their VMs, so those nodes are given up")
+				notice.Text = fleet.SlurmReason(f.Reason, "another job on its nodes would outlast their VMs, so they are powered down; a batch job is requeued, and an srun or salloc ends")
 			}
 			if notice.Hold {
 				n.HoldJob(job)
