@@ -35,7 +35,7 @@ type Apply struct {
 	Daemon control.Client
 	Dir    string // for cloud.conf; empty leaves that to slurm.conf
 	Wait   bool   // until the jobs that hold the change up have ended
-	Force  bool   // cancel them
+	Force  bool   // cancel those that use what changes, and risk those across zones
 	// Progress is told of each step as it begins.
 	Progress func(text string)
 
@@ -52,7 +52,7 @@ func (a *Apply) Run(ctx context.Context) (*Result, error) {
 		s, err := a.lockedPass(ctx)
 		if jobs, across := errors.AsType[acrossZones](err); across && a.Wait {
 			a.Progress("waiting for " + jobs.String())
-			if err = a.awaitJobs(ctx, jobs.awaited()); err == nil {
+			if err = a.awaitJobs(ctx, jobs.remain); err == nil {
 				continue
 			}
 		}
@@ -65,7 +65,7 @@ func (a *Apply) Run(ctx context.Context) (*Result, error) {
 			return &a.result, nil
 		case a.Wait && len(waits.Jobs) > 0 && !a.Force:
 			a.Progress(describeWaits(waits))
-			if err := a.awaitJobs(ctx, s.awaited(waits.Jobs)); err != nil {
+			if err := a.awaitJobs(ctx, s.awaited(waits.Jobs).remain); err != nil {
 				return &a.result, fmt.Errorf("the wait has ended, and the next apply finishes the change: %w", err)
 			}
 		case s.input.Live != nil && len(waits.Reservations) > 0 && len(waits.Jobs) == 0:
@@ -229,7 +229,7 @@ func (a *Apply) cancel(ctx context.Context, s *state, jobs []slurm.JobRef) error
 	a.result.Cancelled = append(a.result.Cancelled, jobs...)
 	bounded, stop := context.WithTimeout(ctx, patience)
 	defer stop()
-	_ = a.awaitJobs(bounded, s.awaited(jobs)) // one that hangs keeps its nodes as they are
+	_ = a.awaitJobs(bounded, s.awaited(jobs).remain) // one that hangs keeps its nodes as they are
 	return context.Cause(ctx)
 }
 

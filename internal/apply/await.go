@@ -31,9 +31,9 @@ func (all awaited) remain(now []slurm.Needs) (remains bool) {
 }
 
 // awaitJobs rides out a slurmctld that is away.
-func (a *Apply) awaitJobs(ctx context.Context, jobs awaited) error {
+func (a *Apply) awaitJobs(ctx context.Context, remain func([]slurm.Needs) bool) error {
 	for {
-		if now, err := a.slurm().Needs(ctx); err == nil && !jobs.remain(now) {
+		if now, err := a.slurm().Needs(ctx); err == nil && !remain(now) {
 			return nil
 		} else if !sleep(ctx, jobPoll) {
 			return context.Cause(ctx)

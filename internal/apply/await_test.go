@@ -24,7 +24,4 @@ func TestAJobIsAwaitedUntilItLeavesItsNodes(t *testing.T) {
 			t.Errorf("%s: it remains: %t", name, got)
 		}
 	}
-	if (acrossZones{"7"}).awaited().remain(waits) {
-		t.Error("a job across zones is awaited after its requeue")
-	}
 }

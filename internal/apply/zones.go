@@ -1,10 +1,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -12,10 +14,14 @@ import (
 
 // acrossZones are jobs that a restart of slurmctld would break. Before 23.11 it then forgets where their nodes are,
 // so a later srun looks the names up, and by default Google's DNS answers only for a VM's own zone.
-type acrossZones []slurm.JobRef
+type acrossZones []slurm.Job
 
 func (jobs acrossZones) String() string {
-	return fmt.Sprintf("%s with nodes in several zones: %s", plan.Count(len(jobs), "job"), plan.Some(jobs))
+	var names []slurm.JobRef
+	for _, job := range jobs {
+		names = append(names, job.Name())
+	}
+	return fmt.Sprintf("%s that may have nodes in several zones: %s", plan.Count(len(jobs), "job"), plan.Some(names))
 }
 
 func (jobs acrossZones) Error() string {
@@ -31,13 +37,16 @@ func (jobs acrossZones) refusal(force bool) error {
 	return jobs
 }
 
-// awaited are all on their nodes.
-func (jobs acrossZones) awaited() awaited {
-	all := awaited{}
+// remain reports whether any is still in the way. One that was booting is judged afresh when it has all its VMs.
+func (jobs acrossZones) remain(now []slurm.Needs) bool {
+	was := map[slurm.JobID]slurm.JobState{}
 	for _, job := range jobs {
-		all[job] = true
+		was[job.ID] = job.State
 	}
-	return all
+	return slices.ContainsFunc(now, func(job slurm.Needs) bool {
+		before, awaited := was[job.ID]
+		return awaited && len(job.Held) > 0 && (before != slurm.Configuring || job.State == slurm.Configuring)
+	})
 }
 
 // jobsAcrossZones reads the jobs afresh, and last, so that few can start unseen.
@@ -59,10 +68,10 @@ func (a *Apply) jobsAcrossZones(ctx context.Context, s *state) (acrossZones, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell whether the jobs would survive a restart of slurmctld: %w", err)
 	}
-	return spanning(jobs, zonesOf(s.input.Live.Nodes, found)), nil
+	return spanning(a.Config, jobs, zonesOf(s.input.Live.Nodes, found)), nil
 }
 
-// zonesOf returns where each node may be. The site's own nodes count as a zone of their own.
+// zonesOf returns where each node that exists may be. The site's own nodes count as a zone of their own.
 func zonesOf(nodes map[string]slurm.Node, found *inventory.Inventory) map[string][]string {
 	zones := map[string][]string{}
 	for _, vm := range found.VMs {
@@ -79,24 +88,43 @@ func zonesOf(nodes map[string]slurm.Node, found *inventory.Inventory) map[string
 	return zones
 }
 
-// spanning names a heterogeneous job by its first part.
-func spanning(jobs []slurm.Job, zonesOf map[string][]string) (across acrossZones) {
+// spanning returns one part of a heterogeneous job: the first that boots, or else the first.
+func spanning(cfg *config.Config, jobs []slurm.Job, zonesOf map[string][]string) (across acrossZones) {
 	for _, job := range jobs {
-		if job.State == slurm.JobCompleting || slices.ContainsFunc(job.Parts, func(part slurm.Job) bool { return part.ID < job.ID && part.State != slurm.JobCompleting }) {
+		parts := slices.DeleteFunc(job.Whole(), func(part slurm.Job) bool { return part.State == slurm.JobCompleting })
+		slices.SortFunc(parts, func(a, b slurm.Job) int { return cmp.Compare(a.ID, b.ID) })
+		if len(parts) == 0 || parts[max(0, slices.IndexFunc(parts, func(part slurm.Job) bool { return !part.Started() }))].ID != job.ID {
 			continue
 		}
 		nodes, zones := 0, map[string]bool{}
-		for _, part := range job.Whole() {
+		for _, part := range parts {
 			nodes += len(part.Nodes)
-			for _, node := range part.Nodes {
-				for _, zone := range zonesOf[node] {
-					zones[zone] = true
-				}
-			}
+			addZones(zones, cfg, part, zonesOf)
 		}
 		if nodes > 1 && len(zones) > 1 {
-			across = append(across, job.Name())
+			across = append(across, job)
 		}
 	}
 	return across
+}
+
+// addZones makes up a zone for each choice that is still open.
+// A job's new VMs join its others in their nodeset, unless that is spread over zones.
+func addZones(zones map[string]bool, cfg *config.Config, job slurm.Job, zonesOf map[string][]string) {
+	chosen := map[string]bool{}
+	for _, node := range job.Nodes {
+		choice := "node " + node
+		if set, _ := cfg.NodesetOf(node); set != nil && !set.SpreadOverZones {
+			choice = "nodeset " + set.Name
+		}
+		chosen[choice] = chosen[choice] || len(zonesOf[node]) > 0
+		for _, zone := range zonesOf[node] {
+			zones[zone] = true
+		}
+	}
+	for choice, made := range chosen {
+		if !made {
+			zones[job.ID.String()+" "+choice] = true
+		}
+	}
 }

@@ -5,48 +5,100 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
+const threeNodesets = `
+cluster = "c"
+project = "my-project"
+region = "us-central1"
+[nodeset.n]
+instance_template = "t"
+max_nodes = 9
+[nodeset.other]
+instance_template = "t"
+max_nodes = 9
+[nodeset.spread]
+instance_template = "t"
+max_nodes = 9
+spread_over_zones = true
+`
+
 func TestWhichJobsAreAcrossZones(t *testing.T) {
-	found := &inventory.Inventory{Working: map[gce.Ref]bool{{Zone: "a", Name: "twin"}: true}}
-	for name, zones := range map[string]string{"a0": "a", "a1": "a", "b0": "b", "twin": "a b", "unsure": "a b"} {
+	cfg, err := config.Parse("c.toml", []byte(threeNodesets))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const inA, alsoInA, inB, twinInB, either, unborn, alsoUnborn = "c-n-0", "c-n-1", "c-n-2", "c-n-3", "c-n-4", "c-n-5", "c-n-6"
+	found := &inventory.Inventory{Working: map[gce.Ref]bool{{Zone: "a", Name: twinInB}: true}}
+	for name, zones := range map[string]string{inA: "a", alsoInA: "a", inB: "b", twinInB: "a b", either: "a b", "c-spread-0": "a"} {
 		for zone := range strings.FieldsSeq(zones) {
 			found.VMs = append(found.VMs, instance.VM{Ref: gce.Ref{Zone: zone, Name: name}})
 		}
 	}
 	zones := zonesOf(map[string]slurm.Node{"own0": {}, "own1": {}}, found)
-	on := func(id slurm.JobID, nodes ...string) slurm.Job {
-		return slurm.Job{ID: id, State: slurm.Running, Nodes: nodes}
+	job := func(state slurm.JobState, nodes ...string) []slurm.Job {
+		return []slurm.Job{{ID: 1, State: state, Nodes: nodes}}
 	}
-	whole := func(first, second slurm.Job) []slurm.Job {
-		a, b := first, second
-		a.Parts, b.Parts = []slurm.Job{second}, []slurm.Job{first}
+	runs := func(nodes ...string) []slurm.Job { return job(slurm.Running, nodes...) }
+	boots := func(nodes ...string) []slurm.Job { return job(slurm.Configuring, nodes...) }
+	whole := func(first, second []slurm.Job) []slurm.Job {
+		second[0].ID = 2
+		a, b := first[0], second[0]
+		a.Parts, b.Parts = second, first
 		return []slurm.Job{b, a}
 	}
 	for name, c := range map[string]struct {
 		jobs []slurm.Job
-		want acrossZones
+		want []slurm.JobID
 	}{
-		"one zone":                         {[]slurm.Job{on(1, "a0", "a1")}, nil},
-		"two zones":                        {[]slurm.Job{on(1, "a0", "b0")}, acrossZones{"1"}},
-		"a job in each":                    {[]slurm.Job{on(1, "a0"), on(2, "b0")}, nil},
-		"the site's own nodes":             {[]slurm.Job{on(1, "own0", "own1")}, nil},
-		"one of those and a VM":            {[]slurm.Job{on(1, "own0", "a0")}, acrossZones{"1"}},
-		"a node that has no VM yet":        {[]slurm.Job{on(1, "a0", "unborn")}, nil},
-		"a job that ends":                  {[]slurm.Job{{ID: 1, State: slurm.JobCompleting, Nodes: []string{"a0", "b0"}}}, nil},
-		"parts in one zone":                {whole(on(1, "a0"), on(2, "a1")), nil},
-		"parts in two zones":               {whole(on(1, "a0"), on(2, "b0")), acrossZones{"1"}},
-		"a duplicate in the other's zone":  {[]slurm.Job{on(1, "twin", "b0")}, acrossZones{"1"}},
-		"a duplicate elsewhere":            {[]slurm.Job{on(1, "twin", "a0")}, nil},
-		"two VMs, of which either may run": {[]slurm.Job{on(1, "unsure", "b0")}, acrossZones{"1"}},
-		"that node alone":                  {[]slurm.Job{on(1, "unsure")}, nil},
+		"one zone":                          {runs(inA, alsoInA), nil},
+		"two zones":                         {runs(inA, inB), []slurm.JobID{1}},
+		"the site's own nodes":              {runs("own0", "own1"), nil},
+		"one of those and a VM":             {runs("own0", inA), []slurm.JobID{1}},
+		"a job that ends":                   {job(slurm.JobCompleting, inA, inB), nil},
+		"parts in one zone":                 {whole(runs(inA), runs(alsoInA)), nil},
+		"parts in two zones":                {whole(runs(inA), runs(inB)), []slurm.JobID{1}},
+		"a duplicate in the other's zone":   {runs(twinInB, inB), []slurm.JobID{1}},
+		"a duplicate elsewhere":             {runs(twinInB, inA), nil},
+		"two VMs, of which either may run":  {runs(either, inB), []slurm.JobID{1}},
+		"that node alone":                   {runs(either), nil},
+		"a VM to come beside another":       {boots(inA, unborn), nil},
+		"all to come in one nodeset":        {boots(unborn, alsoUnborn), nil},
+		"one to come in another nodeset":    {boots(inA, "c-other-0"), []slurm.JobID{1}},
+		"one to come in any zone":           {boots("c-spread-0", "c-spread-1"), []slurm.JobID{1}},
+		"one to come beside the site's own": {boots("own0", unborn), []slurm.JobID{1}},
+		"a part to come":                    {whole(runs(inA), boots(unborn)), []slurm.JobID{2}},
 	} {
-		if got := spanning(c.jobs, zones); !slices.Equal(got, c.want) {
+		var got []slurm.JobID
+		for _, job := range spanning(cfg, c.jobs, zones) {
+			got = append(got, job.ID)
+		}
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestHowLongAJobAcrossZonesIsAwaited(t *testing.T) {
+	for _, c := range []struct {
+		before, now slurm.JobState
+		held        []string
+		remains     bool
+	}{
+		{slurm.Running, slurm.Running, []string{"n"}, true},
+		{slurm.Running, slurm.Suspended, []string{"n"}, true},
+		{slurm.Running, slurm.Pending, nil, false},
+		{slurm.Configuring, slurm.Configuring, []string{"n"}, true},
+		{slurm.Configuring, slurm.Running, []string{"n"}, false},
+	} {
+		now := []slurm.Needs{{ID: 7, State: c.now, Held: c.held}, {ID: 8, State: slurm.Running, Held: []string{"other"}}}
+		if got := (acrossZones{{ID: 7, State: c.before}}).remain(now); got != c.remains {
+			t.Errorf("from %s to %s it remains: %t", c.before, c.now, got)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (s *site) wantRefusalAcrossZones(files map[string]string, err error) {
 	s.t.Helper()
 	if s.Version.AtLeast(23, 11) {
 		s.check(err)
-	} else if s.wantFiles(files); err == nil || !strings.Contains(err.Error(), "1 job with nodes in several zones") {
+	} else if s.wantFiles(files); err == nil || !strings.Contains(err.Error(), "1 job that may have nodes in several zones") {
 		s.t.Fatalf("apply: %v", err)
 	}
 }
@@ -129,5 +129,20 @@ func TestApplySeesAJobAcrossZonesThatStartsDuringTheTrial(t *testing.T) {
 		s.WaitJob(job, completed)
 		s.daemon.must("apply", "--yes")
 		s.wantSettled()
+	})
+}
+
+func TestApplySeesAJobWhoseVMMayYetComeInAnotherZone(t *testing.T) {
+	const config = keepIdleNodes + cpuNodes + "spread_over_zones = true\n"
+	runSite(t, setup{config: config}, func(_ *testing.T, s *site) {
+		s.submitLongJob("--nodelist=" + node0).finish(1)
+		create := s.cloud.holdBack(node1)
+		job, files := s.Sbatch("--nodelist="+node0+","+node1, "--wrap=srun true"), s.files()
+		s.WaitFor("the create", create.reached.Load)
+		s.writeConfig(config + secondNodeset)
+		_, err := s.daemon.try("apply", "--yes")
+		s.wantRefusalAcrossZones(files, err)
+		create.open()
+		s.WaitJob(job, completed)
 	})
 }
