@@ -142,7 +142,7 @@ func (d *deletion) watch(ctx context.Context, zone Zone, atOnce bool) {
 		_ = gax.Sleep(ctx, pause) // once ctx ends, the list below fails at once
 		began := time.Now()
 		listed := map[uint64]bool{}
-		pages, err := d.client.list(ctx, zone, d.cluster, "id", func(p *computepb.Instance) { listed[p.GetId()] = true })
+		pages, err := d.client.listIDs(ctx, zone, d.cluster, func(id uint64) { listed[id] = true })
 
 		var gone, overdue []*dying
 		d.mu.Lock()

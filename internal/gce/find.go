@@ -81,7 +81,7 @@ func (c *Client) candidates(ctx context.Context, s Search, zone Zone, wanted map
 		}
 		return places, nil
 	}
-	if _, err := c.list(ctx, zone, s.Cluster, "name", func(p *computepb.Instance) { add(p.GetName()) }); err != nil {
+	if err := c.list(ctx, zone, s.Cluster, "name", func(p *computepb.Instance) { add(p.GetName()) }); err != nil {
 		return nil, err
 	}
 	query := operationQuery{fields: "operationType,targetLink,insertTime,httpErrorStatusCode"}

@@ -27,7 +27,7 @@ type Lease struct {
 func (c *Client) Leases(ctx context.Context, project string, zones []string) ([]Lease, error) {
 	const fields = "id,name,networkInterfaces(networkIP,subnetwork,accessConfigs(natIP))"
 	return gather(ctx, zones, func(ctx context.Context, zone string) (leases []Lease, err error) {
-		_, err = c.list(ctx, Zone{project, zone}, Label{}, fields, func(p *computepb.Instance) {
+		err = c.list(ctx, Zone{project, zone}, Label{}, fields, func(p *computepb.Instance) {
 			add := func(text string, subnet SubnetRef) {
 				if ip, err := netip.ParseAddr(text); err == nil {
 					leases = append(leases, Lease{ip, subnet, Ref{project, zone, p.GetName(), p.GetId()}})

@@ -95,8 +95,8 @@ func (l Label) filter() *string {
 func equals(field, value string) string { return "(" + field + " = " + strconv.Quote(value) + ")" }
 
 // list is List for other fields than a record has.
-func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string, visit func(*computepb.Instance)) (pages int, err error) {
-	pages, err = eachItem(ctx, c, call{method: "instances.list", fields: fields},
+func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string, visit func(*computepb.Instance)) error {
+	_, err := eachItem(ctx, c, call{method: "instances.list", fields: fields},
 		func(ctx context.Context) pageFetcher[*computepb.Instance] {
 			return c.instances.List(ctx, &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: label.filter()}).InternalFetch
 		},
@@ -105,9 +105,9 @@ func (c *Client) list(ctx context.Context, zone Zone, label Label, fields string
 			return true
 		})
 	if err != nil {
-		return pages, fmt.Errorf("list VMs in %s: %w", zone.Name, err)
+		return fmt.Errorf("list VMs in %s: %w", zone.Name, err)
 	}
-	return pages, nil
+	return nil
 }
 
 func (c *Client) get(ctx context.Context, zone Zone, nameOrID, fields string) (*computepb.Instance, error) {

@@ -101,40 +101,66 @@ func (c *Client) ListOthers(ctx context.Context, zone Zone, label Label, visit f
 }
 
 func (c *Client) listMatching(ctx context.Context, zone Zone, filter *string, visit func(Instance)) error {
-	var (
-		vms  []Instance
-		next string
-	)
-	k := call{method: "instances.list", fields: instanceFields, decode: func(body []byte) error {
-		page := struct {
-			Items         []record `json:"items"`
-			NextPageToken string   `json:"nextPageToken"`
-		}{Items: make([]record, 0, min(pageSize, len(body)/256))}
-		err := json.Unmarshal(body, &page)
-		vms, next = append(vms[:0], make([]Instance, len(page.Items))...), page.NextPageToken
+	var vms []Instance
+	_, err := listDecoded(ctx, c, zone, filter, instanceFields, func(body []byte) ([]Instance, string, error) {
+		found := page[record]{Items: make([]record, 0, min(pageSize, len(body)/256))}
+		err := json.Unmarshal(body, &found)
+		vms = append(vms[:0], make([]Instance, len(found.Items))...)
 		for i := 0; i < len(vms) && err == nil; i++ {
-			if vms[i], err = page.Items[i].instance(zone, &c.transport.clock); i > 0 && maps.Equal(vms[i].Labels, vms[i-1].Labels) {
+			if vms[i], err = found.Items[i].instance(zone, &c.transport.clock); i > 0 && maps.Equal(vms[i].Labels, vms[i-1].Labels) {
 				vms[i].Labels = vms[i-1].Labels
 			}
 		}
-		return err
-	}}
-	request := &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: filter}
-	_, err := eachItem(ctx, c, k, func(ctx context.Context) pageFetcher[Instance] {
-		return func(size int, token string) ([]Instance, string, error) {
-			_, _, err := c.instances.List(ctx, request).InternalFetch(size, token)
-			return vms, next, err
-		}
-	}, func(vm Instance) bool {
+		return vms, found.NextPageToken, err
+	}, func(vm Instance) {
 		if !vm.queued() {
 			visit(vm)
 		}
+	})
+	return err
+}
+
+// listIDs is List for a caller that only asks, again and again, which VMs there are.
+func (c *Client) listIDs(ctx context.Context, zone Zone, label Label, visit func(id uint64)) (pages int, err error) {
+	type onlyID struct {
+		ID uint64 `json:"id,string"`
+	}
+	return listDecoded(ctx, c, zone, label.filter(), "id", func(body []byte) ([]onlyID, string, error) {
+		var found page[onlyID]
+		err := json.Unmarshal(body, &found)
+		return found.Items, found.NextPageToken, err
+	}, func(vm onlyID) { visit(vm.ID) })
+}
+
+type page[T any] struct {
+	Items         []T    `json:"items"`
+	NextPageToken string `json:"nextPageToken"`
+}
+
+// listDecoded lists VMs with a decoder of ours, which returns a page's items and the next one's token.
+func listDecoded[T any](ctx context.Context, c *Client, zone Zone, filter *string, fields string, decode func(body []byte) ([]T, string, error), visit func(T)) (pages int, err error) {
+	var (
+		items []T
+		next  string
+	)
+	k := call{method: "instances.list", fields: fields, decode: func(body []byte) (err error) {
+		items, next, err = decode(body)
+		return err
+	}}
+	request := &computepb.ListInstancesRequest{Project: zone.Project, Zone: zone.Name, Filter: filter}
+	pages, err = eachItem(ctx, c, k, func(ctx context.Context) pageFetcher[T] {
+		return func(size int, token string) ([]T, string, error) {
+			_, _, err := c.instances.List(ctx, request).InternalFetch(size, token)
+			return items, next, err
+		}
+	}, func(item T) bool {
+		visit(item)
 		return true
 	})
 	if err != nil {
-		return fmt.Errorf("list VMs in %s: %w", zone.Name, err)
+		return pages, fmt.Errorf("list VMs in %s: %w", zone.Name, err)
 	}
-	return nil
+	return pages, nil
 }
 
 // read is List for one VM, and does not lag.
