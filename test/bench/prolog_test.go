@@ -88,8 +88,9 @@ func TestPrologOfAWarmJob(t *testing.T) {
 		rounds(t, 1, func(t *testing.T) {
 			s := newSite(t, setup{plain: true, slurmdOn: "hpc-", slurm: c.slurm, syncInterval: "15s", tables: leastConfig + c.keys})
 			s.waitNodes("cpu", control.Up, 1)
-			for i := range 10 {
-				time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(4*time.Second + time.Duration(i)*time.Second/10)))
+			const jobs = 40 // each waits for Slurm's next pass, which varies far more than what is measured
+			for i := range jobs {
+				time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(4*time.Second + time.Duration(i)*time.Second/jobs)))
 				submitted, started := s.runBatch("true")
 				s.record(c.batch, started.Sub(submitted).Seconds(), 0)
 				submitted, started = s.runSrun()

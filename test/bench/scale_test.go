@@ -49,8 +49,11 @@ func (s *site) waitQuietly(state control.State, count int) {
 	s.WaitFor("the daemon to end its calls", func() bool {
 		return len(s.cloud.since(time.Now().Add(-3*operationDuration), &s.cloud.requests, func(arrival) bool { return true })) == 0
 	})
-	s.settle()
-	s.waitNodes("cpu", state, count)
+	s.WaitFor(fmt.Sprint("the fleet to be ", state), func() bool {
+		time.Sleep(time.Second) // a large fleet's last step comes after a pause, in which the daemon is quiet
+		s.settle()
+		return s.hasNodes("cpu", state, count)
+	})
 	s.settle()
 }
 
@@ -106,51 +109,55 @@ func (s *site) resumeSpare(calls []call) time.Duration {
 	return s.cloud.waitRequests(began, "bulkInsert", calls[0].nodes, 1).Sub(began)
 }
 
+// The two sizes take turns, since the machine's speed drifts and their figures are divided.
 func TestFleet(t *testing.T) {
-	rounds(t, 5, func(t *testing.T) {
-		s := newSite(t, setup{tables: nodeset("cpu", fleet) + nodeset("spare", 1) + nodeset("job", 4), syncInterval: noSyncs})
-		floor := milliseconds(s.hookFloor())
-		s.record(resumeOne, milliseconds(s.resumeSpare(s.powerUp("hpc-spare-0", 1))), floor)
-		s.waitNodes("spare", control.Booting, 1)
-
-		resume := s.resumeFleet(fleet)
-		s.record(hookExit, milliseconds(resume.hook), floor)
-		s.record(resumeAll, milliseconds(resume.last), floor)
-		s.record(resumeReads, s.cloud.reads(resume.began, resume.began.Add(resume.last)), 0)
-		s.record(resumeCPU, resume.cpu.Seconds(), 0)
-
-		s.register("hpc-spare-0")
-		s.bringUp(fleet)
-		s.measureSyncs(syncCPU)
-		s.stopSyncs()
-		s.Sbatch("--partition=job", "--nodes=4", "--wrap=true")
-		began, _ := s.hook(s.catch(inbox.Resume, 4))
-		s.record(resumeJob, milliseconds(s.cloud.waitRequests(began, "bulkInsert", "hpc-job-", 1).Sub(began)), floor)
-		s.waitNodes("job", control.Booting, 4)
-
-		suspend := s.suspendFleet(fleet)
-		s.record(suspendAll, suspend.last.Seconds(), (fleet / writesInFlight * requestLatency).Seconds())
-		s.record(suspendReads, s.cloud.reads(suspend.began, time.Now()), 0)
-		s.record(suspendCPU, suspend.cpu.Seconds(), 0)
-		s.record(peakMemory, s.memory("VmHWM"), 0)
-	})
+	for i := range 5 {
+		t.Run(fmt.Sprint(fleet, "-", i+1), func(t *testing.T) { rounds(t, 2, measureFleet) })
+		t.Run(fmt.Sprint(largeFleet, "-", i+1), func(t *testing.T) { rounds(t, 1, measureLargeFleet) })
+	}
 }
 
-func TestLargeFleet(t *testing.T) {
-	rounds(t, 3, func(t *testing.T) {
-		s := newSite(t, setup{tables: nodeset("cpu", largeFleet) + nodeset("spare", probes), syncInterval: noSyncs})
-		s.record(largeResumeCPU, s.resumeFleet(largeFleet).cpu.Seconds(), 0)
-		s.bringUp(largeFleet)
-		s.measureSyncs(largeSyncCPU)
+func measureFleet(t *testing.T) {
+	s := newSite(t, setup{tables: nodeset("cpu", fleet) + nodeset("spare", 1) + nodeset("job", 4), syncInterval: noSyncs})
+	floor := milliseconds(s.hookFloor())
+	s.record(resumeOne, milliseconds(s.resumeSpare(s.powerUp("hpc-spare-0", 1))), floor)
+	s.waitNodes("spare", control.Booting, 1)
 
-		s.stopSyncs()
-		s.record(largeStatus, s.worstInASync(s.timeStatus).Seconds(), 0)
-		s.record(largeResumeOne, s.worstInASync(s.timeResume).Seconds(), s.hookFloor().Seconds())
-		s.waitNodes("spare", control.Booting, probes)
+	resume := s.resumeFleet(fleet)
+	s.record(hookExit, milliseconds(resume.hook), floor)
+	s.record(resumeAll, milliseconds(resume.last), floor)
+	s.record(resumeReads, s.cloud.reads(resume.began, resume.began.Add(resume.last)), 0)
+	s.record(resumeCPU, resume.cpu.Seconds(), 0)
 
-		s.record(largeSuspend, s.suspendFleet(largeFleet).cpu.Seconds(), 0)
-		s.record(largeMemory, s.memory("VmHWM"), 0)
-	})
+	s.register("hpc-spare-0")
+	s.bringUp(fleet)
+	s.measureSyncs(syncCPU)
+	s.stopSyncs()
+	s.Sbatch("--partition=job", "--nodes=4", "--wrap=true")
+	began, _ := s.hook(s.catch(inbox.Resume, 4))
+	s.record(resumeJob, milliseconds(s.cloud.waitRequests(began, "bulkInsert", "hpc-job-", 1).Sub(began)), floor)
+	s.waitNodes("job", control.Booting, 4)
+
+	suspend := s.suspendFleet(fleet)
+	s.record(suspendAll, suspend.last.Seconds(), (fleet / writesInFlight * requestLatency).Seconds())
+	s.record(suspendReads, s.cloud.reads(suspend.began, time.Now()), 0)
+	s.record(suspendCPU, suspend.cpu.Seconds(), 0)
+	s.record(peakMemory, s.memory("VmHWM"), 0)
+}
+
+func measureLargeFleet(t *testing.T) {
+	s := newSite(t, setup{tables: nodeset("cpu", largeFleet) + nodeset("spare", probes), syncInterval: noSyncs})
+	s.record(largeResumeCPU, s.resumeFleet(largeFleet).cpu.Seconds(), 0)
+	s.bringUp(largeFleet)
+	s.measureSyncs(largeSyncCPU)
+
+	s.stopSyncs()
+	s.record(largeStatus, s.worstInASync(s.timeStatus).Seconds(), 0)
+	s.record(largeResumeOne, s.worstInASync(s.timeResume).Seconds(), s.hookFloor().Seconds())
+	s.waitNodes("spare", control.Booting, probes)
+
+	s.record(largeSuspend, s.suspendFleet(largeFleet).cpu.Seconds(), 0)
+	s.record(largeMemory, s.memory("VmHWM"), 0)
 }
 
 func (s *site) timeStatus(int) time.Duration {

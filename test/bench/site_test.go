@@ -133,16 +133,19 @@ func (s *site) startDaemon() {
 // waitNodes waits until so many of a nodeset's nodes are in a state.
 func (s *site) waitNodes(nodeset string, state control.State, count int) {
 	s.t.Helper()
-	s.WaitFor(fmt.Sprint(count, " nodes of ", nodeset, " to be ", state), func() bool {
-		status, err := s.control.Status(s.t.Context())
-		s.check(err)
-		for _, set := range status.Nodesets {
-			if set.Name == nodeset {
-				return set.Nodes[state] == count
-			}
+	s.WaitFor(fmt.Sprint(count, " nodes of ", nodeset, " to be ", state), func() bool { return s.hasNodes(nodeset, state, count) })
+}
+
+func (s *site) hasNodes(nodeset string, state control.State, count int) bool {
+	s.t.Helper()
+	status, err := s.control.Status(s.t.Context())
+	s.check(err)
+	for _, set := range status.Nodesets {
+		if set.Name == nodeset {
+			return set.Nodes[state] == count
 		}
-		return false
-	})
+	}
+	return false
 }
 
 // update is "scontrol update nodename=LIST".
