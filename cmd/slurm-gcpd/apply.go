@@ -21,7 +21,7 @@ func newApplyCommand(a *app) *cobra.Command {
 	var run apply.Apply
 	yes, asJSON := cmd.Flags().Bool("yes", false, "do not ask"), jsonFlag(cmd)
 	cmd.Flags().BoolVar(&run.Wait, "wait", false, "stay until the jobs that hold the change up have ended, and finish it")
-	cmd.Flags().BoolVar(&run.Force, "force", false, "cancel the jobs that use what changes, and restart an old slurmctld even under jobs across zones")
+	cmd.Flags().BoolVar(&run.Force, "force", false, "cancel the jobs that need a node or partition as it was, and restart an old slurmctld even under jobs across zones")
 	cmd.Flags().StringVar(&run.Dir, "out", "", "the `DIR` of cloud.conf (default: where slurm.conf includes it from, else slurm.conf's)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if run.Config, err = a.loadConfigToChange(cmd.Context()); err != nil {
@@ -49,7 +49,7 @@ func newApplyCommand(a *app) *cobra.Command {
 		}
 		q := question{warning: "No job is ended.", undone: "changed", skip: *yes, asJSON: *asJSON}
 		if run.Force {
-			q.warning = "Any job that uses a node or partition which changes is cancelled."
+			q.warning = "A job is cancelled if its partition goes, or a node of its own goes or changes size."
 		}
 		return carryOut(cmd, preview, q, run.Run)
 	}

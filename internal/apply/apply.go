@@ -35,7 +35,7 @@ type Apply struct {
 	Daemon control.Client
 	Dir    string // for cloud.conf; empty leaves that to slurm.conf
 	Wait   bool   // until the jobs that hold the change up have ended
-	Force  bool   // cancel those that use what changes, and risk those across zones
+	Force  bool   // cancel those that need things as they were, and risk those across zones
 	// Progress is told of each step as it begins.
 	Progress func(text string)
 

@@ -26,7 +26,7 @@ func (jobs acrossZones) String() string {
 
 func (jobs acrossZones) Error() string {
 	return "the change is not made, because after a restart of slurmctld, Slurm before 23.11 can fail the next srun of " + jobs.String() +
-		"; --wait waits for their end; --force takes that risk, and cancels only jobs that use a node or partition which changes"
+		"; --wait waits until that risk is over; --force takes it, and cancels only jobs that need a node or partition as it was"
 }
 
 // refusal says why slurmctld may not be restarted now.
@@ -108,23 +108,43 @@ func spanning(cfg *config.Config, jobs []slurm.Job, zonesOf map[string][]string)
 	return across
 }
 
-// addZones makes up a zone for each choice that is still open.
-// A job's new VMs join its others in their nodeset, unless that is spread over zones.
+// addZones makes up a zone for each choice that is still open. A job's new VMs join
+// its others in their nodeset, unless that is spread over zones or no longer allows theirs.
 func addZones(zones map[string]bool, cfg *config.Config, job slurm.Job, zonesOf map[string][]string) {
-	chosen := map[string]bool{}
+	joinable, open := map[string]bool{}, map[string][]string{}
 	for _, node := range job.Nodes {
-		choice := "node " + node
-		if set, _ := cfg.NodesetOf(node); set != nil && !set.SpreadOverZones {
+		set, _ := cfg.NodesetOf(node)
+		choice, allowed := "node "+node, allowedZones(set)
+		if set != nil && !set.SpreadOverZones {
 			choice = "nodeset " + set.Name
 		}
-		chosen[choice] = chosen[choice] || len(zonesOf[node]) > 0
+		if len(zonesOf[node]) == 0 {
+			open[choice] = allowed
+		}
 		for _, zone := range zonesOf[node] {
-			zones[zone] = true
+			zones[zone], joinable[choice] = true, joinable[choice] || allowed == nil || slices.Contains(allowed, zone)
 		}
 	}
-	for choice, made := range chosen {
-		if !made {
+	for choice, allowed := range open {
+		if len(allowed) == 1 {
+			zones[allowed[0]] = true
+		} else if !joinable[choice] {
 			zones[job.ID.String()+" "+choice] = true
 		}
 	}
+}
+
+// allowedZones returns nil for all of the region's.
+func allowedZones(set *config.Nodeset) (zones []string) {
+	if set == nil {
+		return nil
+	}
+	for _, rung := range set.Rungs {
+		if len(rung.Zones) == 0 {
+			return nil
+		}
+		zones = append(zones, rung.Zones...)
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
 }

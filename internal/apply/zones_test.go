@@ -12,7 +12,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 )
 
-const threeNodesets = `
+const nodesets = `
 cluster = "c"
 project = "my-project"
 region = "us-central1"
@@ -26,18 +26,26 @@ max_nodes = 9
 instance_template = "t"
 max_nodes = 9
 spread_over_zones = true
+[nodeset.a]
+instance_template = "t"
+max_nodes = 9
+zones = ["us-central1-a"]
+[nodeset.bc]
+instance_template = "t"
+max_nodes = 9
+zones = ["us-central1-b", "us-central1-c"]
 `
 
 func TestWhichJobsAreAcrossZones(t *testing.T) {
-	cfg, err := config.Parse("c.toml", []byte(threeNodesets))
+	cfg, err := config.Parse("c.toml", []byte(nodesets))
 	if err != nil {
 		t.Fatal(err)
 	}
 	const inA, alsoInA, inB, twinInB, either, unborn, alsoUnborn = "c-n-0", "c-n-1", "c-n-2", "c-n-3", "c-n-4", "c-n-5", "c-n-6"
-	found := &inventory.Inventory{Working: map[gce.Ref]bool{{Zone: "a", Name: twinInB}: true}}
-	for name, zones := range map[string]string{inA: "a", alsoInA: "a", inB: "b", twinInB: "a b", either: "a b", "c-spread-0": "a"} {
+	found := &inventory.Inventory{Working: map[gce.Ref]bool{{Zone: "us-central1-a", Name: twinInB}: true}}
+	for name, zones := range map[string]string{inA: "a", alsoInA: "a", inB: "b", twinInB: "a b", either: "a b", "c-spread-0": "a", "c-bc-0": "a", "c-bc-1": "b"} {
 		for zone := range strings.FieldsSeq(zones) {
-			found.VMs = append(found.VMs, instance.VM{Ref: gce.Ref{Zone: zone, Name: name}})
+			found.VMs = append(found.VMs, instance.VM{Ref: gce.Ref{Zone: "us-central1-" + zone, Name: name}})
 		}
 	}
 	zones := zonesOf(map[string]slurm.Node{"own0": {}, "own1": {}}, found)
@@ -72,6 +80,10 @@ func TestWhichJobsAreAcrossZones(t *testing.T) {
 		"one to come in another nodeset":    {boots(inA, "c-other-0"), []slurm.JobID{1}},
 		"one to come in any zone":           {boots("c-spread-0", "c-spread-1"), []slurm.JobID{1}},
 		"one to come beside the site's own": {boots("own0", unborn), []slurm.JobID{1}},
+		"one to come that can only join":    {boots(inA, "c-a-0"), nil},
+		"one to come that cannot join":      {boots(inB, "c-a-0"), []slurm.JobID{1}},
+		"one to come in an allowed zone":    {boots("c-bc-1", "c-bc-2"), nil},
+		"the others' zone is not allowed":   {boots("c-bc-0", "c-bc-2"), []slurm.JobID{1}},
 		"a part to come":                    {whole(runs(inA), boots(unborn)), []slurm.JobID{2}},
 	} {
 		var got []slurm.JobID
