@@ -49,7 +49,7 @@ func newApplyCommand(a *app) *cobra.Command {
 		}
 		q := question{warning: "No job is ended.", undone: "changed", skip: *yes, asJSON: *asJSON}
 		if run.Force {
-			q.warning = "A job is cancelled if its partition goes, or a node of its own goes or changes size."
+			q.warning = "A job is cancelled if its partition or a node that it needs goes, or if a node that it runs on changes size."
 		}
 		return carryOut(cmd, preview, q, run.Run)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/inventory"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/plan"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -110,41 +111,34 @@ func spanning(cfg *config.Config, jobs []slurm.Job, zonesOf map[string][]string)
 
 // addZones makes up a zone for each choice that is still open. A job's new VMs join
 // its others in their nodeset, unless that is spread over zones or no longer allows theirs.
+// Even a nodeset of one zone is an open choice: the VM may have been ordered under another config.
 func addZones(zones map[string]bool, cfg *config.Config, job slurm.Job, zonesOf map[string][]string) {
-	joinable, open := map[string]bool{}, map[string][]string{}
+	joinable, open := map[string]bool{}, map[string]bool{}
 	for _, node := range job.Nodes {
 		set, _ := cfg.NodesetOf(node)
-		choice, allowed := "node "+node, allowedZones(set)
+		choice := "node " + node
 		if set != nil && !set.SpreadOverZones {
 			choice = "nodeset " + set.Name
 		}
 		if len(zonesOf[node]) == 0 {
-			open[choice] = allowed
+			open[choice] = true
 		}
 		for _, zone := range zonesOf[node] {
-			zones[zone], joinable[choice] = true, joinable[choice] || allowed == nil || slices.Contains(allowed, zone)
+			zones[zone], joinable[choice] = true, joinable[choice] || set != nil && allows(set, zone)
 		}
 	}
-	for choice, allowed := range open {
-		if len(allowed) == 1 {
-			zones[allowed[0]] = true
-		} else if !joinable[choice] {
+	for choice := range open {
+		if !joinable[choice] {
 			zones[job.ID.String()+" "+choice] = true
 		}
 	}
 }
 
-// allowedZones returns nil for all of the region's.
-func allowedZones(set *config.Nodeset) (zones []string) {
-	if set == nil {
-		return nil
-	}
-	for _, rung := range set.Rungs {
+func allows(set *config.Nodeset, zone string) bool {
+	return slices.ContainsFunc(set.Rungs, func(rung config.Rung) bool {
 		if len(rung.Zones) == 0 {
-			return nil
+			return gce.Ref{Zone: zone}.Region() == rung.Region && !gce.ForAI(zone)
 		}
-		zones = append(zones, rung.Zones...)
-	}
-	slices.Sort(zones)
-	return slices.Compact(zones)
+		return slices.Contains(rung.Zones, zone)
+	})
 }

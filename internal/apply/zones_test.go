@@ -34,6 +34,10 @@ zones = ["us-central1-a"]
 instance_template = "t"
 max_nodes = 9
 zones = ["us-central1-b", "us-central1-c"]
+[nodeset.west]
+instance_template = "t"
+max_nodes = 9
+region = "us-west1"
 `
 
 func TestWhichJobsAreAcrossZones(t *testing.T) {
@@ -43,7 +47,7 @@ func TestWhichJobsAreAcrossZones(t *testing.T) {
 	}
 	const inA, alsoInA, inB, twinInB, either, unborn, alsoUnborn = "c-n-0", "c-n-1", "c-n-2", "c-n-3", "c-n-4", "c-n-5", "c-n-6"
 	found := &inventory.Inventory{Working: map[gce.Ref]bool{{Zone: "us-central1-a", Name: twinInB}: true}}
-	for name, zones := range map[string]string{inA: "a", alsoInA: "a", inB: "b", twinInB: "a b", either: "a b", "c-spread-0": "a", "c-bc-0": "a", "c-bc-1": "b"} {
+	for name, zones := range map[string]string{inA: "a", alsoInA: "a", inB: "b", twinInB: "a b", either: "a b", "c-spread-0": "a", "c-bc-0": "a", "c-bc-1": "b", "c-other-1": "ai1a", "c-west-0": "a"} {
 		for zone := range strings.FieldsSeq(zones) {
 			found.VMs = append(found.VMs, instance.VM{Ref: gce.Ref{Zone: "us-central1-" + zone, Name: name}})
 		}
@@ -80,10 +84,12 @@ func TestWhichJobsAreAcrossZones(t *testing.T) {
 		"one to come in another nodeset":    {boots(inA, "c-other-0"), []slurm.JobID{1}},
 		"one to come in any zone":           {boots("c-spread-0", "c-spread-1"), []slurm.JobID{1}},
 		"one to come beside the site's own": {boots("own0", unborn), []slurm.JobID{1}},
-		"one to come that can only join":    {boots(inA, "c-a-0"), nil},
+		"one ordered for any older zones":   {boots(inA, "c-a-0"), []slurm.JobID{1}},
 		"one to come that cannot join":      {boots(inB, "c-a-0"), []slurm.JobID{1}},
 		"one to come in an allowed zone":    {boots("c-bc-1", "c-bc-2"), nil},
 		"the others' zone is not allowed":   {boots("c-bc-0", "c-bc-2"), []slurm.JobID{1}},
+		"the others are in an AI zone":      {boots("c-other-1", "c-other-0"), []slurm.JobID{1}},
+		"the others are in the old region":  {boots("c-west-0", "c-west-1"), []slurm.JobID{1}},
 		"a part to come":                    {whole(runs(inA), boots(unborn)), []slurm.JobID{2}},
 	} {
 		var got []slurm.JobID
