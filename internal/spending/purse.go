@@ -88,7 +88,7 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 		switch {
 		case p.meter.Awaits(n.Name):
 		case n.Has(p.isUnmetered), n.Phase() == fleet.Ordered,
-			unsure && !n.Has(p.isMetered), len(p.upkeep.Strays(n.Name)) > 0:
+			unsure && !n.Has(p.isMeteredAsRunning), len(p.upkeep.Strays(n.Name)) > 0:
 			p.allotted[n] = p.dearest(n)
 			if p.left -= p.allotted[n]; n.Has(p.isUnmetered) {
 				p.stopFor(p.unpricedKind(n))
@@ -102,17 +102,20 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 	return nodes
 }
 
-// mayHaveVM trusts the lists in the end. Nothing searches for the VM of a node that is off.
+// mayHaveVM trusts the lists in the end if the node is off, since nothing searches for its VM.
 func (l *Limits) mayHaveVM(n *fleet.Node) bool {
 	if !n.Evidence().MayHaveVM {
 		delete(l.unsureSince, n.Name)
 		return false
 	}
 	l.unsureSince[n.Name] = cmp.Or(l.unsureSince[n.Name], l.fleet.Now)
-	return n.HasRequest() || n.Group != nil || l.fleet.Now.Sub(l.unsureSince[n.Name]) < fleet.ListCatchesUp
+	return n.HasRequest() || n.Group != nil || n.LastView().Active() || l.fleet.Now.Sub(l.unsureSince[n.Name]) < fleet.ListCatchesUp
 }
 
-func (p *Purse) isMetered(vm fleet.VM) bool { return p.meter.Adds(vm.Ref) > 0 }
+// isMeteredAsRunning is false of a stopped VM, whose disk cannot stand for one that may run unseen.
+func (p *Purse) isMeteredAsRunning(vm fleet.VM) bool {
+	return !vm.Status.Halted() && p.meter.Adds(vm.Ref) > 0
+}
 
 func (p *Purse) isUnmetered(vm fleet.VM) bool {
 	return (vm.Ours || vm.Group != "" || vm.Standing == instance.Undecided) && !p.meter.Knows(vm.Ref)

@@ -299,3 +299,26 @@ func TestSlicesFitWholeUnderALimit(t *testing.T) {
 		w.wantUnharmed(w.runs(time.Hour, job, job)...)
 	})
 }
+
+func TestVMInAnUnreadableZoneCountsTowardsTheLimit(t *testing.T) {
+	for name, namesake := range map[string]bool{"alone": false, "beside a stopped namesake": true} {
+		t.Run(name, func(t *testing.T) {
+			s := roomFor(1, "")
+			s.cloud.InsertDuration = 15 * time.Second
+			simulate(t, s, func(w *world) {
+				first := w.submit(slurmsim.JobSpec{NodeList: "c-n-0"})
+				w.await(time.Minute, "the VM is made", func() bool { return len(w.nodeVMs()) == 1 })
+				zone := w.nodeVMs()[0].Zone
+				w.breakZone(zone, gcesim.Fault{Status: http.StatusServiceUnavailable})
+				if namesake {
+					w.judge.plant(w.addVM("c-n-0", ifElse(zone == zoneA, zoneB, zoneA), gcesim.StatusTerminated, muteLabel))
+				}
+				w.awaitJob(5*time.Minute, first, slurm.Running)
+				second := w.submit(slurmsim.JobSpec{NodeList: "c-n-1"})
+				time.Sleep(20 * time.Minute)
+				equal(w, "the first job", w.job(first).State, slurm.Running)
+				equal(w, "the second", w.job(second).State, slurm.Pending)
+			})
+		})
+	}
+}
