@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"slices"
+
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -92,14 +94,15 @@ func stale(w *World, n node) (Action, bool) {
 }
 
 // replaced frees a node's place in the budget: when its new VM is up, or when it
-// is off and another node has shown that new VMs work.
+// is off and another node has shown that new VMs work. So does an administrator who
+// keeps it from a new VM, by a DOWN or DRAIN on any host of its slice.
 func replaced(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	if !n.Replacing() {
 		return pass()
 	}
 	_, stillStale := w.Stale(n.Node)
-	done := n.Set == nil || n.AdminHolds() ||
+	done := n.Set == nil || n.AdminHolds() || v.Off() && slices.ContainsFunc(n.Hosts(), (*fleet.Node).AdminHolds) ||
 		v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested) && (stillStale || n.Boot().Registered) ||
 		v.Off() && !n.Static && w.Tables[n.Set.Name].Proven
 	return Action{Verb: Replaced, Reason: fleet.Stale}, done
