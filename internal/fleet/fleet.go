@@ -44,6 +44,7 @@ type World struct {
 	ConfigEdited bool            // the file is no longer the one that Config was read from
 
 	Listed          bool                    // our picture of the cloud is good enough to create without searching
+	ListIsWhole     bool                    // every zone has answered the latest listing
 	Unreadable      map[gce.Zone]bool       // in the latest listing
 	Zones           map[string][]string     // that each nodeset may use; none while some are unknown
 	ReservationEnds map[[2]string]time.Time // by zone and name

@@ -99,7 +99,8 @@ func (c *Cluster) coverageOf(lists []inventory.List) coverage {
 // Listed takes a sync's lists, and reports whether every zone of the config's regions has answered.
 func (c *Cluster) Listed(lists []inventory.List) (whole bool) {
 	f, cover := c.Fleet, c.coverageOf(lists)
-	f.Unreadable, whole = cover.unreadable, cover.failure == nil
+	whole = cover.failure == nil
+	f.Unreadable, f.ListIsWhole = cover.unreadable, whole
 	c.rememberListed(lists, whole)
 	for _, r := range f.Registry.Regions(store.VMs) {
 		if zones, err := c.Catalog.Zones(r); len(zones) > 0 {

@@ -102,14 +102,15 @@ func (p *Purse) allowForUnseen() (nodes []*fleet.Node) {
 	return nodes
 }
 
-// mayHaveVM trusts the lists in the end if the node is off, since nothing searches for its VM.
+// mayHaveVM trusts the lists in the end, since a search may never come; of a node that is on, only whole ones.
 func (l *Limits) mayHaveVM(n *fleet.Node) bool {
 	if !n.Evidence().MayHaveVM {
 		delete(l.unsureSince, n.Name)
 		return false
 	}
 	l.unsureSince[n.Name] = cmp.Or(l.unsureSince[n.Name], l.fleet.Now)
-	return n.HasRequest() || n.Group != nil || n.LastView().Active() || l.fleet.Now.Sub(l.unsureSince[n.Name]) < fleet.ListCatchesUp
+	return n.HasRequest() || n.Group != nil || n.LastView().Active() && !l.fleet.ListIsWhole ||
+		l.fleet.Now.Sub(l.unsureSince[n.Name]) < fleet.ListCatchesUp
 }
 
 // isMeteredAsRunning is false of a stopped VM, whose disk cannot stand for one that may run unseen.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -321,4 +322,18 @@ func TestVMInAnUnreadableZoneCountsTowardsTheLimit(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStoppedVMOfADrainedNodeLeavesRoomAfterARestart(t *testing.T) {
+	simulate(t, roomFor(1, "min_nodes = 1"), func(w *world) {
+		w.await(time.Minute, "it boots", func() bool { return w.status().Nodesets[0].Nodes[control.Booting] == 1 })
+		w.hosts[0].kill()
+		w.hosts[0].start()
+		time.Sleep(30 * time.Minute)
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=looking"))
+		time.Sleep(time.Minute)
+		must(t, w.cloud.Stop(w.vm("c-n-0").ID))
+		time.Sleep(20 * time.Minute)
+		w.awaitJob(10*time.Minute, w.submit(slurmsim.JobSpec{NodeList: "c-n-1"}), slurm.Running)
+	})
 }
