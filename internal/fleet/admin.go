@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -24,6 +25,9 @@ func (n *Node) Admin() store.Admin { return valueOf(n.record.Admin) }
 
 // AdminHolds reports whether somebody else keeps the node out of use.
 func (n *Node) AdminHolds() bool { return n.record.Admin != nil && !n.admin.lifted }
+
+// AdminHoldsSlice reports whether that is so of any of its hosts, which keeps them all from new VMs.
+func (n *Node) AdminHoldsSlice() bool { return slices.ContainsFunc(n.Hosts(), (*Node).AdminHolds) }
 
 // AdminStateOf is Admin for a node of which one answer is all that is known.
 func AdminStateOf(v *View) store.Admin { return valueOf(new(Node).adminState(v)) }

@@ -84,7 +84,7 @@ func (f *Fleet) Reset(set *config.Nodeset) (ended []string) {
 func (f *Fleet) Reshaped(name string) {
 	f.SetHealth(name, store.Health{})
 	f.retrySpares(name)
-	f.nodeset(name).Rollout = Rollout{}
+	f.restartRollout(name)
 }
 
 // BurstBegan returns since when some node of a nodeset has always been starting, or zero if none is.

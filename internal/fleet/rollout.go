@@ -27,7 +27,16 @@ func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
 	}
 }
 
+// restartRollout forgets what has worked or failed, since that was another spec.
+func (f *Fleet) restartRollout(nodeset string) {
+	f.nodeset(nodeset).Rollout = Rollout{}
+	for _, n := range f.inSet[nodeset] {
+		mark(n, &n.record.ReplacementFailed, false)
+	}
+}
+
 func (n *Node) haltRollout() {
+	mark(n, &n.record.ReplacementFailed, true)
 	r := &n.fleet.nodeset(n.Nodeset()).Rollout
 	if r.Halted == "" {
 		n.Warn(Stale, "rollout halted", n.failure.Text())
@@ -38,12 +47,16 @@ func (n *Node) haltRollout() {
 // Replacing reports whether the node has a place in a rollout's budget.
 func (n *Node) Replacing() bool { return n.record.Replacing }
 
-// SetReplacing gives it one, or frees that.
+// ReplacementFailed reports whether it has one, and a new VM of the current spec has not come up.
+func (n *Node) ReplacementFailed() bool { return n.record.ReplacementFailed }
+
+// SetReplacing gives it a place, or frees that.
 func (n *Node) SetReplacing(replacing bool) {
 	if replacing && !n.record.Replacing {
 		n.fleet.Count(Replacements, n.Nodeset())
 	}
 	mark(n, &n.record.Replacing, replacing)
+	mark(n, &n.record.ReplacementFailed, replacing && n.record.ReplacementFailed)
 }
 
 // Condemned reports whether a person has asked for a VM to be replaced.

@@ -79,6 +79,8 @@ func obstacle(n *fleet.Node, vm fleet.VM) string {
 		return "it is stopped"
 	case n.AdminHolds():
 		return "an administrator has drained it or set it down"
+	case n.AdminHoldsSlice():
+		return "an administrator has drained a host of its slice or set it down"
 	case n.LastView().Booting() || vm.Status != gce.Running:
 		return "it is booting, and its turn comes afterwards"
 	}

@@ -24,7 +24,7 @@ type Progress struct {
 	Unavailable int // nodes that count against the budget
 	Budget      int
 	Halted      string
-	SetAside    string // a hostlist of the stale nodes that wait for an administrator to lift a DOWN or DRAIN
+	SetAside    string // a hostlist of the nodes whose DOWN or DRAIN keeps a VM from being replaced
 }
 
 // Progress returns a nodeset's. The budget is a share of the nodes that are in use, so
@@ -32,10 +32,11 @@ type Progress struct {
 func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 	p, inUse := Progress{Halted: w.Tables[set.Name].Halted}, 0
 	var setAside []string
+	waits := func(n *fleet.Node) bool { _, stale := w.Stale(n); return stale || n.ReplacementFailed() }
 	for _, n := range c.Fleet.In(set) {
 		seen := n.LastView()
 		_, stale := w.Stale(n)
-		if stale && n.AdminHolds() {
+		if n.AdminHolds() && slices.ContainsFunc(n.Hosts(), waits) {
 			setAside = append(setAside, n.Name)
 		}
 		draining := seen.Up() && seen.DrainedFor(fleet.Stale)
@@ -49,17 +50,20 @@ func (c *Cluster) Progress(w *rules.World, set *config.Nodeset) Progress {
 		p.Active = p.Active || stale || n.Replacing()
 		inUse += oneIf(out || len(n.VMs()) > 0)
 	}
-	p.Budget, p.SetAside = set.Replace.Budget(inUse), hostlist.Sorted(setAside)
+	size := max(1, set.SliceSize) // a slice goes whole
+	p.Budget, p.SetAside = max(1, set.Replace.Budget(inUse)/size)*size, hostlist.Sorted(setAside)
 	return p
 }
 
 // owed reports whether a node counts against the budget whenever it is not up. One that an administrator keeps out of use would stop the rollout.
-func owed(n *fleet.Node) bool { return n.Static && n.Admin().State == "" }
+func owed(n *fleet.Node) bool {
+	return n.Static && !slices.ContainsFunc(n.Hosts(), func(host *fleet.Node) bool { return host.Admin().State != "" })
+}
 
 // Units returns the budget in slices, of which a plain node is one, and their size.
 func (p Progress) Units(set *config.Nodeset) (budget, size int) {
 	size = max(1, set.SliceSize)
-	return max(1, p.Budget/size), size
+	return p.Budget / size, size
 }
 
 // admit starts as many of the proposed replacements as the budgets allow. Idle nodes go first.

@@ -70,14 +70,23 @@ func (c *Cluster) trials(w *rules.World) (actions []rules.Action) {
 }
 
 // canary returns a replaced node on which to try a new spec. Otherwise a broken
-// template would show only after every working VM had been given up.
+// template would show only after every working VM had been given up. Any node may stand in
+// for one that has failed and that an administrator keeps off.
 func canary(nodes []*fleet.Node) (found *fleet.Node) {
+	needsStandIn := false
 	for _, n := range nodes {
-		if n.Replacing() && n.Static || n.Resuming() || n.Unregistered() || n.LastView().Has(slurm.PowerUpRequested|slurm.PoweringUp) {
+		keptOff := n.ReplacementFailed() && n.AdminHoldsSlice()
+		if n.Replacing() && n.Static && !keptOff || n.Resuming() || n.Unregistered() || n.LastView().Has(slurm.PowerUpRequested|slurm.PoweringUp) {
 			return nil // one is on its way
 		}
 		if found == nil && n.Replacing() && n.Available() {
 			found = n
+		}
+		needsStandIn = needsStandIn || keptOff
+	}
+	if found == nil && needsStandIn {
+		if i := slices.IndexFunc(nodes, (*fleet.Node).Available); i >= 0 {
+			return nodes[i]
 		}
 	}
 	return found

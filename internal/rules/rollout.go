@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"slices"
-
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/fleet"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
@@ -80,13 +78,14 @@ func finishDrain(w *World, n node) (Action, bool) {
 }
 
 // stale proposes to drain a node. Nodes that boot, or that others have drained,
-// are passed over until that has ended.
+// are passed over until that has ended. So is a slice that could not come back.
 func stale(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	cause, isStale := w.Stale(n.Node)
 	vm, _ := n.Primary()
 	// With its template gone, say, a VM that is given up could not be made again.
-	if !isStale || w.Tables[n.Set.Name].Err != nil || !vm.Deletable() || !v.Up() || v.SetAside() != "" || v.Has(slurm.PowerDownRequested|slurm.RebootRequested|slurm.RebootIssued) {
+	if !isStale || w.Tables[n.Set.Name].Err != nil || !vm.Deletable() || !v.Up() || v.SetAside() != "" || n.AdminHoldsSlice() ||
+		v.Has(slurm.PowerDownRequested|slurm.RebootRequested|slurm.RebootIssued) {
 		return pass()
 	}
 	detail := StaleDetail(cause)
@@ -95,16 +94,18 @@ func stale(w *World, n node) (Action, bool) {
 
 // replaced frees a node's place in the budget: when its new VM is up, or when it
 // is off and another node has shown that new VMs work. So does an administrator who
-// keeps it from a new VM, by a DOWN or DRAIN on any host of its slice.
+// keeps it from a new VM, unless the only news of the spec is that it has failed here.
 func replaced(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	if !n.Replacing() {
 		return pass()
 	}
 	_, stillStale := w.Stale(n.Node)
-	done := n.Set == nil || n.AdminHolds() || v.Off() && slices.ContainsFunc(n.Hosts(), (*fleet.Node).AdminHolds) ||
+	proven := n.Set != nil && w.Tables[n.Set.Name].Proven
+	keptOff := n.AdminHolds() || v.Off() && n.AdminHoldsSlice()
+	done := n.Set == nil || keptOff && (proven || !n.ReplacementFailed()) ||
 		v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested) && (stillStale || n.Boot().Registered) ||
-		v.Off() && !n.Static && w.Tables[n.Set.Name].Proven
+		v.Off() && !n.Static && proven
 	return Action{Verb: Replaced, Reason: fleet.Stale}, done
 }
 

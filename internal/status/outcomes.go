@@ -1,6 +1,8 @@
 package status
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
@@ -23,7 +25,13 @@ func split(nodes []*fleet.Node, match func(*fleet.Node) bool) (these, others []*
 // Replacing says what "replace" is about to do.
 func Replacing(nodes []*fleet.Node) control.Outcome {
 	unchanged, changed := split(nodes, func(n *fleet.Node) bool { return n.Has(n.Condemned) })
-	waiting, _ := split(nodes, (*fleet.Node).AdminHolds)
+	hosts := map[*fleet.Node]bool{}
+	for _, n := range nodes {
+		for _, host := range n.Hosts() {
+			hosts[host] = true
+		}
+	}
+	waiting, _ := split(slices.Collect(maps.Keys(hosts)), (*fleet.Node).AdminHolds)
 	return control.Outcome{Changed: listOf(changed), Unchanged: listOf(unchanged), Waiting: listOf(waiting)}
 }
 

@@ -22,9 +22,11 @@ type Node struct {
 	// Replace is the id of a VM whose replacement an administrator has ordered.
 	Replace uint64 `json:"replace,omitempty,string"`
 	// Replacing is set while the node counts against a rollout's budget.
-	Replacing bool    `json:"replacing,omitempty"`
-	Member    *Member `json:"member,omitempty"`
-	Work      *Work   `json:"work,omitempty"`
+	Replacing bool `json:"replacing,omitempty"`
+	// ReplacementFailed is set, beside that, once a new VM of the current spec has not come up.
+	ReplacementFailed bool    `json:"replacement_failed,omitempty"`
+	Member            *Member `json:"member,omitempty"`
+	Work              *Work   `json:"work,omitempty"`
 	// Summoned is set while Slurm powers the node up only for the sake of its slice.
 	Summoned bool `json:"summoned,omitempty"`
 	// Unlisted is set while it may have a VM that neither a list nor another record shows.

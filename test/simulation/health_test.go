@@ -246,17 +246,3 @@ func TestHostThatAnAdministratorHasDownedDoesNotKeepAnUnhealthySliceFromBeingRep
 		})
 	}
 }
-
-func TestReplacedSliceThatAnAdministratorKeepsOffLetsTheRolloutGoOn(t *testing.T) {
-	s := twoSlices("min_nodes = 8\nreplace_trigger = 'first'")
-	simulate(t, s, func(w *world) {
-		w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
-		first, second := w.vm("c-n-0"), w.vm("c-n-4")
-		must(t, w.slurm.Admin("update", "nodename=c-n-2", "state=drain", "reason=do not use"))
-		time.Sleep(time.Minute)
-		must(t, w.reconfigure(strings.Replace(s.nodesets, "'first'", "'second'", 1)))
-		w.await(10*time.Minute, "the first slice goes", func() bool { return !w.exists(first) })
-		w.await(20*time.Minute, "the second goes", func() bool { return !w.exists(second) })
-		equal(w, "the administrator's reason", w.node("c-n-2").Reason, "do not use")
-	})
-}

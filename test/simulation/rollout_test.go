@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -216,5 +217,91 @@ func TestMuteCanaryHalts(t *testing.T) {
 		w.awaitProblem(10*time.Minute, "rollout_halted")
 		time.Sleep(30 * time.Minute)
 		equal(w, "old VMs", w.remaining(old), 9)
+	})
+}
+
+func TestDrainingTheNodeThatFailedDoesNotLetAHaltedRolloutGoOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup   setup
+		drained string
+		left    int
+	}{
+		"a node":  {oneNodeset("min_nodes = 10\nreplace_trigger = 'first'"), "c-n-0", 9},
+		"a slice": {twoSlices("min_nodes = 8\nreplace_trigger = 'first'"), "c-n-2", 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, c.setup, func(w *world) {
+				time.Sleep(5 * time.Minute)
+				old := w.nodeVMs()
+				w.set(func(s *switches) { s.mute = true })
+				must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'broken'", 1)))
+				w.awaitProblem(20*time.Minute, "rollout_halted")
+				must(t, w.slurm.Admin("update", "nodename="+c.drained, "state=drain", "reason=looking"))
+				time.Sleep(30 * time.Minute)
+				equal(w, "old VMs", w.remaining(old), c.left)
+
+				w.hosts[0].kill()
+				w.hosts[0].start()
+				time.Sleep(30 * time.Minute)
+				equal(w, "old VMs after a restart", w.remaining(old), c.left)
+				equal(w, "set aside", w.status().Nodesets[0].Rollout.SetAside, c.drained)
+
+				w.set(func(s *switches) { s.mute = false })
+				must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'mended'", 1)))
+				w.await(time.Hour, "the others are replaced", func() bool { return w.remaining(old) == 0 })
+			})
+		})
+	}
+}
+
+func TestAnotherNodeIsTriedWhenTheOneThatFailedIsDrained(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 3"), func(w *world) {
+		time.Sleep(5 * time.Minute)
+		old := w.nodeVMs()
+		w.set(func(s *switches) { s.mute = true })
+		w.edit("min_nodes = 3\n" + triggered)
+		w.awaitProblem(20*time.Minute, "rollout_halted")
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=looking"))
+		time.Sleep(30 * time.Minute)
+		equal(w, "old VMs", w.remaining(old), 2)
+		w.set(func(s *switches) { s.mute = false })
+		w.await(2*time.Hour, "the others are replaced", func() bool { return w.remaining(old) == 0 })
+	})
+}
+
+func TestRolloutPassesOverASliceWithADrainedHost(t *testing.T) {
+	s := twoSlices("min_nodes = 8\nreplace_trigger = 'first'")
+	simulate(t, s, func(w *world) {
+		w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
+		first, second := w.vm("c-n-0"), w.vm("c-n-4")
+		must(t, w.slurm.Admin("update", "nodename=c-n-2", "state=drain", "reason=do not use"))
+		time.Sleep(time.Minute)
+		must(t, w.reconfigure(strings.Replace(s.nodesets, "'first'", "'second'", 1)))
+		time.Sleep(30 * time.Minute)
+		equal(w, "the slice with the drained host stays", w.exists(first), true)
+		equal(w, "the other stays", w.exists(second), false)
+		equal(w, "set aside", w.status().Nodesets[0].Rollout.SetAside, "c-n-2")
+		equal(w, "the budget, which is a whole slice", w.status().Nodesets[0].Rollout.Budget, 4)
+
+		must(t, w.slurm.Admin("update", "nodename=c-n-2", "state=resume"))
+		w.await(20*time.Minute, "its turn comes", func() bool { return !w.exists(first) })
+	})
+}
+
+func TestReplacedSliceThatAnAdministratorKeepsOffLetsTheRolloutGoOn(t *testing.T) {
+	s := twoSlices("min_nodes = 8\nreplace_trigger = 'first'")
+	simulate(t, s, func(w *world) {
+		w.await(5*time.Minute, "all are up", func() bool { return w.status().Nodesets[0].Nodes[control.Up] == 8 })
+		first, second, job := w.vm("c-n-0"), w.vm("c-n-4"), w.run("c-n-0")
+		w.run("c-n-4")
+		must(t, w.reconfigure(strings.Replace(s.nodesets, "'first'", "'second'", 1)))
+		w.await(oneSync, "the drain", func() bool { return w.node("c-n-0").Has(slurm.Drain) })
+		must(t, w.slurm.Admin("update", "nodename=c-n-2", "state=drain", "reason=do not use"))
+		w.slurm.Cancel(job)
+		w.await(10*time.Minute, "the first slice goes", func() bool { return !w.exists(first) })
+		w.await(10*time.Minute, "the second is drained", func() bool { return w.node("c-n-4").Has(slurm.Drain) })
+		equal(w, "its VM, which runs a job", w.exists(second), true)
+		equal(w, "unavailable", w.status().Nodesets[0].Rollout.Unavailable, 1)
+		equal(w, "the administrator's reason", w.node("c-n-2").Reason, "do not use")
 	})
 }
