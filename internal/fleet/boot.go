@@ -92,7 +92,7 @@ func (n *Node) Register(vm VM, upToDate bool) {
 			f.nodeset(n.Nodeset()).Spares.failures = 0
 		}
 		if upToDate {
-			f.nodeset(n.Nodeset()).Rollout = Rollout{Proven: true}
+			f.proveRollout(n.Nodeset())
 		}
 	} else {
 		n.Note(Adopted, "took over a running VM", "")

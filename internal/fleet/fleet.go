@@ -120,7 +120,7 @@ func (f *Fleet) Configure(cfg *config.Config) {
 		}
 		// Addresses shape VMs too, and are not in a spec's own fingerprint.
 		if old := before.Nodeset(set.Name); old != nil && !slices.Equal(old.StaticIPs, set.StaticIPs) {
-			f.restartRollout(set.Name)
+			f.nodeset(set.Name).Rollout = Rollout{}
 		}
 	}
 	for _, n := range f.roster {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -18,6 +19,8 @@ type Nodeset struct {
 	Spares  Spares
 	burst   time.Time
 	keeper  *Node // whose VM keep_failed has last kept
+
+	spec *instance.Spec // as of the last sync
 }
 
 // Nodeset returns that for one.
@@ -84,7 +87,7 @@ func (f *Fleet) Reset(set *config.Nodeset) (ended []string) {
 func (f *Fleet) Reshaped(name string) {
 	f.SetHealth(name, store.Health{})
 	f.retrySpares(name)
-	f.restartRollout(name)
+	f.nodeset(name).Rollout = Rollout{}
 }
 
 // BurstBegan returns since when some node of a nodeset has always been starting, or zero if none is.

@@ -59,7 +59,7 @@ func (c *Cluster) trials(w *rules.World) (actions []rules.Action) {
 				n = f.In(set)[i]
 				f.SetHealth(set.Name, fleet.AfterTrial(health, f.Config.Daemon, f.Now, n.Seen().ResumeTimeout))
 			}
-		} else if !t.Proven && !t.Resting && t.Ready {
+		} else if (!t.Proven || t.Halted != "") && !t.Resting && t.Ready {
 			n = canary(f.In(set))
 		}
 		if n != nil {

@@ -94,18 +94,17 @@ func stale(w *World, n node) (Action, bool) {
 
 // replaced frees a node's place in the budget: when its new VM is up, or when it
 // is off and another node has shown that new VMs work. So does an administrator who
-// keeps it from a new VM, unless the only news of the spec is that it has failed here.
+// keeps it from a new VM, unless the last one has halted the rollout.
 func replaced(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	if !n.Replacing() {
 		return pass()
 	}
 	_, stillStale := w.Stale(n.Node)
-	proven := n.Set != nil && w.Tables[n.Set.Name].Proven
 	keptOff := n.AdminHolds() || v.Off() && n.AdminHoldsSlice()
-	done := n.Set == nil || keptOff && (proven || !n.ReplacementFailed()) ||
+	done := n.Set == nil || keptOff && !n.ReplacementFailed() ||
 		v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested) && (stillStale || n.Boot().Registered) ||
-		v.Off() && !n.Static && proven
+		v.Off() && !n.Static && w.Tables[n.Set.Name].Proven
 	return Action{Verb: Replaced, Reason: fleet.Stale}, done
 }
 

@@ -17,13 +17,14 @@ import (
 type subject struct {
 	*fleet.Node
 	stale, tooSmall bool
+	sliceHeld       bool   // by an administrator; a snapshot does not know its slice
 	neverIdle       string // why Slurm does not power it down
 	order           string // what its order waits for, if it has one
 	nextSync        time.Time
 }
 
 func subjectOf(c *reconcile.Cluster, w *rules.World, n *fleet.Node, nextSync time.Time) subject {
-	copied := subject{Node: n.Snapshot(), nextSync: nextSync}
+	copied := subject{Node: n.Snapshot(), nextSync: nextSync, sliceHeld: n.AdminHoldsSlice()}
 	if _, copied.stale = w.Stale(n); c.Orders.Of(n) != nil {
 		copied.order = c.Orders.Of(n).Outlook()
 	}

@@ -99,7 +99,7 @@ func (s *Snapshot) nextStep(n subject) control.Step {
 		return untimed("its slice takes no new jobs while one of its hosts is out of use, and is deleted once it has none")
 	case n.stale && s.nodesets[n.Nodeset()].Rollout.Halted != "":
 		return untimed("its VM is out of date, but stays while the rollout is halted")
-	case n.stale && state != control.Draining && n.AdminHoldsSlice():
+	case n.stale && state != control.Draining && n.sliceHeld:
 		return untimed("its VM is out of date, but is not replaced until the administrator returns all hosts of its slice to use")
 	case n.stale && n.InGroup():
 		return untimed("its VM is out of date, and is replaced when its turn comes")

@@ -23,10 +23,10 @@ type Node struct {
 	Replace uint64 `json:"replace,omitempty,string"`
 	// Replacing is set while the node counts against a rollout's budget.
 	Replacing bool `json:"replacing,omitempty"`
-	// ReplacementFailed is set, beside that, once a new VM of the current spec has not come up.
-	ReplacementFailed bool    `json:"replacement_failed,omitempty"`
-	Member            *Member `json:"member,omitempty"`
-	Work              *Work   `json:"work,omitempty"`
+	// Halt is set, beside that, if its new VM has not come up and none has since.
+	Halt   Halt    `json:"halt,omitzero"`
+	Member *Member `json:"member,omitempty"`
+	Work   *Work   `json:"work,omitempty"`
 	// Summoned is set while Slurm powers the node up only for the sake of its slice.
 	Summoned bool `json:"summoned,omitempty"`
 	// Unlisted is set while it may have a VM that neither a list nor another record shows.
@@ -35,6 +35,12 @@ type Node struct {
 	Withheld bool `json:"withheld,omitempty"`
 	// Drained is the reason of a drain that is ours, or Slurm's.
 	Drained string `json:"drained,omitempty"`
+}
+
+// Halt is why a rollout has stopped.
+type Halt struct {
+	Spec string `json:"spec"` // the fingerprint that has failed
+	Why  string `json:"why"`
 }
 
 // Work is a report of a node's host as faulty, or an early start of its maintenance.

@@ -221,20 +221,27 @@ func TestMuteCanaryHalts(t *testing.T) {
 }
 
 func TestDrainingTheNodeThatFailedDoesNotLetAHaltedRolloutGoOn(t *testing.T) {
+	const first = "replace_trigger = 'first'"
 	for name, c := range map[string]struct {
-		setup   setup
-		drained string
-		left    int
+		setup                setup
+		drained              string
+		left                 int
+		byCommand, whileDown bool
 	}{
-		"a node":  {oneNodeset("min_nodes = 10\nreplace_trigger = 'first'"), "c-n-0", 9},
-		"a slice": {twoSlices("min_nodes = 8\nreplace_trigger = 'first'"), "c-n-2", 4},
+		"a node":                          {setup: oneNodeset("min_nodes = 10\n" + first), drained: "c-n-0", left: 9},
+		"a slice":                         {setup: twoSlices("min_nodes = 8\n" + first), drained: "c-n-2", left: 4},
+		"after the replace command":       {setup: oneNodeset("min_nodes = 10\n" + first), drained: "c-n-0", left: 9, byCommand: true},
+		"mended while the daemon is down": {setup: oneNodeset("min_nodes = 10\n" + first), drained: "c-n-0", left: 9, whileDown: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, c.setup, func(w *world) {
 				time.Sleep(5 * time.Minute)
 				old := w.nodeVMs()
-				w.set(func(s *switches) { s.mute = true })
-				must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'broken'", 1)))
+				if w.set(func(s *switches) { s.mute = true }); c.byCommand {
+					must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"})))
+				} else {
+					must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'broken'", 1)))
+				}
 				w.awaitProblem(20*time.Minute, "rollout_halted")
 				must(t, w.slurm.Admin("update", "nodename="+c.drained, "state=drain", "reason=looking"))
 				time.Sleep(30 * time.Minute)
@@ -245,9 +252,14 @@ func TestDrainingTheNodeThatFailedDoesNotLetAHaltedRolloutGoOn(t *testing.T) {
 				time.Sleep(30 * time.Minute)
 				equal(w, "old VMs after a restart", w.remaining(old), c.left)
 				equal(w, "set aside", w.status().Nodesets[0].Rollout.SetAside, c.drained)
+				w.awaitProblem(oneSync, "rollout_halted")
 
-				w.set(func(s *switches) { s.mute = false })
-				must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'mended'", 1)))
+				if w.set(func(s *switches) { s.mute = false }); c.whileDown {
+					w.hosts[0].kill()
+				}
+				if must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'mended'", 1))); c.whileDown {
+					w.hosts[0].start()
+				}
 				w.await(time.Hour, "the others are replaced", func() bool { return w.remaining(old) == 0 })
 			})
 		})
@@ -281,6 +293,7 @@ func TestRolloutPassesOverASliceWithADrainedHost(t *testing.T) {
 		equal(w, "the slice with the drained host stays", w.exists(first), true)
 		equal(w, "the other stays", w.exists(second), false)
 		equal(w, "set aside", w.status().Nodesets[0].Rollout.SetAside, "c-n-2")
+		w.contains("a host's answer", w.explain("c-n-1").Answer, "all hosts of its slice")
 		equal(w, "the budget, which is a whole slice", w.status().Nodesets[0].Rollout.Budget, 4)
 
 		must(t, w.slurm.Admin("update", "nodename=c-n-2", "state=resume"))
