@@ -15,14 +15,16 @@ import (
 type Rollout struct {
 	Proven bool   // a VM of this spec has registered
 	Halted string // why a new VM did not come up
+
+	doubted bool // since "replace", only a new VM is proof: the spec's image family may have moved on
 }
 
 // Prove looks for a working VM of a nodeset's current spec, which may be nil.
 func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
 	r := &f.nodeset(set.Name).Rollout
-	r.Proven = r.Proven || spec != nil && slices.ContainsFunc(f.In(set), func(n *Node) bool {
+	r.Proven = r.Proven || spec != nil && !r.doubted && slices.ContainsFunc(f.In(set), func(n *Node) bool {
 		vm, exists := n.Primary()
-		return exists && n.Boot().Registered && vm.Fingerprint == spec.FingerprintOf(n.Index)
+		return exists && n.Boot().Registered && !n.Condemned(vm) && vm.Fingerprint == spec.FingerprintOf(n.Index)
 	})
 	if f.nodeset(set.Name).spec = spec; spec != nil && f.Listed && slices.ContainsFunc(f.In(set), (*Node).ReplacementFailed) {
 		f.recallHalts(set, spec)
@@ -34,7 +36,7 @@ func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
 
 // recallHalts drops the recorded halts that are about another spec, or that protect no old VM. The others stand.
 func (f *Fleet) recallHalts(set *config.Nodeset, spec *instance.Spec) {
-	protects := slices.ContainsFunc(f.In(set), func(n *Node) bool {
+	protects := !f.ListIsWhole || slices.ContainsFunc(f.In(set), func(n *Node) bool {
 		vm, exists := n.Current()
 		return exists && (n.Condemned(vm) || vm.Fingerprint != spec.FingerprintOf(n.Index))
 	})
@@ -65,8 +67,9 @@ func (n *Node) haltRollout() {
 		n.Warn(Stale, "rollout halted", n.failure.Text())
 	}
 	set.Rollout.Halted = fmt.Sprintf("%s did not come up; %s: %s", n.Name, n.failure.Reason, n.failure.Detail)
-	if set.spec != nil {
-		mark(n, &n.record.Halt, store.Halt{Spec: string(set.spec.FingerprintOf(n.Index)), Why: set.Rollout.Halted})
+	if vm, _ := n.Primary(); set.spec != nil {
+		failed := cmp.Or(vm.Fingerprint, set.spec.FingerprintOf(n.Index)) // the config may have changed during its boot
+		mark(n, &n.record.Halt, store.Halt{Spec: string(failed), Why: set.Rollout.Halted})
 	}
 }
 
@@ -103,6 +106,12 @@ func (f *Fleet) Replace(nodes []*Node) error {
 		vm, _ := n.Current()
 		mark(n, &n.record.Replace, vm.ID)
 		n.Note(Stale, "replacement requested", "")
+	}
+	for _, set := range f.Config.Nodesets {
+		marked := slices.DeleteFunc(slices.Clone(f.In(set)), func(n *Node) bool { return !n.Has(n.Condemned) })
+		if r := &f.nodeset(set.Name).Rollout; len(marked) > 1 && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Set == set }) {
+			r.Proven, r.doubted = false, true // with only one, a trial would save no other
+		}
 	}
 	return nil
 }

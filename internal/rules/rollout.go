@@ -94,17 +94,16 @@ func stale(w *World, n node) (Action, bool) {
 
 // replaced frees a node's place in the budget: when its new VM is up, or when it
 // is off and another node has shown that new VMs work. So does an administrator who
-// keeps it from a new VM, unless the last one has halted the rollout.
+// keeps it from a new VM. Neither frees a node whose last VM has halted the rollout.
 func replaced(w *World, n node) (Action, bool) {
 	v := n.Slurm()
 	if !n.Replacing() {
 		return pass()
 	}
 	_, stillStale := w.Stale(n.Node)
-	keptOff := n.AdminHolds() || v.Off() && n.AdminHoldsSlice()
-	done := n.Set == nil || keptOff && !n.ReplacementFailed() ||
-		v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested) && (stillStale || n.Boot().Registered) ||
-		v.Off() && !n.Static && w.Tables[n.Set.Name].Proven
+	staysOff := n.AdminHolds() || v.Off() && (n.AdminHoldsSlice() || n.Set != nil && !n.Static && w.Tables[n.Set.Name].Proven)
+	done := n.Set == nil || staysOff && !n.ReplacementFailed() ||
+		v.Up() && v.SetAside() == "" && !v.Has(slurm.PowerDownRequested) && (stillStale || n.Boot().Registered)
 	return Action{Verb: Replaced, Reason: fleet.Stale}, done
 }
 

@@ -318,3 +318,49 @@ func TestReplacedSliceThatAnAdministratorKeepsOffLetsTheRolloutGoOn(t *testing.T
 		equal(w, "the administrator's reason", w.node("c-n-2").Reason, "do not use")
 	})
 }
+
+func TestFailureOfAVMOfAnEarlierConfigDoesNotHaltForGood(t *testing.T) {
+	simulate(t, oneNodeset("min_nodes = 10"), func(w *world) {
+		old := w.warm()
+		w.set(func(s *switches) { s.mute = true })
+		w.edit("min_nodes = 10\nreplace_trigger = 'broken'")
+		w.await(5*time.Minute, "a new VM boots", func() bool { return w.status().Nodesets[0].Nodes[control.Booting] == 1 })
+		time.Sleep(time.Minute)
+		w.set(func(s *switches) { s.mute = false })
+		w.edit("min_nodes = 10\nreplace_trigger = 'mended'")
+		w.awaitProblem(20*time.Minute, "rollout_halted")
+		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=looking"))
+		w.await(time.Hour, "the others are replaced", func() bool { return w.remaining(old) == 0 })
+	})
+}
+
+func TestReplaceCommandTriesANewVMAfterTheFirstBatch(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes         string
+		mute          bool
+		left, created int
+	}{
+		"all, from a broken image":  {nodes: "c-n-[0-9]", mute: true, left: 9},
+		"some, from a broken image": {nodes: "c-n-[0-5]", mute: true, left: 9},
+		"some":                      {nodes: "c-n-[0-5]", left: 4, created: 1},
+		"one, which needs no trial": {nodes: "c-n-0", left: 9},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := oneNodeset("")
+			s.slurm.SuspendTime = slurm.Infinite
+			simulate(t, s, func(w *world) {
+				old := w.warm()
+				w.set(func(s *switches) { s.mute = c.mute })
+				must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: c.nodes})))
+				time.Sleep(30 * time.Minute)
+				w.hosts[0].kill()
+				w.hosts[0].start()
+				time.Sleep(30 * time.Minute)
+				equal(w, "old VMs", w.remaining(old), c.left)
+				if equal(w, "halted", w.status().Nodesets[0].Rollout.Halted != "", c.mute); !c.mute {
+					equal(w, "new VMs", len(w.nodeVMs())-c.left, c.created)
+				}
+			})
+		})
+	}
+}
