@@ -15,16 +15,15 @@ import (
 type Rollout struct {
 	Proven bool   // a VM of this spec has registered
 	Halted string // why a new VM did not come up
-
-	doubted bool // since "replace", only a new VM is proof: the spec's image family may have moved on
 }
 
-// Prove looks for a working VM of a nodeset's current spec, which may be nil.
+// Prove looks for a working VM of a nodeset's current spec, which may be nil. While "replace"
+// has VMs still to go, only a new VM is proof: the spec's image family may have moved on.
 func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
 	r := &f.nodeset(set.Name).Rollout
-	r.Proven = r.Proven || spec != nil && !r.doubted && slices.ContainsFunc(f.In(set), func(n *Node) bool {
+	r.Proven = r.Proven || spec != nil && f.condemnedIn(set) == 0 && slices.ContainsFunc(f.In(set), func(n *Node) bool {
 		vm, exists := n.Primary()
-		return exists && n.Boot().Registered && !n.Condemned(vm) && vm.Fingerprint == spec.FingerprintOf(n.Index)
+		return exists && n.Boot().Registered && vm.Fingerprint == spec.FingerprintOf(n.Index)
 	})
 	if f.nodeset(set.Name).spec = spec; spec != nil && f.Listed && slices.ContainsFunc(f.In(set), (*Node).ReplacementFailed) {
 		f.recallHalts(set, spec)
@@ -92,6 +91,15 @@ func (n *Node) SetReplacing(replacing bool) {
 // Condemned reports whether a person has asked for a VM to be replaced.
 func (n *Node) Condemned(vm VM) bool { return n.record.Replace != 0 && n.record.Replace == vm.ID }
 
+func (f *Fleet) condemnedIn(set *config.Nodeset) (count int) {
+	for _, n := range f.In(set) {
+		if n.Has(n.Condemned) {
+			count++
+		}
+	}
+	return count
+}
+
 // Replace marks the VMs of some nodes, which each have one, as stale, so that they go the way of a rollout.
 func (f *Fleet) Replace(nodes []*Node) error {
 	for _, n := range nodes {
@@ -108,9 +116,9 @@ func (f *Fleet) Replace(nodes []*Node) error {
 		n.Note(Stale, "replacement requested", "")
 	}
 	for _, set := range f.Config.Nodesets {
-		marked := slices.DeleteFunc(slices.Clone(f.In(set)), func(n *Node) bool { return !n.Has(n.Condemned) })
-		if r := &f.nodeset(set.Name).Rollout; len(marked) > 1 && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Set == set }) {
-			r.Proven, r.doubted = false, true // with only one, a trial would save no other
+		// With only one, a trial would save no other.
+		if f.condemnedIn(set) > 1 && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Set == set }) {
+			f.nodeset(set.Name).Rollout.Proven = false
 		}
 	}
 	return nil

@@ -337,13 +337,14 @@ func TestFailureOfAVMOfAnEarlierConfigDoesNotHaltForGood(t *testing.T) {
 func TestReplaceCommandTriesANewVMAfterTheFirstBatch(t *testing.T) {
 	for name, c := range map[string]struct {
 		nodes         string
-		mute          bool
+		mute, restart bool
 		left, created int
 	}{
-		"all, from a broken image":  {nodes: "c-n-[0-9]", mute: true, left: 9},
-		"some, from a broken image": {nodes: "c-n-[0-5]", mute: true, left: 9},
-		"some":                      {nodes: "c-n-[0-5]", left: 4, created: 1},
-		"one, which needs no trial": {nodes: "c-n-0", left: 9},
+		"some, and a restart before the trial": {nodes: "c-n-[0-5]", mute: true, restart: true, left: 9},
+		"all, from a broken image":             {nodes: "c-n-[0-9]", mute: true, left: 9},
+		"some, from a broken image":            {nodes: "c-n-[0-5]", mute: true, left: 9},
+		"some":                                 {nodes: "c-n-[0-5]", left: 4, created: 1},
+		"one, which needs no trial":            {nodes: "c-n-0", left: 9},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := oneNodeset("")
@@ -352,6 +353,10 @@ func TestReplaceCommandTriesANewVMAfterTheFirstBatch(t *testing.T) {
 				old := w.warm()
 				w.set(func(s *switches) { s.mute = c.mute })
 				must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: c.nodes})))
+				if c.restart {
+					w.hosts[0].kill()
+					w.hosts[0].start()
+				}
 				time.Sleep(30 * time.Minute)
 				w.hosts[0].kill()
 				w.hosts[0].start()
