@@ -91,7 +91,7 @@ func (n *Node) Register(vm VM, upToDate bool) {
 		if n.spare && !n.Static {
 			f.nodeset(n.Nodeset()).Spares.failures = 0
 		}
-		if upToDate {
+		if upToDate && n.trusted(vm) {
 			f.proveRollout(n.Nodeset())
 		}
 	} else {
@@ -119,7 +119,8 @@ func (n *Node) Assess(drain Cause) {
 
 // Forget drops the records of a VM that is gone.
 func (n *Node) Forget() {
-	n.record.Boot, n.record.Member, n.record.Replace = nil, nil, 0
+	n.record.Boot, n.record.Member = nil, nil
+	n.dropMark()
 	n.Report(Concern{})
 	n.save()
 }

@@ -207,7 +207,7 @@ func (n *Node) gone(vm gce.Ref) {
 		n.forget(func(h *History) { h.mute = nil })
 	}
 	if n.record.Replace == vm.ID {
-		mark(n, &n.record.Replace, 0)
+		n.dropMark()
 	}
 	if n.calls.Retries[Delete] = 0; n.Resuming() {
 		n.record.Request.Tries++

@@ -73,11 +73,14 @@ func (n *Node) BootedSinceSearch() bool {
 
 // ReportedBoot reports whether the latest boot that Slurm has heard of is this VM's.
 func (n *Node) ReportedBoot(vm VM) bool {
-	born := vm.Created
+	return n.view.BootTime.After(n.born(vm).Add(-bootTimeError))
+}
+
+func (n *Node) born(vm VM) time.Time {
 	if n.Serves(vm) {
-		born = cmp.Or(n.record.Boot.Ordered, born) // on Slurm's own clock
+		return cmp.Or(n.record.Boot.Ordered, vm.Created) // on Slurm's own clock
 	}
-	return n.view.BootTime.After(born.Add(-bootTimeError))
+	return vm.Created
 }
 
 // HasWaited reports whether the request is too old to act on without asking Slurm.

@@ -9,6 +9,7 @@ import (
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/instance"
+	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/store"
 )
 
@@ -20,7 +21,8 @@ type Nodeset struct {
 	burst   time.Time
 	keeper  *Node // whose VM keep_failed has last kept
 
-	spec *instance.Spec // as of the last sync
+	spec   *instance.Spec // as of the last sync
+	marked slurm.Stamp    // by the latest "replace" that has a VM still to go
 }
 
 // Nodeset returns that for one.

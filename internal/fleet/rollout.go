@@ -17,13 +17,13 @@ type Rollout struct {
 	Halted string // why a new VM did not come up
 }
 
-// Prove looks for a working VM of a nodeset's current spec, which may be nil. While "replace"
-// has VMs still to go, only a new VM is proof: the spec's image family may have moved on.
+// Prove looks for a working VM of a nodeset's current spec, which may be nil.
 func (f *Fleet) Prove(set *config.Nodeset, spec *instance.Spec) {
+	f.reviewMarks(set)
 	r := &f.nodeset(set.Name).Rollout
-	r.Proven = r.Proven || spec != nil && f.condemnedIn(set) == 0 && slices.ContainsFunc(f.In(set), func(n *Node) bool {
+	r.Proven = r.Proven || spec != nil && slices.ContainsFunc(f.In(set), func(n *Node) bool {
 		vm, exists := n.Primary()
-		return exists && n.Boot().Registered && vm.Fingerprint == spec.FingerprintOf(n.Index)
+		return exists && n.Boot().Registered && n.trusted(vm) && vm.Fingerprint == spec.FingerprintOf(n.Index)
 	})
 	if f.nodeset(set.Name).spec = spec; spec != nil && f.Listed && slices.ContainsFunc(f.In(set), (*Node).ReplacementFailed) {
 		f.recallHalts(set, spec)
@@ -44,7 +44,7 @@ func (f *Fleet) recallHalts(set *config.Nodeset, spec *instance.Spec) {
 		if halt := n.record.Halt; n.ReplacementFailed() && protects && halt.Spec == string(spec.FingerprintOf(n.Index)) {
 			r.Halted = cmp.Or(r.Halted, halt.Why)
 		} else {
-			mark(n, &n.record.Halt, store.Halt{})
+			mark(n, &n.record.Halt, nil)
 		}
 	}
 }
@@ -54,7 +54,7 @@ func (f *Fleet) proveRollout(nodeset string) {
 	r := &f.nodeset(nodeset).Rollout
 	if r.Halted != "" {
 		for _, n := range f.inSet[nodeset] {
-			mark(n, &n.record.Halt, store.Halt{})
+			mark(n, &n.record.Halt, nil)
 		}
 	}
 	*r = Rollout{Proven: true}
@@ -68,7 +68,7 @@ func (n *Node) haltRollout() {
 	set.Rollout.Halted = fmt.Sprintf("%s did not come up; %s: %s", n.Name, n.failure.Reason, n.failure.Detail)
 	if vm, _ := n.Primary(); set.spec != nil {
 		failed := cmp.Or(vm.Fingerprint, set.spec.FingerprintOf(n.Index)) // the config may have changed during its boot
-		mark(n, &n.record.Halt, store.Halt{Spec: string(failed), Why: set.Rollout.Halted})
+		mark(n, &n.record.Halt, &store.Halt{Spec: string(failed), Why: set.Rollout.Halted})
 	}
 }
 
@@ -76,7 +76,7 @@ func (n *Node) haltRollout() {
 func (n *Node) Replacing() bool { return n.record.Replacing }
 
 // ReplacementFailed reports whether it has one, and its new VM has halted the rollout.
-func (n *Node) ReplacementFailed() bool { return n.record.Halt != store.Halt{} }
+func (n *Node) ReplacementFailed() bool { return n.record.Halt != nil }
 
 // SetReplacing gives it a place, or frees that.
 func (n *Node) SetReplacing(replacing bool) {
@@ -84,42 +84,6 @@ func (n *Node) SetReplacing(replacing bool) {
 		n.fleet.Count(Replacements, n.Nodeset())
 	}
 	if mark(n, &n.record.Replacing, replacing); !replacing {
-		mark(n, &n.record.Halt, store.Halt{})
+		mark(n, &n.record.Halt, nil)
 	}
-}
-
-// Condemned reports whether a person has asked for a VM to be replaced.
-func (n *Node) Condemned(vm VM) bool { return n.record.Replace != 0 && n.record.Replace == vm.ID }
-
-func (f *Fleet) condemnedIn(set *config.Nodeset) (count int) {
-	for _, n := range f.In(set) {
-		if n.Has(n.Condemned) {
-			count++
-		}
-	}
-	return count
-}
-
-// Replace marks the VMs of some nodes, which each have one, as stale, so that they go the way of a rollout.
-func (f *Fleet) Replace(nodes []*Node) error {
-	for _, n := range nodes {
-		switch vm, _ := n.Current(); {
-		case n.Set == nil && n.Group == nil:
-			return fmt.Errorf("nothing was changed, because the config no longer has %s", n.Name)
-		case vm.Held || vm.Protected:
-			return fmt.Errorf("nothing was changed, because the VM of %s is held or protected against deletion", n.Name)
-		}
-	}
-	for _, n := range nodes {
-		vm, _ := n.Current()
-		mark(n, &n.record.Replace, vm.ID)
-		n.Note(Stale, "replacement requested", "")
-	}
-	for _, set := range f.Config.Nodesets {
-		// With only one, a trial would save no other.
-		if f.condemnedIn(set) > 1 && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Set == set }) {
-			f.nodeset(set.Name).Rollout.Proven = false
-		}
-	}
-	return nil
 }

@@ -72,9 +72,9 @@ func TestLaterFieldsOfFormat1KeepTheirNames(t *testing.T) {
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	var node Node
 	var health Health
-	must(t, json.Unmarshal([]byte(`{"withheld":true,"halt":{"spec":"v1-a","why":"mute"},"drained":"why","boot":{"ordered":"2026-01-02T03:04:05Z"}}`), &node))
+	must(t, json.Unmarshal([]byte(`{"withheld":true,"replace_at":1767323045,"halt":{"spec":"v1-a","why":"mute"},"drained":"why","boot":{"ordered":"2026-01-02T03:04:05Z"}}`), &node))
 	must(t, json.Unmarshal([]byte(`{"drains":2,"stalls":[{"jobs":[7],"wasted":3,"at":"2026-01-02T03:04:05Z"}]}`), &health))
-	if diff := cmp.Diff(Node{Withheld: true, Halt: Halt{Spec: "v1-a", Why: "mute"}, Drained: "why", Boot: &Boot{Ordered: at}}, node) +
+	if diff := cmp.Diff(Node{Withheld: true, ReplaceAt: slurm.StampOf(at), Halt: &Halt{Spec: "v1-a", Why: "mute"}, Drained: "why", Boot: &Boot{Ordered: at}}, node) +
 		cmp.Diff(Health{Drains: 2, Stalls: []Stall{{Jobs: []slurm.JobID{7}, Wasted: 3, At: at}}}, health); diff != "" {
 		t.Errorf("(-want +got)\n%s", diff)
 	}

@@ -21,18 +21,20 @@ type Node struct {
 	Notice  *Notice  `json:"notice,omitempty"`
 	// Replace is the id of a VM whose replacement an administrator has ordered.
 	Replace uint64 `json:"replace,omitempty,string"`
+	// ReplaceAt is when.
+	ReplaceAt slurm.Stamp `json:"replace_at,omitempty"`
 	// Replacing is set while the node counts against a rollout's budget.
 	Replacing bool `json:"replacing,omitempty"`
-	// Halt is set, beside that, if its new VM has not come up and none has since.
-	Halt   Halt    `json:"halt,omitzero"`
-	Member *Member `json:"member,omitempty"`
-	Work   *Work   `json:"work,omitempty"`
 	// Summoned is set while Slurm powers the node up only for the sake of its slice.
 	Summoned bool `json:"summoned,omitempty"`
 	// Unlisted is set while it may have a VM that neither a list nor another record shows.
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Withheld is set while a halted sync keeps back a repair that could end a job.
 	Withheld bool `json:"withheld,omitempty"`
+	// Halt is set, beside Replacing, if its new VM has not come up and none has since.
+	Halt   *Halt   `json:"halt,omitempty"`
+	Member *Member `json:"member,omitempty"`
+	Work   *Work   `json:"work,omitempty"`
 	// Drained is the reason of a drain that is ours, or Slurm's.
 	Drained string `json:"drained,omitempty"`
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/slurm-gcpd/slurm-gcpd/internal/check"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/config"
-	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/gce"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/hostlist"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
@@ -95,7 +94,7 @@ func TestEachExampleWorksUnderTheDocumentedPermissions(t *testing.T) {
 				}
 				for _, group := range w.config().Groups {
 					vm := w.vm(group.Names[0])
-					must(w.t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: vm.Name})))
+					w.replace(vm.Name)
 					w.await(5*time.Minute, "the login VM is made anew", func() bool { _, made := w.cloud.FindVM(vm.Name); return made && !w.exists(vm) })
 				}
 				equal(w, "leftover instance groups", fmt.Sprint(w.leftoverMIGs()), "[]")

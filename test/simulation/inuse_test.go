@@ -20,7 +20,7 @@ func TestSuspendedJobKeepsItsHost(t *testing.T) {
 			must(w.t, errOf(w.daemon().ReportFaulty(w.t.Context(), control.ReportFaulty{Nodes: "c-n-0"})))
 		},
 		"start-early":     func(w *world) { w.announce("c-n-0", 48*time.Hour) },
-		"replace":         func(w *world) { must(w.t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"}))) },
+		"replace":         func(w *world) { w.replace("c-n-0") },
 		"suspend by hand": func(w *world) { w.byHand(inbox.Suspend, "c-n-0") },
 		"a drain of Slurm's": func(w *world) {
 			must(w.t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=Epilog error"))

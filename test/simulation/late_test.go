@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/slurm-gcpd/slurm-gcpd/internal/control"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/gcesim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/sim/slurmsim"
 	"github.com/slurm-gcpd/slurm-gcpd/internal/slurm"
@@ -128,7 +127,7 @@ func TestDrainOutlastsAPowerDownThatAJobHasDelayed(t *testing.T) {
 func TestNodeIsNotDrainedOnALateAnswer(t *testing.T) {
 	simulate(t, oneNodeset(inZoneA), func(w *world) {
 		job := w.run("c-n-0")
-		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"})))
+		w.replace("c-n-0")
 		var once sync.Once
 		w.set(func(s *switches) {
 			s.slurmFault = func(c slurmsim.Command) slurmsim.Fault {

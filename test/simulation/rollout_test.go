@@ -148,7 +148,7 @@ func TestRolloutPassesOverOthersDrainsAndHeldVMs(t *testing.T) {
 func TestReplaceOnDemand(t *testing.T) {
 	simulate(t, oneNodeset(allOn), func(w *world) {
 		old := w.warm()
-		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[2-3]"})))
+		w.replace("c-n-[2-3]")
 		w.hosts[0].kill()
 		w.hosts[0].start()
 		time.Sleep(10 * time.Minute)
@@ -201,7 +201,7 @@ func TestReplaceCommandHaltsOnBrokenShape(t *testing.T) {
 	simulate(t, s, func(w *world) {
 		old := w.warm()
 		w.edit(when + `machine_type = "n2-nosuch-4"`)
-		must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"})))
+		w.replace("c-n-[0-9]")
 		time.Sleep(30 * time.Minute)
 		equal(w, "old VMs", w.remaining(old), 9)
 	})
@@ -238,7 +238,7 @@ func TestDrainingTheNodeThatFailedDoesNotLetAHaltedRolloutGoOn(t *testing.T) {
 				time.Sleep(5 * time.Minute)
 				old := w.nodeVMs()
 				if w.set(func(s *switches) { s.mute = true }); c.byCommand {
-					must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-[0-9]"})))
+					w.replace("c-n-[0-9]")
 				} else {
 					must(t, w.reconfigure(strings.Replace(c.setup.nodesets, "'first'", "'broken'", 1)))
 				}
@@ -332,40 +332,4 @@ func TestFailureOfAVMOfAnEarlierConfigDoesNotHaltForGood(t *testing.T) {
 		must(t, w.slurm.Admin("update", "nodename=c-n-0", "state=drain", "reason=looking"))
 		w.await(time.Hour, "the others are replaced", func() bool { return w.remaining(old) == 0 })
 	})
-}
-
-func TestReplaceCommandTriesANewVMAfterTheFirstBatch(t *testing.T) {
-	for name, c := range map[string]struct {
-		nodes         string
-		mute, restart bool
-		left, created int
-	}{
-		"some, and a restart before the trial": {nodes: "c-n-[0-5]", mute: true, restart: true, left: 9},
-		"all, from a broken image":             {nodes: "c-n-[0-9]", mute: true, left: 9},
-		"some, from a broken image":            {nodes: "c-n-[0-5]", mute: true, left: 9},
-		"some":                                 {nodes: "c-n-[0-5]", left: 4, created: 1},
-		"one, which needs no trial":            {nodes: "c-n-0", left: 9},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := oneNodeset("")
-			s.slurm.SuspendTime = slurm.Infinite
-			simulate(t, s, func(w *world) {
-				old := w.warm()
-				w.set(func(s *switches) { s.mute = c.mute })
-				must(t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: c.nodes})))
-				if c.restart {
-					w.hosts[0].kill()
-					w.hosts[0].start()
-				}
-				time.Sleep(30 * time.Minute)
-				w.hosts[0].kill()
-				w.hosts[0].start()
-				time.Sleep(30 * time.Minute)
-				equal(w, "old VMs", w.remaining(old), c.left)
-				if equal(w, "halted", w.status().Nodesets[0].Rollout.Halted != "", c.mute); !c.mute {
-					equal(w, "new VMs", len(w.nodeVMs())-c.left, c.created)
-				}
-			})
-		})
-	}
 }

@@ -83,7 +83,7 @@ func TestJobThatNeedsANodeThatWeKeepIsTold(t *testing.T) {
 		},
 		"its VM has been replaced": func(w *world) string {
 			w.run("c-n-0")
-			must(w.t, errOf(w.daemon().Replace(w.t.Context(), control.Replace{Nodes: "c-n-0"})))
+			w.replace("c-n-0")
 			time.Sleep(time.Minute)
 			return "c-n-0"
 		},
