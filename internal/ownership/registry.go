@@ -138,7 +138,7 @@ func (reg *Registry) Estate() *store.Estate {
 func Disown(records store.State) {
 	clear(records.Attempts)
 	for _, n := range records.Nodes {
-		n.Boot, n.Member, n.Work, n.Replace = nil, nil, nil, 0
+		n.Boot, n.Member, n.Work, n.Replace, n.ReplaceAt = nil, nil, nil, 0, 0
 		if n.Request != nil {
 			n.Request.Attempt = ""
 		}
