@@ -53,16 +53,17 @@ func (c *Cluster) wouldHave(what deed, a rules.Action) {
 	}
 }
 
-// shadowHook stands in for the hooks, which Slurm calls on the other scripts.
+// shadowHook stands in for the hooks, which Slurm calls on the other scripts. The end of
+// a boot is no news: two reads can overlap, so that Slurm seems to end it twice.
 func (c *Cluster) shadowHook(n *fleet.Node, before, now *fleet.View) {
-	if !before.Known || before.Booting() == now.Booting() && before.Off() == now.Off() {
+	if !before.Known || before.Off() == now.Off() {
 		return
 	}
 	switch delete(c.shadowed, n.Name); {
 	case n.Set == nil:
 	case before.Off():
 		c.wouldHave(deed{"create", fleet.Resume}, rules.Action{Node: n})
-	case now.Off():
+	default:
 		c.wouldHave(deed{"delete", fleet.Suspend}, rules.Action{Node: n})
 	}
 }
